@@ -1,0 +1,70 @@
+"""Builds the compiled modules. Everything else is in pyproject.toml."""
+
+import tempfile
+from glob import glob
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+SIMD = "src/kcpca/_simd"
+# -O3 is ours to pass, because a user's CFLAGS replaces Python's.
+FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+
+
+class BuildWithOpenMP(build_ext):
+    """Adds OpenMP where the compiler has it. Without it the build is serial."""
+
+    def build_extensions(self) -> None:
+        if self.compiler_has_openmp():
+            for module in self.extensions:
+                module.extra_compile_args.append("-fopenmp")
+                module.extra_link_args.append("-fopenmp")
+        super().build_extensions()
+
+    def compiler_has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+def extension(name: str, *c_sources: str) -> Extension:
+    return Extension(
+        f"kcpca.{name}",
+        [f"src/kcpca/{name}.pyx", *c_sources],
+        include_dirs=[SIMD],
+        depends=glob(f"{SIMD}/*.h"),
+        extra_compile_args=list(FLAGS),
+    )
+
+
+setup(
+    cmdclass={"build_ext": BuildWithOpenMP},
+    ext_modules=cythonize(
+        [
+            extension("_openmp"),
+            extension("_tiles", f"{SIMD}/tile.c"),
+            extension("_epilogues"),
+            extension("_kernels"),
+            extension("_sparse"),
+        ],
+        build_dir="build",
+        include_path=["src"],
+        compiler_directives={
+            "language_level": 3,
+            "auto_pickle": False,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "initializedcheck": False,
+        },
+    ),
+)

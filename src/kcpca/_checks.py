@@ -1,0 +1,149 @@
+"""Checks of what users pass in. Plain arrays take a short way past scikit-learn's validation."""
+
+import copy
+import math
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._typing import Array, Points, Sparse
+
+
+def check_points(X: Any, name: str = "X") -> Points:
+    """Finite rows of float32 or float64, dense with any strides, or canonical CSR."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        dtype = np.float32 if X.dtype.char == "f" else np.float64
+        points = X.astype(dtype, copy=not X.flags.aligned)
+    elif isinstance(X, np.memmap):
+        return check_points(np.asarray(X), name)
+    elif np.ma.is_masked(X):
+        raise ValueError(f"Input {name} has masked entries. Fill them, or drop their rows.")
+    elif scipy.sparse.issparse(X):
+        points = _canonical_csr(X, name)
+    else:
+        return check_points(np.asarray(_convert(X, name)), name)
+    check_finite(points if isinstance(points, np.ndarray) else points.data, name)
+    return points
+
+
+def _convert(X: Any, name: str) -> Points:
+    from sklearn.utils import check_array
+
+    floats = [np.float64, np.float32]
+    return check_array(
+        X, accept_sparse="csr", dtype=floats, ensure_all_finite=False, input_name=name
+    )
+
+
+def _canonical_csr(X: Any, name: str) -> Sparse:
+    if X.format in ("csr", "csc", "bsr"):
+        copy.copy(X).check_format(full_check=True)  # a copy, because it tidies what it checks
+    rows = scipy.sparse.csr_array(_convert(X, name))
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def check_finite(values: Array, name: str) -> None:
+    if values.size < 10_000:
+        suspect = not np.isfinite(values).all()
+    else:  # a sum needs no second array, and einsum's is the quickest
+        suspect = not math.isfinite(np.einsum(values, range(values.ndim), ()))
+    if suspect and not (math.isfinite(values.min()) and math.isfinite(values.max())):
+        cause = "NaN" if math.isnan(values.min()) else "infinity"
+        raise ValueError(f"Input {name} contains {cause}.")
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if weights.dtype.kind not in "biufO":
+        raise TypeError(f"sample_weight must hold real numbers, not {weights.dtype}.")
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    weights = np.broadcast_to(weights, n_rows).astype(np.float64)
+    check_finite(weights, "sample_weight")
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def check_labels(labels: Any, name: str, n_rows: int) -> Array:
+    labels = np.asarray(labels)
+    if labels.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must give one label for each of {n_rows} rows, but has shape {labels.shape}."
+        )
+    if labels.dtype.kind == "f":
+        check_finite(labels, name)
+    return labels
+
+
+def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool = False) -> float:
+    if type(value) not in (float, int) and (not isinstance(value, Real) or type(value) is bool):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value!r}.")
+    if value < minimum or (strict and value == minimum):
+        raise ValueError(f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}.")
+    return float(value)
+
+
+def check_count(value: Any, name: str, words: Collection[str] = ()) -> Any:
+    """A positive integer, or one of the words."""
+    if isinstance(value, str) and value in words:
+        return value
+    if isinstance(value, Integral) and type(value) is not bool and int(value) >= 1:
+        return int(value)
+    choices = " or ".join(["a positive integer", *map(repr, words)])
+    raise ValueError(f"{name} must be {choices}, not {value!r}.")
+
+
+def check_word(value: Any, name: str, words: Collection[str], otherwise: str = "") -> str:
+    if not isinstance(value, str) or value not in words:
+        raise ValueError(f"{name} must be one of {list(words)}{otherwise}, not {value!r}.")
+    return value
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, Integral | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_n_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is None:
+        return None
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
+    return int(n_jobs)
+
+
+def check_random_state(random_state: Any) -> np.random.Generator:
+    """A generator of our own: NumPy's global one is never used."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"random_state={random_state!r} cannot seed a generator.") from error
+
+
+def physical_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def check_memory(n_bytes: float, what: str, way_out: str) -> None:
+    if n_bytes > 1e8 and n_bytes > physical_memory():
+        raise MemoryError(
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{physical_memory() / 1e9:,.1f} GB. {way_out}"
+        )

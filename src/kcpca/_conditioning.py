@@ -1,0 +1,55 @@
+"""Keeps rounding out of centred kernels, by looking at a few rows first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcpca._engine import Engine
+from kcpca._rows import Rows
+from kcpca._typing import Array, Points
+
+PILOT_ROWS = 24
+
+
+class Pilot(NamedTuple):
+    """A few rows, drawn by weight."""
+
+    engine: Engine  # its `single` says whether float32 tells rows apart
+    points: Points
+    gram: Array
+
+
+def single_suffices(magnitude: float, resolution: float) -> bool:
+    """Whether float32 holds sums of this magnitude, to this resolution."""
+    return 1e-15 < magnitude < 1e20 and magnitude * float(np.finfo(np.float32).eps) <= resolution
+
+
+def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool = True) -> Pilot:
+    """Takes from the kernel what centring would only cancel, if there is much of it."""
+    points = rows.take(np.sort(rows.choose(PILOT_ROWS, rng)))
+    engine = engine._replace(single=False)
+    kernel, gram = engine.kernel, engine.gram(points, points)
+
+    if center and kernel.name == "linear":
+        kernel = kernel._replace(origin=_central_row(points))
+    elif center and kernel.has_gamma and (kernel.name != "poly" or kernel.coef0 > 0):
+        flat = engine._replace(kernel=kernel._replace(gamma=0)).diagonal(points[:1])[0]
+        if np.abs(gram - flat).max() <= 0.1 * abs(flat):
+            kernel = kernel._replace(drop_constant=True)
+    if kernel is not engine.kernel:
+        engine = engine._replace(kernel=kernel)
+        gram = engine.gram(points, points)
+
+    variance = gram.diagonal().mean() - gram.mean()
+    single = single_suffices(np.abs(gram).mean(), 1e-4 * variance)
+    return Pilot(engine._replace(single=single), points, gram)
+
+
+def _central_row(points: Points) -> Array:
+    if isinstance(points, np.ndarray):
+        return np.median(points, axis=0).astype(np.float64)
+    # Only columns that are never zero can be far from it, and shifting those fills in nothing.
+    columns, counts = np.unique(points.indices, return_counts=True)
+    full, origin = columns[counts == points.shape[0]], np.zeros(points.shape[1])
+    origin[full] = np.median(points[:, full].toarray(), axis=0)
+    return origin

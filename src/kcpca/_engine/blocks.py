@@ -1,0 +1,154 @@
+"""Kernel values that have no tile: of sparse rows, precomputed matrices and callables.
+
+They are made a strip of rows at a time, and the engine ends each strip as it would a tile.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._engine.kernel import Kernel
+from kcpca._sparse import SparseRows, pair_sums
+from kcpca._tiles import apply_kernel
+from kcpca._typing import Array, Points, Sparse
+
+STRIP_VALUES = 1 << 21
+STRIP_WORK = 1 << 28  # multiplications in a sparse strip: Ctrl-C waits for these
+STRIP_CALLS = 1 << 18
+
+
+class GramRows:
+    """Some rows of a precomputed matrix. As Y, they stand for the columns of the same numbers."""
+
+    def __init__(self, matrix: Points, index: Array) -> None:
+        self.matrix, self.index = matrix, index
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.matrix.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.matrix.dtype
+
+    def __getitem__(self, key: slice | Array) -> "GramRows":
+        return GramRows(self.matrix, self.index[key])
+
+
+def as_precomputed(matrix: Points) -> GramRows:
+    return GramRows(matrix, np.arange(matrix.shape[0]))
+
+
+def stored_values_per_row(X: Points) -> float:
+    if isinstance(X, GramRows):
+        return 1
+    return X.shape[1] if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
+
+
+class Strip(NamedTuple):
+    rows: slice
+    values: Array
+
+
+def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator[Strip]:
+    """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers."""
+    height = STRIP_VALUES // Y.shape[0]
+    if kernel.name == "precomputed":
+        columns = _as_slice(Y.index if isinstance(Y, GramRows) else Y)
+        is_view = isinstance(columns, slice) and isinstance(_as_slice(X.index), slice)
+        if is_view and isinstance(X.matrix, np.ndarray):
+            height = X.shape[0]
+    elif kernel.name == "callable":
+        height = X.shape[0] if X is Y and height >= X.shape[0] else STRIP_CALLS // Y.shape[0]
+    else:
+        indexed = SparseRows(_prepare_sparse(kernel, Y))
+        height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
+        height = min(height, int(STRIP_VALUES / (1 + stored_values_per_row(X))))
+
+    height = max(height, 1)
+    for first in range(0, X.shape[0], height):
+        rows = slice(first, first + height)
+        part = X if height >= X.shape[0] else X[rows]
+        if kernel.name == "precomputed":
+            yield Strip(rows, _gather(part, columns))
+        elif kernel.name == "callable":
+            yield Strip(rows, _call_on_pairs(kernel, part, Y))
+        else:
+            sparse_rows = SparseRows(_prepare_sparse(kernel, part))
+            sums = pair_sums(sparse_rows, indexed, kernel.distance_power, n_jobs)
+            yield Strip(rows, _apply(kernel, sums))
+
+
+def diagonal(kernel: Kernel, X: Points) -> Array:
+    if kernel.name == "precomputed":
+        return np.asarray(X.matrix.diagonal()[X.index], np.float64)
+    if kernel.name == "callable":
+        return _call(kernel, ((x, x) for x in _each_row(X)))
+    if kernel.distance_power:
+        return _apply(kernel, np.zeros(X.shape[0]))
+    X = _prepare_sparse(kernel, X)
+    return _apply(kernel, X.multiply(X).sum(axis=1))
+
+
+def _as_slice(index: Array) -> slice | Array:
+    is_run = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
+    return slice(index[0], index[-1] + 1) if is_run else index
+
+
+def _gather(X: GramRows, columns: slice | Array) -> Array:
+    rows = _as_slice(X.index)
+    if not isinstance(X.matrix, np.ndarray):
+        return X.matrix[rows][:, columns].toarray()
+    if isinstance(rows, slice) or isinstance(columns, slice):
+        return X.matrix[rows, columns]
+    return X.matrix[np.ix_(rows, columns)]
+
+
+def _prepare_sparse(kernel: Kernel, X: Points) -> Sparse:
+    X = scipy.sparse.csr_array(X, dtype=np.float64)
+    if kernel.origin is not None:  # few of its entries are not zero
+        ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
+        X = X - ones @ scipy.sparse.csr_array(kernel.origin[None])
+    if kernel.name == "cosine":
+        counts = np.diff(X.indptr)
+        # hypot neither overflows nor underflows
+        lengths = np.abs(np.hypot.reduceat(np.append(X.data, 0), X.indptr[:-1]))
+        unit = X.data / np.repeat(np.where(lengths, lengths, 1), counts)
+        X = scipy.sparse.csr_array((unit, X.indices, X.indptr), X.shape)
+    return X
+
+
+def _apply(kernel: Kernel, sums: Array) -> Array:
+    if not apply_kernel(kernel, sums.reshape(-1)):
+        raise kernel.not_finite_error()
+    return sums
+
+
+def _each_row(X: Points) -> list[Any]:
+    return list(X) if isinstance(X, np.ndarray) else [X[i : i + 1] for i in range(X.shape[0])]
+
+
+def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
+    xs, ys = _each_row(X), _each_row(Y)
+    if X is not Y:
+        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
+    values = np.empty((len(xs), len(xs)))
+    for i, x in enumerate(xs):
+        values[i, i:] = values[i:, i] = _call(kernel, ((x, y) for y in xs[i:]))
+    return values
+
+
+def _call(kernel: Kernel, pairs: Iterator[tuple[Any, Any]]) -> Array:
+    assert kernel.function is not None
+    results = [kernel.function(x, y) for x, y in pairs]
+    values = np.asarray(results)
+    if values.size != len(results) or values.dtype.kind not in "biuf":
+        raise TypeError(
+            "The function given as kernel must take two rows and return one real number, "
+            f"not {results[0]!r}."
+        )
+    if not np.isfinite(values).all():
+        raise kernel.not_finite_error()
+    return values.astype(np.float64).reshape(-1)

@@ -1,0 +1,169 @@
+"""The things that can be done with a kernel matrix without holding it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from kcpca._checks import physical_memory
+from kcpca._engine import blocks
+from kcpca._engine.kernel import Kernel, NotFiniteError
+from kcpca._engine.progress import Progress
+from kcpca._kernels import KernelMatrix
+from kcpca._typing import Array, Points
+
+T = TypeVar("T")
+
+PRECOMPUTED = Kernel("precomputed")
+LONGEST_IN_HAND = 4096  # rows of Y of which each thread may keep a copy
+STORE_BYTES = 150e6
+
+
+class Assignment(NamedTuple):
+    labels: Array
+    least: Array  # the squared distance to the centre, less k(x, x)
+    sums: Array | None  # K' times the weighted memberships
+
+
+class Engine(NamedTuple):
+    """A kernel, and how to run it. Its methods take checked input."""
+
+    kernel: Kernel
+    single: bool = False  # whether the work may be done in float32
+    n_jobs: int | None = None
+    progress: Progress = Progress()
+
+    def gram(self, X: Points, Y: Points, out: Array | None = None) -> Array:
+        """K(X, Y): in `out`, or else in the precision of the work."""
+        if self._has_tile(X, Y):
+            matrix = self._matrix(self.kernel, X, Y, self.single)
+            out = np.empty((len(X), len(Y)), matrix.dtype) if out is None else out
+            matrix.store(out)
+        else:
+            if out is None:
+                out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
+            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs):
+                if out.dtype != values.dtype and np.abs(values).max() > np.finfo(out.dtype).max:
+                    raise self.kernel.not_finite_error()
+                out[rows] = values
+                self.progress.advance(values.size)
+        if X is Y and self.kernel.name == "rbf":
+            np.fill_diagonal(out, not self.kernel.drop_constant)
+        return out
+
+    def diagonal(self, X: Points) -> Array:
+        """k(x, x) for each row, in float64."""
+        if self.kernel.name in ("rbf", "laplacian"):
+            return np.full(X.shape[0], float(not self.kernel.drop_constant))
+        if self._has_tile(X, X):
+            return KernelMatrix(self.kernel, X, X, False, self.n_jobs, None).diagonal()
+        return blocks.diagonal(self.kernel, X)
+
+    def matmul(
+        self, X: Points, Y: Points, V: Array, offset: Array | None = None, out: Array | None = None
+    ) -> Array:
+        """K(X, Y) V - offset: in `out`, or else in float64."""
+        product = np.empty((X.shape[0], V.shape[1])) if out is None else out
+        self._sweep(
+            X,
+            Y,
+            lambda matrix, rows: matrix.multiply(V, offset, product[rows]),
+            may_widen=product.itemsize == 8,
+        )
+        return product
+
+    def matmul_sparse(self, X: Points, Y: Points, columns: Array, values: Array, n: int) -> Array:
+        """K(X, Y) V, where row j of V has `n` columns, with values[:, j] in columns[:, j]."""
+        product = np.empty((X.shape[0], n))
+        self._sweep(
+            X, Y, lambda matrix, rows: matrix.multiply_sparse(columns, values, product[rows])
+        )
+        return product
+
+    def power_step(
+        self, X: Points, Y: Points, V: Array, offset: Array, weights: Array | None
+    ) -> tuple[Array, Array]:
+        """With [Z, m] = K V - offset: K' diag(weights) [Z, 1], and |z|^2 + 2 m for each row."""
+        parts = self._sweep(
+            X, Y, lambda matrix, rows: matrix.power_step(V, offset, _some(weights, rows))
+        )
+        products, explained = zip(*parts, strict=True)
+        return sum(products), _join(explained)
+
+    def assign(
+        self,
+        X: Points,
+        Y: Points,
+        V: Array | None,
+        norms: Array,
+        margin: float = 0,
+        weights: Array | None = None,
+        with_sums: bool = False,
+    ) -> Assignment:
+        """The nearest of the centres V' phi(Y), or of the rows of Y, given their squared norms.
+
+        Of centres within `margin` of each other, the first is taken.
+        """
+        if V is not None and not with_sums and len(V) > LONGEST_IN_HAND:
+            return self.nearest(self.matmul(X, Y, V), norms, margin)
+        parts = self._sweep(
+            X,
+            Y,
+            lambda matrix, rows: matrix.assign(V, norms, margin, _some(weights, rows), with_sums),
+        )
+        labels, least, sums = zip(*parts, strict=True)
+        return Assignment(_join(labels), _join(least), sum(sums) if with_sums else None)
+
+    def nearest(self, products: Array, norms: Array, margin: float) -> Assignment:
+        """As `assign`, from the products of each row with each centre."""
+        matrix = KernelMatrix(PRECOMPUTED, products, None, False, self.n_jobs, None)
+        return Assignment(*matrix.assign(None, norms, margin, None, False))
+
+    def cost_per_value(self, X: Points) -> float:
+        """Roughly, in the time of one multiply-add on a tile."""
+        if self.kernel.name == "callable":
+            return 2e5
+        if self.kernel.name == "precomputed":
+            return 20
+        return X.shape[1] + 8 if isinstance(X, np.ndarray) else 100 + 3 * X.nnz / X.shape[0]
+
+    def is_worth_storing(self, X: Points) -> bool:
+        """Whether K(X, X) is quicker to read than to make again, and small enough to keep."""
+        room = physical_memory() / 8 if self.kernel.name == "callable" else STORE_BYTES
+        return self.cost_per_value(X) > 64 and X.shape[0] ** 2 * (4 if self.single else 8) <= room
+
+    def for_reuse(self, X: Points) -> tuple["Engine", Points]:
+        """An engine and rows with the same K(X, X), which is stored if that is worth it."""
+        if not self.is_worth_storing(X):
+            return self, X
+        return self._replace(kernel=PRECOMPUTED), blocks.as_precomputed(self.gram(X, X))
+
+    def _has_tile(self, X: Points, Y: Points) -> bool:
+        return type(X) is type(Y) is np.ndarray and self.kernel.function is None
+
+    def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, single: bool) -> KernelMatrix:
+        return KernelMatrix(kernel, X, Y, single, self.n_jobs, self.progress.advance)
+
+    def _sweep(
+        self, X: Points, Y: Points, end: Callable[[KernelMatrix, slice], T], may_widen: bool = True
+    ) -> list[T]:
+        """Calls `end` on the whole kernel matrix, or if it has no tile, on each strip."""
+        try:
+            if self._has_tile(X, Y):
+                return [end(self._matrix(self.kernel, X, Y, self.single), slice(None))]
+            return [
+                end(self._matrix(PRECOMPUTED, values, None, self.single), rows)
+                for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs)
+            ]
+        except NotFiniteError:
+            if not (self.single and may_widen):
+                raise self.kernel.not_finite_error() from None
+        return self._replace(single=False)._sweep(X, Y, end)
+
+
+def _some(weights: Array | None, rows: slice) -> Array | None:
+    return None if weights is None else weights[rows]
+
+
+def _join(parts: tuple[Array, ...]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -1,0 +1,68 @@
+"""The definition of a kernel function."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kcpca._checks import check_number, check_word
+from kcpca._typing import Array
+
+NAMES = ("rbf", "poly", "polynomial", "linear", "sigmoid", "cosine", "laplacian", "precomputed")
+
+
+class NotFiniteError(ValueError):
+    """A kernel value, or a sum of them, is infinite or undefined."""
+
+
+class Kernel(NamedTuple):
+    """A kernel function. Two more names serve us: "minus_sqeuclidean" and "minus_cityblock".
+
+    Distances in feature space survive two changes that keep large constants out of the values:
+    `drop_constant` subtracts the kernel's value at gamma = 0, and `origin` is subtracted from
+    the rows of the linear kernel.
+    """
+
+    name: str
+    gamma: float = 1.0
+    degree: float = 3.0
+    coef0: float = 1.0
+    function: Callable[[Any, Any], float] | None = None  # when the name is "callable"
+    drop_constant: bool = False
+    origin: Array | None = None
+
+    @property
+    def has_gamma(self) -> bool:
+        return self.name in ("rbf", "laplacian", "poly", "sigmoid")
+
+    @property
+    def distance_power(self) -> int:
+        """p, if the kernel is a function of the sum of |x - y|^p; else 0."""
+        if self.name in ("rbf", "minus_sqeuclidean"):
+            return 2
+        return int(self.name in ("laplacian", "minus_cityblock"))
+
+    def not_finite_error(self) -> NotFiniteError:
+        if self.name == "poly" and self.degree % 1:
+            message = (
+                f"The polynomial kernel is not finite: degree={self.degree:g} is fractional, so "
+                "gamma * x.y + coef0 must not be negative, nor its power overflow. Use a whole "
+                "degree, a larger coef0 or a smaller gamma."
+            )
+        elif self.name == "poly":
+            message = (
+                f"The polynomial kernel overflows with degree={self.degree:g} and "
+                f"gamma={self.gamma:g}. Lower one of them, scale X down, or use float64."
+            )
+        elif self.name == "callable":
+            message = "The function given as kernel returned NaN or infinity."
+        else:
+            message = f"Sums overflow with kernel={self.name!r}. Scale X down, or use float64."
+        return NotFiniteError(message)
+
+
+def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
+    gamma = check_number(gamma, "gamma", 0)
+    degree, coef0 = check_number(degree, "degree", 0), check_number(coef0, "coef0")
+    if callable(kernel):
+        return Kernel("callable", function=kernel)
+    name = check_word(kernel, "kernel", NAMES, " or a callable")
+    return Kernel("poly" if name == "polynomial" else name, gamma, degree, coef0)

@@ -1,0 +1,43 @@
+from kcpca._schedule cimport Schedule, Task
+from kcpca._tiles cimport Frame, Matrix, Operand
+
+ctypedef enum Epilogue:
+    STORE  # out = K
+    DIAGONAL  # out = k(x, x)
+    MULTIPLY  # out = K V - offset
+    POWER_STEP  # Z = K V - offset is summarised in out, and sent back
+    ASSIGN  # labels, out = argmin, min of norms - 2 K V; the memberships may be sent back
+
+# V is dense, or sparse, with `n_layers` entries in each row, or absent, and then the identity.
+ctypedef struct Plan:
+    Epilogue epilogue
+    Frame frame
+    Schedule schedule
+    Matrix x, y
+    bint is_precomputed  # x holds K itself, and y only its shape
+    Py_ssize_t n_outputs  # the columns of V
+    Matrix v
+    Py_ssize_t n_layers
+    const ptrdiff_t* v_columns  # (n_layers, len(y))
+    const double* v_values  # (n_layers, len(y))
+    const double* offset  # (n_outputs,): ASSIGN's norms; or NULL
+    double margin  # by which ASSIGN prefers the lower label
+    const double* weights  # (len(x),): of what is sent back; or NULL
+    Matrix out  # MULTIPLY: one slot after another
+    ptrdiff_t* labels  # (len(x),)
+    Matrix back  # K' times what is sent back, one slot after another
+
+# One thread's buffers. "Lanes" are the rows of X in hand, at most GROUP of them.
+ctypedef struct Workspace:
+    Operand rows, panels, v_rows, v_lanes
+    Py_ssize_t y_loaded  # the first row of the block of Y in hand, or -1
+    void* staging
+    void* values  # (rows of Y, GROUP): a part of K'
+    void* flipped  # (GROUP, chunk): that part of K
+    void* sums  # (n_outputs, GROUP): (K V)'
+    void* back_sums  # (n_outputs, back_stride)
+    Py_ssize_t back_stride
+    bint all_finite
+
+cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexcept nogil
+cdef void run_task(const Plan* plan, Workspace* space, const Task* task) noexcept nogil

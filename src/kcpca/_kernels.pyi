@@ -1,0 +1,27 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from kcpca._engine.kernel import Kernel
+from kcpca._typing import Array
+
+class KernelMatrix:
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Array,
+        Y: Array | None,
+        single: bool,
+        n_jobs: int | None,
+        report: Callable[[int], object] | None,
+    ) -> None: ...
+    @property
+    def dtype(self) -> type[np.floating]: ...
+    def store(self, out: Array) -> None: ...
+    def diagonal(self) -> Array: ...
+    def multiply(self, V: Array, offset: Array | None, out: Array) -> None: ...
+    def multiply_sparse(self, columns: Array, values: Array, out: Array) -> None: ...
+    def power_step(self, V: Array, offset: Array, weights: Array | None) -> tuple[Array, Array]: ...
+    def assign(
+        self, V: Array | None, norms: Array, margin: float, weights: Array | None, with_sums: bool
+    ) -> tuple[Array, Array, Array | None]: ...

@@ -1,0 +1,1 @@
+cdef int thread_count(object n_jobs) except -1

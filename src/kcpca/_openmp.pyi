@@ -1,0 +1,3 @@
+OPENMP_VERSION: int
+
+def default_thread_count() -> int: ...

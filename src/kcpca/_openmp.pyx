@@ -1,0 +1,54 @@
+"""How many threads a call may use."""
+
+from functools import cache
+
+
+cdef extern from * nogil:
+    """
+    #include <pthread.h>
+    #ifdef _OPENMP
+    #include <omp.h>
+    #else
+    #define _OPENMP 0
+    #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
+    #endif
+    """
+    int _OPENMP
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+    int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)())
+
+OPENMP_VERSION = _OPENMP
+
+# GNU OpenMP waits forever for threads that a fork did not copy, so a child runs serially.
+cdef bint is_serial = _OPENMP == 0
+
+
+cdef void become_serial() noexcept nogil:
+    global is_serial
+    is_serial = True
+
+
+pthread_atfork(NULL, NULL, become_serial)
+
+
+@cache
+def _cpu_quota():
+    from joblib import cpu_count  # slow to import, and small jobs never ask
+
+    return cpu_count()
+
+
+cdef int thread_count(object n_jobs) except -1:
+    if is_serial:
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, omp_get_num_procs())
+    allowed = min(omp_get_max_threads(), omp_get_num_procs(), _cpu_quota())
+    return max(1, allowed + 1 + (n_jobs or -1))
+
+
+def default_thread_count():
+    """The threads that ``n_jobs=None`` uses."""
+    return thread_count(None)

@@ -1,0 +1,73 @@
+"""The arguments that the pairwise functions and KernelOperator share."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._checks import check_memory, check_n_jobs, check_points
+from kcpca._engine import Engine, GramRows, as_precomputed, check_kernel
+from kcpca._typing import Array, Points
+
+
+def check_operands(
+    X: Any, Y: Any, kernel: Any, gamma: Any, degree: Any, coef0: Any, n_jobs: Any
+) -> tuple[Engine, Points, Points]:
+    """The engine, and the rows. They are one object if Y is None."""
+    x = check_points(X)
+    y = x if Y is None or Y is X else check_points(Y, "Y")
+    checked = check_kernel(kernel, 1 / x.shape[1] if gamma is None else gamma, degree, coef0)
+    if checked.name == "precomputed":
+        if x.shape[1] != y.shape[0] and (Y is not None or x.shape[0] != x.shape[1]):
+            raise ValueError(
+                f"A precomputed X needs one column for each of the {y.shape[0]} rows of "
+                f"{'X' if Y is None else 'Y'}, but has shape {x.shape}."
+            )
+        same, x = y is x, as_precomputed(x)
+        y = x if same else GramRows(x.matrix, np.arange(x.shape[1]))
+    elif x.shape[1] != y.shape[1]:
+        raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
+    single = x.dtype.itemsize == y.dtype.itemsize == 4
+    return Engine(checked, single, check_n_jobs(n_jobs)), x, y
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(
+            f"out must have shape {shape} and dtype {dtype}, not {out.shape} and {out.dtype}."
+        )
+    if not out.flags.writeable:
+        raise ValueError("out is read-only.")
+    row = out[:1]
+    rows_overlap = len(out) > 1 and abs(out.strides[0]) < row.nbytes
+    if not (out.flags.aligned and row.flags.c_contiguous) or rows_overlap:
+        raise ValueError("out must be aligned, with each row contiguous and apart from the others.")
+    for points in inputs:
+        values = points.matrix if isinstance(points, GramRows) else points
+        if np.shares_memory(out, values.data if scipy.sparse.issparse(values) else values):
+            raise ValueError("out shares memory with an input, which it would overwrite.")
+    return np.asarray(out)
+
+
+def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
+    """K(x, y) V, for a V that is not checked yet."""
+    if scipy.sparse.issparse(V):
+        V = V.toarray()
+    is_vector = np.ndim(V) == 1
+    columns = check_points(np.asanyarray(V)[:, None] if is_vector else V, "V")
+    if len(columns) != y.shape[0]:
+        raise ValueError(f"V has {len(columns)} rows, but K(X, Y) has {y.shape[0]} columns.")
+    if engine.single and columns.itemsize == 8:
+        engine = engine._replace(single=False)
+    dtype = np.dtype(np.float32 if engine.single else np.float64)
+    shape = (x.shape[0],) if is_vector else (x.shape[0], columns.shape[1])
+    if out is None:
+        n_bytes = x.shape[0] * columns.shape[1] * dtype.itemsize
+        check_memory(n_bytes, f"A product of shape {shape}", "Pass fewer columns as V.")
+        out = target = np.empty(shape, dtype)
+    else:
+        target = check_out(out, shape, dtype, x, y, columns)
+    engine.matmul(x, y, columns, out=target[:, None] if is_vector else target)
+    return out

@@ -1,0 +1,74 @@
+/* Builds tile_body.h for each instruction set and precision. Function attributes name the
+ * target, so the file needs no compiler flags of its own. */
+#include "tile.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define PASTE_(a, b, c) a##_##b##_##c
+#define PASTE(a, b, c) PASTE_(a, b, c)
+#define INSTRUCTION_SET(isa) {#isa, &functions_##isa##_float, &functions_##isa##_double}
+
+/* Each set gives: the bytes in a vector; the vectors across a tile, as many as leave the sums
+ * in registers; and, if it has them, its max and min, which must return b where a is NaN. */
+
+#define ISA baseline
+#define TARGET
+#define VECTOR_BYTES 16
+#define TILE_VECTORS 2
+#if defined(__x86_64__)
+#include <immintrin.h>
+#define EXTREME(op) BY_PRECISION(_mm_##op##_ps, _mm_##op##_pd)
+#endif
+#include "tile_precisions.h"
+
+#if defined(__x86_64__)
+
+#define ISA avx2
+#define TARGET __attribute__((target("avx2,fma")))
+#define VECTOR_BYTES 32
+#define TILE_VECTORS 2
+#define EXTREME(op) BY_PRECISION(_mm256_##op##_ps, _mm256_##op##_pd)
+#include "tile_precisions.h"
+
+#define ISA avx512
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512vl,fma")))
+#define VECTOR_BYTES 64
+#define TILE_VECTORS 4
+#define EXTREME(op) BY_PRECISION(_mm512_##op##_ps, _mm512_##op##_pd)
+#include "tile_precisions.h"
+
+static const tile_instruction_set built[] = {
+    INSTRUCTION_SET(baseline), INSTRUCTION_SET(avx2), INSTRUCTION_SET(avx512)};
+
+static int count_supported(void) {
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 1;
+    int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                     __builtin_cpu_supports("avx512vl");
+    return has_avx512 ? 3 : 2;
+}
+
+#elif defined(__aarch64__)
+
+#include <arm_neon.h>
+#define ISA neon
+#define TARGET
+#define VECTOR_BYTES 16
+#define TILE_VECTORS 4
+#define EXTREME(op) BY_PRECISION(v##op##nmq_f32, v##op##nmq_f64)
+#include "tile_precisions.h"
+
+static const tile_instruction_set built[] = {INSTRUCTION_SET(baseline), INSTRUCTION_SET(neon)};
+static int count_supported(void) { return 2; }
+
+#else
+
+static const tile_instruction_set built[] = {INSTRUCTION_SET(baseline)};
+static int count_supported(void) { return 1; }
+
+#endif
+
+const tile_instruction_set *tile_supported(int index) {
+    return index < count_supported() ? &built[index] : NULL;
+}

@@ -1,0 +1,95 @@
+/* The register tile and the vector functions: all that is particular to a processor.
+ *
+ * A tile is TILE_ROWS rows, broadcast one value at a time, against one panel. A panel holds
+ * `tile_functions.lanes` rows transposed, so that each row has a vector lane to itself.
+ * Untyped pointers are to the table's own precision, and strides count its elements. */
+#ifndef KCPCA_TILE_H
+#define KCPCA_TILE_H
+
+#include <stddef.h>
+
+enum { TILE_ROWS = 6 };
+
+/* What a tile sums over the columns. Distances are negated, ready for an exponential. */
+typedef enum {
+    SUM_PRODUCTS, /* x.y */
+    SUM_EXPANDED, /* -|x - y|^2 / 2, as x.y and two biases: fast, but it cancels */
+    SUM_SQUARES,  /* -|x - y|^2, from differences */
+    SUM_ABSOLUTE  /* -|x - y|_1 */
+} tile_sum;
+
+/* What it then makes of the sum s, with t = factor s. */
+typedef enum {
+    MAP_NONE,  /* s */
+    MAP_EXP,   /* 2^t */
+    MAP_POWER, /* (t + coef0)^degree */
+    MAP_TANH   /* tanh(t + coef0) */
+} tile_map;
+
+typedef struct {
+    tile_sum sum;
+    tile_map map;
+    int drop_constant; /* subtract the map's value at s = 0, without cancellation */
+    double factor, coef0, degree;
+} tile_formula;
+
+/* A caller's array of either precision, with steps in bytes. */
+typedef struct {
+    char *data;
+    ptrdiff_t n_rows, n_columns, row_step, column_step;
+    int is_double;
+} tile_matrix;
+
+/* Converted rows, `stride` apart, or panels, each `stride` deep. A row's bias is -|x|^2 / 2. */
+typedef struct {
+    void *values, *biases;
+    ptrdiff_t count, stride;
+} tile_operand;
+
+typedef struct {
+    ptrdiff_t item_size, width, lanes; /* bytes a value, values a vector, rows a panel */
+
+    /* rows = (source - shift) scale, padded with zeros to a multiple of `width`.
+     * `shift` and `rows->biases` may be NULL. */
+    void (*convert)(const tile_matrix *source, const double *shift, double scale,
+                    const tile_operand *rows);
+
+    /* out = in' */
+    void (*transpose)(const void *in, ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_columns,
+                      void *out, ptrdiff_t out_stride);
+
+    /* out[row, lane] = the formula's value. Returns whether all of them are finite. */
+    int (*evaluate)(const tile_formula *formula, const tile_operand *rows,
+                    const tile_operand *panels, ptrdiff_t depth, void *out, ptrdiff_t out_stride);
+
+    /* Replaces sums by the formula's values. Returns whether all of them are finite. */
+    int (*map)(const tile_formula *formula, void *sums, ptrdiff_t count);
+
+    /* The rest work on whole panels: n_lanes is a multiple of `lanes`. */
+
+    /* out[c, lane] += the sum over r of left[c column_step + r row_step] in[r, lane] */
+    void (*multiply)(const void *left, ptrdiff_t column_step, ptrdiff_t row_step,
+                     ptrdiff_t n_columns, const void *in, ptrdiff_t in_stride, ptrdiff_t n_rows,
+                     ptrdiff_t n_lanes, void *out, ptrdiff_t out_stride);
+
+    /* out[targets[r], lane] += weights[r] in[r, lane] */
+    void (*scatter)(const ptrdiff_t *targets, const double *weights, const void *in,
+                    ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes, void *out,
+                    ptrdiff_t out_stride);
+
+    /* Lowers least[lane] to norms[r] - 2 in[r, lane], and sets which[lane] to first + r,
+     * wherever that gains more than `margin`. */
+    void (*nearest)(const double *norms, double margin, ptrdiff_t first, const void *in,
+                    ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes, void *least,
+                    void *which);
+} tile_functions;
+
+typedef struct {
+    const char *name;
+    const tile_functions *float32, *float64;
+} tile_instruction_set;
+
+/* The instruction sets that this processor runs, slowest first; NULL past the last. */
+const tile_instruction_set *tile_supported(int index);
+
+#endif

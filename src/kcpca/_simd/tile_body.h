@@ -1,0 +1,254 @@
+/* The functions of tile.h, for one instruction set and precision. */
+
+#define LANES (WIDTH * TILE_VECTORS)
+#define EACH_SUM(n_rows)                                                                         \
+    UNROLLED for (int r = 0; r < (n_rows); r++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+
+/* Long sums are taken in runs of this many terms, which bounds their rounding error. */
+#define RUN 128
+/* Panels are swept in groups of this size, which stay in the second-level cache. */
+#define PANEL_GROUP_BYTES (224 << 10)
+
+#define CONVERT_ROW(type, step)                                                                  \
+    if (shift)                                                                                   \
+        for (ptrdiff_t k = 0; k < depth; k++)                                                    \
+            to[k] = (*(const type *)(from + k * (step)) - shift[k]) * scale;                     \
+    else                                                                                         \
+        for (ptrdiff_t k = 0; k < depth; k++) to[k] = *(const type *)(from + k * (step)) * scale;
+
+static TARGET void NAMED(convert)(const tile_matrix *source, const double *restrict shift,
+                                  double scale, const tile_operand *rows) {
+    const ptrdiff_t depth = source->n_columns, step = source->column_step;
+    for (ptrdiff_t i = 0; i < source->n_rows; i++) {
+        const char *restrict from = source->data + i * source->row_step;
+        real *restrict to = (real *)rows->values + i * rows->stride;
+        if (depth % WIDTH) store(to + depth - depth % WIDTH, splat(0));
+        /* Constant steps let the compiler use vectors. */
+        if (source->is_double && step == 8) { CONVERT_ROW(double, 8) }
+        else if (source->is_double) { CONVERT_ROW(double, step) }
+        else if (step == 4) { CONVERT_ROW(float, 4) }
+        else { CONVERT_ROW(float, step) }
+    }
+    for (ptrdiff_t i = 0; rows->biases && i < source->n_rows; i++) {
+        const real *row = (real *)rows->values + i * rows->stride;
+        double norm = 0;
+        for (ptrdiff_t first = 0; first < depth; first += RUN) {
+            vec squares = {0};
+            for (ptrdiff_t k = first; k < LEAST(depth, first + RUN); k += WIDTH)
+                squares += load(row + k) * load(row + k);
+            norm += NAMED(total)(squares);
+        }
+        ((real *)rows->biases)[i] = -0.5 * norm;
+    }
+}
+
+static TARGET void NAMED(transpose)(const void *in_, ptrdiff_t in_stride, ptrdiff_t n_rows,
+                                    ptrdiff_t n_columns, void *out_, ptrdiff_t out_stride) {
+    const real *in = in_;
+    real *out = out_;
+    const ptrdiff_t whole_rows = n_rows - n_rows % WIDTH;
+    const ptrdiff_t whole_columns = n_columns - n_columns % WIDTH;
+    for (ptrdiff_t j = 0; j < whole_columns; j += WIDTH)
+        for (ptrdiff_t i = 0; i < whole_rows; i += WIDTH) {
+            vec square[WIDTH];
+            UNROLLED for (int r = 0; r < WIDTH; r++) square[r] = load(in + (i + r) * in_stride + j);
+            NAMED(transpose_square)(square);
+            UNROLLED for (int r = 0; r < WIDTH; r++) store(out + (j + r) * out_stride + i, square[r]);
+        }
+    for (ptrdiff_t j = whole_rows < n_rows ? 0 : whole_columns; j < n_columns; j++)
+        for (ptrdiff_t i = j < whole_columns ? whole_rows : 0; i < n_rows; i++)
+            out[j * out_stride + i] = in[i * in_stride + j];
+}
+
+/* The register tile: adds `depth` terms to each of n_rows x LANES sums. */
+INLINE void NAMED(accumulate)(vec sums[TILE_ROWS][TILE_VECTORS], tile_sum sum, int n_rows,
+                              const real *const rows[TILE_ROWS], ptrdiff_t first, ptrdiff_t step,
+                              const real *panel, ptrdiff_t panel_step, ptrdiff_t depth) {
+    _Pragma("GCC unroll 2")
+    for (ptrdiff_t k = first; depth > 0; depth--, k += step, panel += panel_step)
+        EACH_SUM(n_rows) {
+            vec x = splat(rows[r][k]), y = load(panel + v * WIDTH);
+            if (sum == SUM_SQUARES) sums[r][v] -= (x - y) * (x - y);
+            else if (sum == SUM_ABSOLUTE) sums[r][v] -= absolute(x - y);
+            else sums[r][v] += x * y;
+        }
+}
+
+/* Rows against panels, with the formula as constants, so that it is applied in registers. */
+INLINE int NAMED(sweep)(tile_sum sum, tile_map map, int whole_degree, int drop_constant,
+                        const NAMED(constants) *c, const tile_operand *rows,
+                        const tile_operand *panels, ptrdiff_t depth, real *out,
+                        ptrdiff_t out_stride) {
+    const ptrdiff_t n_rows = rows->count, n_lanes = panels->count, panel_depth = panels->stride;
+    const real *const row_values = rows->values, *const row_biases = rows->biases;
+    const real *const lane_values = panels->values, *const lane_biases = panels->biases;
+    const ptrdiff_t fitting = PANEL_GROUP_BYTES / (panel_depth * LANES * sizeof(real));
+    const ptrdiff_t group = LANES * (fitting ? fitting : 1);
+    vec unless_infinite = {0};
+
+    for (ptrdiff_t start = 0; start < n_lanes; start += group)
+    for (ptrdiff_t i = 0; i < n_rows; i += TILE_ROWS) {
+        const real *row[TILE_ROWS];
+        real bias[TILE_ROWS];
+        UNROLLED for (int r = 0; r < TILE_ROWS; r++) { /* a short tile repeats its last row */
+            row[r] = row_values + LEAST(i + r, n_rows - 1) * rows->stride;
+            bias[r] = sum == SUM_EXPANDED ? row_biases[LEAST(i + r, n_rows - 1)] : 0;
+        }
+        for (ptrdiff_t j = start; j < LEAST(n_lanes, start + group); j += LANES) {
+            const real *panel = lane_values + j * panel_depth;
+            vec sums[TILE_ROWS][TILE_VECTORS];
+            EACH_SUM(TILE_ROWS)
+                sums[r][v] = sum == SUM_EXPANDED ? bias[r] + load(lane_biases + j + v * WIDTH)
+                                                 : splat(0);
+            NAMED(accumulate)(sums, sum, TILE_ROWS, row, 0, 1, panel, LANES, LEAST(depth, RUN));
+            for (ptrdiff_t k = RUN; k < depth; k += RUN) {
+                volatile vec so_far[TILE_ROWS][TILE_VECTORS]; /* kept out of the registers */
+                EACH_SUM(TILE_ROWS) so_far[r][v] = sums[r][v], sums[r][v] = splat(0);
+                NAMED(accumulate)(sums, sum, TILE_ROWS, row, k, 1, panel + k * LANES, LANES,
+                                  LEAST(depth - k, RUN));
+                EACH_SUM(TILE_ROWS) sums[r][v] += so_far[r][v];
+            }
+
+            real edge[TILE_ROWS * LANES], *corner = out + i * out_stride + j;
+            const int is_whole = i + TILE_ROWS <= n_rows && j + LANES <= n_lanes;
+            real *to = is_whole ? corner : edge;
+            const ptrdiff_t to_stride = is_whole ? out_stride : LANES;
+            vec marks[TILE_VECTORS] = {{0}};
+            EACH_SUM(TILE_ROWS) {
+                vec value = NAMED(value)(sums[r][v], c, map, whole_degree, drop_constant);
+                if (map != MAP_EXP) marks[v] += value * 0;
+                store(to + r * to_stride + v * WIDTH, value);
+            }
+            if (map != MAP_EXP)
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++) unless_infinite += marks[v];
+            for (ptrdiff_t r = 0; !is_whole && r < LEAST(TILE_ROWS, n_rows - i); r++)
+                memcpy(corner + r * out_stride, edge + r * LANES,
+                       LEAST(LANES, n_lanes - j) * sizeof(real));
+        }
+    }
+    return NAMED(total)(unless_infinite) == 0;
+}
+
+static TARGET int NAMED(map)(const tile_formula *formula, void *sums, ptrdiff_t count) {
+    const NAMED(constants) c = NAMED(constants_of)(formula);
+    const tile_formula f = *formula;
+    vec unless_infinite = {0};
+    for (ptrdiff_t i = 0; i < count; i += WIDTH) {
+        real edge[WIDTH], *at = (real *)sums + i, *whole = i + WIDTH <= count ? at : edge;
+        for (int k = 0; whole == edge && k < WIDTH; k++) edge[k] = at[LEAST(k, count - i - 1)];
+        vec value = NAMED(value)(load(whole), &c, f.map, c.whole_degree, f.drop_constant);
+        unless_infinite += value * 0;
+        store(whole, value);
+        if (whole == edge) memcpy(at, edge, (count - i) * sizeof(real));
+    }
+    return NAMED(total)(unless_infinite) == 0;
+}
+
+/* Each formula that is fused gets a function, and so the registers, to itself. */
+#define SWEEP(name, sum, map, degree, drop_constant)                                             \
+    static __attribute__((noinline)) TARGET int NAMED(name)(                                     \
+        const tile_formula *formula, const tile_operand *rows, const tile_operand *panels,       \
+        ptrdiff_t depth, void *out, ptrdiff_t out_stride) {                                      \
+        const NAMED(constants) c = NAMED(constants_of)(formula);                                 \
+        if (map == MAP_POWER && c.whole_degree < 1) __builtin_unreachable();                     \
+        return NAMED(sweep)(sum, map, degree, drop_constant, &c, rows, panels, depth, out,       \
+                            out_stride);                                                         \
+    }
+SWEEP(gaussian, SUM_EXPANDED, MAP_EXP, 0, 0)
+SWEEP(gaussian_minus_one, SUM_EXPANDED, MAP_EXP, 0, 1)
+SWEEP(gaussian_direct, SUM_SQUARES, MAP_EXP, 0, 0)
+SWEEP(laplacian, SUM_ABSOLUTE, MAP_EXP, 0, 0)
+SWEEP(cubic, SUM_PRODUCTS, MAP_POWER, 3, 0)
+SWEEP(polynomial, SUM_PRODUCTS, MAP_POWER, c.whole_degree, 0)
+SWEEP(products, SUM_PRODUCTS, MAP_NONE, 0, 0)
+SWEEP(squares, SUM_SQUARES, MAP_NONE, 0, 0)
+SWEEP(absolutes, SUM_ABSOLUTE, MAP_NONE, 0, 0)
+
+static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *rows,
+                                  const tile_operand *panels, ptrdiff_t depth, void *out,
+                                  ptrdiff_t out_stride) {
+#define CALL(name) NAMED(name)(f, rows, panels, depth, out, out_stride)
+    if (f->sum == SUM_EXPANDED) return f->drop_constant ? CALL(gaussian_minus_one) : CALL(gaussian);
+    if (f->map == MAP_EXP && !f->drop_constant)
+        return f->sum == SUM_SQUARES ? CALL(gaussian_direct) : CALL(laplacian);
+    const int whole_degree = NAMED(constants_of)(f).whole_degree;
+    if (f->map == MAP_POWER && !f->drop_constant && whole_degree)
+        return whole_degree == 3 ? CALL(cubic) : CALL(polynomial);
+
+    int finite = f->sum == SUM_PRODUCTS ? CALL(products)
+                 : f->sum == SUM_SQUARES ? CALL(squares) : CALL(absolutes);
+    if (f->map == MAP_NONE) return finite;
+    finite = 1;
+    for (ptrdiff_t i = 0; i < rows->count; i++)
+        finite &= NAMED(map)(f, (real *)out + i * out_stride, panels->count);
+    return finite;
+}
+
+INLINE void NAMED(multiply_columns)(int n_columns, const real *left, ptrdiff_t column_step,
+                                    ptrdiff_t row_step, const real *in, ptrdiff_t in_stride,
+                                    ptrdiff_t n_rows, ptrdiff_t n_lanes, real *out,
+                                    ptrdiff_t out_stride) {
+    const real *column[TILE_ROWS];
+    UNROLLED for (int r = 0; r < n_columns; r++) column[r] = left + r * column_step;
+    for (ptrdiff_t j = 0; j < n_lanes; j += LANES) {
+        vec sums[TILE_ROWS][TILE_VECTORS];
+        EACH_SUM(n_columns) sums[r][v] = splat(0);
+        NAMED(accumulate)(sums, SUM_PRODUCTS, n_columns, column, 0, row_step, in + j, in_stride,
+                          n_rows);
+        EACH_SUM(n_columns) {
+            real *to = out + r * out_stride + j + v * WIDTH;
+            store(to, load(to) + sums[r][v]);
+        }
+    }
+}
+
+static TARGET void NAMED(multiply)(const void *left, ptrdiff_t column_step, ptrdiff_t row_step,
+                                   ptrdiff_t n_columns, const void *in, ptrdiff_t in_stride,
+                                   ptrdiff_t n_rows, ptrdiff_t n_lanes, void *out,
+                                   ptrdiff_t out_stride) {
+#define COLUMNS(n)                                                                               \
+    case n:                                                                                      \
+        NAMED(multiply_columns)(n, (const real *)left + c * column_step, column_step, row_step,  \
+                                in, in_stride, n_rows, n_lanes, (real *)out + c * out_stride,    \
+                                out_stride);                                                     \
+        c += n;                                                                                  \
+        break;
+    /* Even shares: a tile of one or two columns would wait on its own additions. */
+    for (ptrdiff_t c = 0, tiles = (n_columns + TILE_ROWS - 1) / TILE_ROWS; tiles > 0; tiles--)
+        switch ((n_columns - c) / tiles) {
+            COLUMNS(1) COLUMNS(2) COLUMNS(3) COLUMNS(4) COLUMNS(5) COLUMNS(6)
+        }
+}
+
+static TARGET void NAMED(scatter)(const ptrdiff_t *targets, const double *weights, const void *in,
+                                  ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes,
+                                  void *out, ptrdiff_t out_stride) {
+    for (ptrdiff_t r = 0; r < n_rows; r++) {
+        const real *from = (const real *)in + r * in_stride, weight = weights[r];
+        real *to = (real *)out + targets[r] * out_stride;
+        for (ptrdiff_t j = 0; j < n_lanes; j += LANES)
+            UNROLLED for (int v = 0; v < LANES; v += WIDTH)
+                store(to + j + v, load(to + j + v) + weight * load(from + j + v));
+    }
+}
+
+static TARGET void NAMED(nearest)(const double *norms, double margin, ptrdiff_t first,
+                                  const void *in, ptrdiff_t in_stride, ptrdiff_t n_rows,
+                                  ptrdiff_t n_lanes, void *least, void *which) {
+    for (ptrdiff_t r = 0; r < n_rows; r++) {
+        const real *from = (const real *)in + r * in_stride, norm = norms[r];
+        const vec label = splat(first + r);
+        for (ptrdiff_t j = 0; j < n_lanes; j += WIDTH) {
+            real *best = (real *)least + j, *owner = (real *)which + j;
+            vec distance = norm - 2 * load(from + j);
+            bits is_nearer = (bits)(distance + (real)margin < load(best));
+            store(best, choose(is_nearer, distance, load(best)));
+            store(owner, choose(is_nearer, label, load(owner)));
+        }
+    }
+}
+
+static const tile_functions NAMED(functions) = {
+    sizeof(real),    WIDTH,      LANES,           NAMED(convert), NAMED(transpose),
+    NAMED(evaluate), NAMED(map), NAMED(multiply), NAMED(scatter), NAMED(nearest)};

@@ -1,0 +1,160 @@
+/* Vectors, and the kernel functions on them, for one instruction set and precision. */
+
+#define WIDTH (VECTOR_BYTES / BY_PRECISION(4, 8))
+#define INLINE static inline __attribute__((always_inline)) TARGET
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#define vec NAMED(vec)
+#define bits NAMED(bits)
+#define load NAMED(load)
+#define store NAMED(store)
+#define splat NAMED(splat)
+#define choose NAMED(choose)
+#define absolute NAMED(absolute)
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef BY_PRECISION(uint32_t, uint64_t) bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef vec NAMED(unaligned) __attribute__((aligned(sizeof(real)), may_alias));
+
+INLINE vec load(const real *from) { return *(const NAMED(unaligned) *)from; }
+INLINE void store(real *to, vec v) { *(NAMED(unaligned) *)to = v; }
+INLINE vec splat(real value) { return value - (vec){0}; }
+INLINE vec choose(bits mask, vec a, vec b) { return (vec)((mask & (bits)a) | (~mask & (bits)b)); }
+INLINE vec absolute(vec v) { return (vec)((bits)v & ~(bits)splat(-0.0)); }
+
+INLINE vec NAMED(clamp)(vec v, vec low, vec high) {
+#ifdef EXTREME
+    return EXTREME(min)(EXTREME(max)(v, low), high);
+#else
+    v = choose((bits)(v > low), v, low);
+    return choose((bits)(v < high), v, high);
+#endif
+}
+
+INLINE real NAMED(total)(vec v) {
+    real part[WIDTH];
+    store(part, v);
+    UNROLLED for (int half = WIDTH / 2; half > 0; half /= 2)
+        UNROLLED for (int i = 0; i < half; i++) part[i] += part[i + half];
+    return part[0];
+}
+
+/* Transposes WIDTH vectors, by swapping ever larger blocks across the diagonal. */
+#if WIDTH == 2
+#define EACH_LANE(f, s) f(0, s), f(1, s)
+#elif WIDTH == 4
+#define EACH_LANE(f, s) f(0, s), f(1, s), f(2, s), f(3, s)
+#elif WIDTH == 8
+#define EACH_LANE(f, s) f(0, s), f(1, s), f(2, s), f(3, s), f(4, s), f(5, s), f(6, s), f(7, s)
+#else
+#define EACH_LANE(f, s)                                                                          \
+    f(0, s), f(1, s), f(2, s), f(3, s), f(4, s), f(5, s), f(6, s), f(7, s), f(8, s), f(9, s),    \
+        f(10, s), f(11, s), f(12, s), f(13, s), f(14, s), f(15, s)
+#endif
+#define UPPER_LANE(i, s) ((i) & (s) ? WIDTH + (i) - (s) : (i))
+#define LOWER_LANE(i, s) ((i) & (s) ? WIDTH + (i) : (i) + (s))
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+#define SWAP_BLOCKS(v, s)                                                                        \
+    UNROLLED for (int i = 0; i < WIDTH; i++) if (!(i & s)) {                                     \
+        vec upper = v[i], lower = v[i + s];                                                      \
+        v[i] = SHUFFLE(upper, lower, EACH_LANE(UPPER_LANE, s));                                  \
+        v[i + s] = SHUFFLE(upper, lower, EACH_LANE(LOWER_LANE, s));                              \
+    }
+
+INLINE void NAMED(transpose_square)(vec v[WIDTH]) {
+    SWAP_BLOCKS(v, 1)
+#if WIDTH > 2
+    SWAP_BLOCKS(v, 2)
+#endif
+#if WIDTH > 4
+    SWAP_BLOCKS(v, 4)
+#endif
+#if WIDTH > 8
+    SWAP_BLOCKS(v, 8)
+#endif
+}
+#undef EACH_LANE
+
+#define EXPONENT_BIAS BY_PRECISION(127, 1023)
+
+/* A tile_formula's numbers as vectors. Sums below `lowest` underflow an exponential. */
+typedef struct {
+    vec factor, coef0, lowest;
+    double degree;
+    int whole_degree; /* 0 if the degree is not a modest positive integer */
+} NAMED(constants);
+
+INLINE NAMED(constants) NAMED(constants_of)(const tile_formula *formula) {
+    double degree = formula->degree, lowest = -EXPONENT_BIAS / formula->factor;
+    NAMED(constants) c = {splat(formula->factor), splat(formula->coef0),
+                          splat(formula->factor > 0 ? lowest : -1), degree,
+                          degree >= 1 && degree <= 64 && degree == (int)degree ? (int)degree : 0};
+    return c;
+}
+
+/* 2^t, or 2^t - 1, for t = factor s and s <= 0. With t = n + f and n whole, 2^n is built from
+ * its bits and (2^f - 1) / f is a Chebyshev interpolant on [-1/2, 1/2]. The relative error of
+ * either form is below 7e-7 in float32 and 2e-15 in float64, given t. */
+INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
+#if BY_PRECISION(1, 0)
+    static const real terms[] = {0.0013381302537320797, 0.009666368515385448, 0.05550381013796457,
+                                 0.2402234903802036, 0.6931471805599453};
+#else
+    static const real terms[] = {
+        7.070977866508138e-09,  1.0205905413765595e-07, 1.3215451633221434e-06,
+        1.5252672924850737e-05, 0.00015403530424776529, 0.0013333558200794592,
+        0.009618129107618665,   0.05550410866465167,    0.24022650695910075,
+        0.6931471805599462};
+#endif
+    /* Adding this rounds to a whole number, and leaves its biased exponent in the low bits. */
+    const real rounder = BY_PRECISION(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS;
+    s = NAMED(clamp)(s, lowest, splat(0));
+    vec rounded = s * factor + rounder;
+    vec f = s * factor - (rounded - rounder);
+    vec whole = (vec)((bits)rounded << BY_PRECISION(23, 52));
+    vec series = splat(terms[0]);
+    UNROLLED for (size_t i = 1; i < sizeof terms / sizeof *terms; i++)
+        series = series * f + terms[i];
+    return minus_one ? whole * (series * f) + (whole - 1) : whole * (series * f + 1);
+}
+
+INLINE vec NAMED(tanh)(vec t) {
+    const double factor = 2.8853900817779268; /* 2 log2(e) */
+    vec m = NAMED(exp2)(-absolute(t), splat(factor), splat(-EXPONENT_BIAS / factor), 1);
+    vec unless_infinite = t * 0; /* NaN marks a sum that overflowed */
+    return (vec)((bits)absolute(m / (m + 2)) | ((bits)t & (bits)splat(-0.0))) + unless_infinite;
+}
+
+INLINE vec NAMED(power)(vec t, const NAMED(constants) *c, int whole_degree, int drop_constant) {
+    vec base = t + c->coef0, result = drop_constant ? t : base, constant = c->coef0;
+    for (int i = 1; i < whole_degree; i++) {
+        result = drop_constant ? result * base + t * constant : result * base;
+        constant *= c->coef0;
+    }
+    if (!whole_degree)
+        for (int i = 0; i < WIDTH; i++)
+            result[i] = drop_constant ? pow(constant[i], c->degree) *
+                                            expm1(c->degree * log1p(t[i] / constant[i]))
+                                      : pow(base[i], c->degree);
+    return result;
+}
+
+INLINE vec NAMED(value)(vec s, const NAMED(constants) *c, tile_map map, int whole_degree,
+                        int drop_constant) {
+    vec t = s * c->factor;
+    switch (map) {
+    case MAP_EXP:
+        return NAMED(exp2)(s, c->factor, c->lowest, drop_constant);
+    case MAP_POWER:
+        return NAMED(power)(t, c, whole_degree, drop_constant);
+    case MAP_TANH:
+        s = NAMED(tanh)(t + c->coef0);
+        return drop_constant ? NAMED(tanh)(t) * (1 - s * NAMED(tanh)(c->coef0)) : s;
+    default:
+        return s;
+    }
+}

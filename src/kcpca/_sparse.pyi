@@ -1,0 +1,6 @@
+from kcpca._typing import Array, Sparse
+
+class SparseRows:
+    def __init__(self, csr: Sparse) -> None: ...
+
+def pair_sums(X: SparseRows, Y: SparseRows, power: int, n_jobs: int | None) -> Array: ...

@@ -1,0 +1,93 @@
+# Operands for the register tile. _simd/tile.h documents the C side.
+
+cdef extern from "tile.h" nogil:
+    enum: TILE_ROWS
+
+    ctypedef enum tile_sum:
+        SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
+
+    ctypedef enum tile_map:
+        MAP_NONE, MAP_EXP, MAP_POWER, MAP_TANH
+
+    ctypedef struct tile_formula:
+        tile_sum sum
+        tile_map map
+        bint drop_constant
+        double factor, coef0, degree
+
+    ctypedef struct Matrix "tile_matrix":
+        char* data
+        ptrdiff_t n_rows, n_columns, row_step, column_step
+        bint is_double
+
+    ctypedef struct Operand "tile_operand":
+        void* values
+        void* biases
+        ptrdiff_t count, stride
+
+    ctypedef struct Tiles "tile_functions":
+        ptrdiff_t item_size, width, lanes
+        void (*convert)(const Matrix*, const double*, double, const Operand*) noexcept nogil
+        void (*transpose)(
+            const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*, ptrdiff_t) noexcept nogil
+        bint (*evaluate)(
+            const tile_formula*, const Operand*, const Operand*, ptrdiff_t, void*, ptrdiff_t
+        ) noexcept nogil
+        bint (*map)(const tile_formula*, void*, ptrdiff_t) noexcept nogil
+        void (*multiply)(
+            const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t,
+            ptrdiff_t, void*, ptrdiff_t) noexcept nogil
+        void (*scatter)(
+            const ptrdiff_t*, const double*, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*,
+            ptrdiff_t) noexcept nogil
+        void (*nearest)(
+            const double*, double, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*,
+            void*) noexcept nogil
+
+
+# How one call evaluates its kernel: rows become (x - shift) scale, and meet in `formula`.
+ctypedef struct Frame:
+    const Tiles* tiles
+    tile_formula formula
+    const double* shift  # or NULL
+    double scale
+    bint unit_rows  # scale each row to length 1 instead
+
+
+cdef Matrix view(object array) except *
+cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single)
+cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil
+cdef void load_lanes(
+    const Frame* frame, Matrix source, void* staging, Operand* lanes, Py_ssize_t panel_step,
+    Py_ssize_t column_step) noexcept nogil
+
+
+cdef inline Py_ssize_t ceil_divide(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+    return (count + size - 1) // size
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
+    return ceil_divide(count, multiple) * multiple
+
+
+cdef inline Matrix some_rows(Matrix matrix, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    matrix.data += first * matrix.row_step
+    matrix.n_rows = count
+    return matrix
+
+
+cdef inline Matrix some_columns(Matrix matrix, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    matrix.data += first * matrix.column_step
+    matrix.n_columns = count
+    return matrix
+
+
+cdef inline void* past(const Tiles* tiles, const void* values, Py_ssize_t count) noexcept nogil:
+    """The address `count` values further on."""
+    return <char*>values + count * tiles.item_size
+
+
+cdef inline Py_ssize_t row_stride(const Tiles* tiles, Py_ssize_t n_columns) noexcept nogil:
+    """Whole vectors, and no large power of two, which would map all rows to one cache set."""
+    cdef Py_ssize_t stride = round_up(n_columns, tiles.width)
+    return stride + 16 if stride * tiles.item_size % 1024 == 0 else stride

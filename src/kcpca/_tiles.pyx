@@ -1,0 +1,215 @@
+"""Chooses the instruction set, and puts rows in the form that its register tile reads."""
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport M_LOG2E, fabs, fmax, ilogb, ldexp, sqrt
+from libc.string cimport memcpy, strcmp
+
+import os
+
+import numpy as np
+
+
+cdef extern from "tile.h":
+    ctypedef struct InstructionSet "tile_instruction_set":
+        const char* name
+        const Tiles* float32
+        const Tiles* float64
+
+    const InstructionSet* tile_supported(int index)
+
+
+def supported_instruction_sets():
+    """The names that KCPCA_SIMD may take on this processor, slowest first."""
+    names = []
+    while tile_supported(len(names)):
+        names.append(tile_supported(len(names)).name.decode())
+    return names
+
+
+cdef const InstructionSet* choose_instruction_set() except NULL:
+    names = supported_instruction_sets()
+    name = os.environ.get("KCPCA_SIMD") or names[len(names) - 1]
+    if name not in names:
+        raise ValueError(f"KCPCA_SIMD={name!r}, but this processor runs only {names}.")
+    return tile_supported(names.index(name))
+
+
+cdef const InstructionSet* chosen = choose_instruction_set()
+INSTRUCTION_SET = chosen.name.decode()
+
+
+cdef Matrix view(object array) except *:
+    """An aligned 2-D array of float32 or float64. The caller keeps it alive."""
+    cdef Py_buffer buffer
+    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
+    try:
+        if buffer.ndim != 2 or (strcmp(buffer.format, "d") and strcmp(buffer.format, "f")):
+            raise TypeError("The engine needs an aligned 2-D array of float32 or float64.")
+        return Matrix(
+            <char*>buffer.buf, buffer.shape[0], buffer.shape[1], buffer.strides[0],
+            buffer.strides[1], buffer.itemsize == 8)
+    finally:
+        PyBuffer_Release(&buffer)
+
+
+cdef inline double entry(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef char* at = matrix.data + row * matrix.row_step + column * matrix.column_step
+    return (<double*>at)[0] if matrix.is_double else (<float*>at)[0]
+
+
+cdef int set_formula(Frame* frame, object kernel, bint scale_rows) except -1:
+    """Translates a Kernel, summing direct differences for those that depend on distance."""
+    cdef str name = kernel.name
+    cdef double gamma = kernel.gamma
+    cdef tile_formula* formula = &frame.formula
+    formula[0] = tile_formula(
+        SUM_PRODUCTS, MAP_NONE, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
+    frame.shift, frame.scale, frame.unit_rows = NULL, 1, name == "cosine"
+
+    if name in ("rbf", "minus_sqeuclidean"):
+        formula.sum = SUM_SQUARES
+    elif name in ("laplacian", "minus_cityblock"):
+        formula.sum = SUM_ABSOLUTE
+    if name in ("rbf", "laplacian"):
+        formula.map = MAP_EXP
+    elif name == "poly":
+        formula.map = MAP_POWER
+    elif name == "sigmoid":
+        formula.map = MAP_TANH
+
+    # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
+    cdef int power = 1 if formula.sum == SUM_ABSOLUTE else 2
+    cdef int exponent
+    if scale_rows and formula.map != MAP_NONE and gamma > 0:
+        exponent = ilogb(gamma) // power
+        frame.scale = ldexp(1, exponent)
+        formula.factor = ldexp(gamma, -power * exponent)
+    if formula.map == MAP_EXP:
+        formula.factor *= M_LOG2E
+    return 0
+
+
+cdef double find_centre(Matrix rows, double scale, double* centre, double* scratch) noexcept nogil:
+    """Sets a central point, and returns the largest |(row - centre) scale|^2."""
+    cdef Py_ssize_t count = min(rows.n_rows, 16), i, j, _
+    cdef double biases[16]
+    cdef double largest = 0
+    cdef Matrix part
+    cdef Operand converted = Operand(scratch, &biases[0], 0, round_up(rows.n_columns, 8))
+    for j in range(rows.n_columns):
+        centre[j] = 0
+    for i in range(count):
+        for j in range(rows.n_columns):
+            centre[j] += entry(rows, i * (rows.n_rows // count), j) * (1.0 / count)
+    i = 0
+    for _ in range(ceil_divide(rows.n_rows, count)):
+        part = some_rows(rows, i, min(count, rows.n_rows - i))
+        chosen.float64.convert(&part, centre, scale, &converted)
+        for j in range(part.n_rows):
+            largest = fmax(largest, -2 * biases[j])
+        i += count
+    return largest
+
+
+cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single):
+    """Picks the fastest way that keeps the kernel's values accurate.
+
+    `single` allows float32. Returns the owner of `frame.shift`.
+    """
+    cdef double[::1] shift
+    set_formula(frame, kernel, True)
+    frame.tiles = chosen.float32 if single else chosen.float64
+    if kernel.origin is not None:
+        shift = np.array(kernel.origin, dtype=np.float64)
+        frame.shift = &shift[0]
+        return shift
+
+    cdef Py_ssize_t depth = x.n_columns
+    cdef bint narrows = single and (x.is_double or y.is_double)
+    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and depth > 2
+    if frame.formula.map != MAP_EXP or not (narrows or may_expand):
+        return None
+
+    # Rounding matters only for pairs that are close, so the spread of either side bounds it.
+    # Y is asked unless it is long, so that a row's result does not depend on its batch.
+    cdef Matrix anchor = x if y.n_rows > max(4096, x.n_rows) else y
+    shift = np.empty(depth + min(anchor.n_rows, 16) * round_up(depth, 8))
+    cdef double reach
+    with nogil:
+        reach = find_centre(anchor, frame.scale, &shift[0], &shift[depth])
+    reach *= frame.formula.factor / M_LOG2E  # gamma |y - centre|^2
+
+    if narrows and reach * (depth if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
+        frame.tiles, single, narrows = chosen.float64, False, False
+    cdef double rounding = reach * (4 + sqrt(min(depth, 128)))
+    if may_expand and rounding < (1e-5 / FLT_EPSILON if single else 1e-12 / DBL_EPSILON):
+        frame.formula.sum = SUM_EXPANDED
+        frame.formula.factor *= 2
+    if narrows or frame.formula.sum == SUM_EXPANDED:
+        frame.shift = &shift[0]
+    return shift
+
+
+cdef double inverse_length(Matrix row) noexcept nogil:
+    """1 / |row| without overflow or underflow, and 0 for a row of zeros."""
+    cdef double largest = 0, squares = 0
+    cdef Py_ssize_t j
+    for j in range(row.n_columns):
+        largest = fmax(largest, fabs(entry(row, 0, j)))
+    if largest < 1e-308:
+        return 0
+    for j in range(row.n_columns):
+        squares += (entry(row, 0, j) / largest) ** 2
+    return 1 / largest / sqrt(squares)
+
+
+cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil:
+    """Converts rows into `rows`, whose buffers and stride are set."""
+    cdef const Tiles* tiles = frame.tiles
+    cdef Operand one
+    cdef Matrix row
+    cdef Py_ssize_t i
+    cdef double norm
+    rows.count = source.n_rows
+    tiles.convert(&source, frame.shift, frame.scale, rows)
+    for i in range(source.n_rows if frame.unit_rows else 0):
+        row = some_rows(source, i, 1)
+        one = Operand(past(tiles, rows.values, i * rows.stride), past(tiles, rows.biases, i), 1, 0)
+        norm = -2 * ((<double*>one.biases)[0] if tiles.item_size == 8 else (<float*>one.biases)[0])
+        tiles.convert(
+            &row, NULL, 1 / sqrt(norm) if 1e-24 < norm < 1e24 else inverse_length(row), &one)
+
+
+cdef void load_lanes(
+    const Frame* frame, Matrix source, void* staging, Operand* lanes, Py_ssize_t panel_step,
+    Py_ssize_t column_step
+) noexcept nogil:
+    """Converts rows and transposes them, a panel at a time. `staging` holds one panel."""
+    cdef const Tiles* tiles = frame.tiles
+    cdef Operand rows = Operand(staging, NULL, 0, row_stride(tiles, source.n_columns))
+    cdef Py_ssize_t panel, first, i
+    lanes.count = source.n_rows
+    for panel in range(ceil_divide(source.n_rows, tiles.lanes)):
+        first = panel * tiles.lanes
+        if lanes.biases:
+            rows.biases = past(tiles, lanes.biases, first)
+        load_rows(frame, some_rows(source, first, min(tiles.lanes, source.n_rows - first)), &rows)
+        # Spare lanes repeat a real row: zeros could be outside the kernel's domain.
+        for i in range(rows.count, tiles.lanes):
+            memcpy(past(tiles, staging, i * rows.stride), staging, rows.stride * tiles.item_size)
+            if rows.biases:
+                memcpy(past(tiles, rows.biases, i), rows.biases, tiles.item_size)
+        tiles.transpose(
+            staging, rows.stride, tiles.lanes, round_up(source.n_columns, tiles.width),
+            past(tiles, lanes.values, panel * panel_step), column_step)
+
+
+def apply_kernel(kernel, double[::1] sums):
+    """Turns products, or negated distances, into kernel values. Returns whether all are finite."""
+    cdef Frame frame
+    cdef bint finite
+    set_formula(&frame, kernel, False)
+    with nogil:
+        finite = chosen.float64.map(&frame.formula, &sums[0], sums.shape[0])
+    return finite

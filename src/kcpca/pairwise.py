@@ -1,0 +1,260 @@
+"""Kernel matrices, and products with them that never hold the matrix.
+
+Every function takes rows as arrays of any layout, nested lists, data frames or sparse matrices.
+The result is float32 if all the input is, and float64 otherwise.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcpca._checks import check_memory, check_points, check_weights, check_word
+from kcpca._engine import check_kernel
+from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._operands import check_operands, check_out, product
+from kcpca._rows import Rows
+from kcpca._typing import Array
+
+if TYPE_CHECKING:
+    from kcpca._operator import KernelOperator
+
+__all__ = [
+    "KernelOperator",
+    "estimate_gamma",
+    "gram",
+    "kernel_diagonal",
+    "kernel_matmul",
+    "polynomial_kernel",
+    "rbf_kernel",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "KernelOperator":  # its base class takes a third of a second to import
+        from kcpca._operator import KernelOperator
+
+        return KernelOperator
+    raise AttributeError(f"module 'kcpca.pairwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def gram(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    *,
+    out: Array | None = None,
+    kernel: str | Callable[..., float] = "rbf",
+    gamma: float | None = None,
+    degree: float = 3,
+    coef0: float = 1,
+    n_jobs: int | None = None,
+) -> Array:
+    """Compute the kernel matrix K(X, Y).
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_x, n_features)
+    Y : array-like or sparse matrix of shape (n_y, n_features), default=None
+        None stands for X, and is up to twice as fast.
+    out : ndarray of shape (n_x, n_y), default=None
+        Where to write. It has the result's dtype, and each of its rows is contiguous.
+    kernel : str or callable, default="rbf"
+        - "rbf": ``exp(-gamma |x - y|^2)``
+        - "laplacian": ``exp(-gamma |x - y|_1)``
+        - "poly": ``(gamma x.y + coef0)^degree``
+        - "sigmoid": ``tanh(gamma x.y + coef0)``
+        - "linear": ``x.y``
+        - "cosine": ``x.y / (|x| |y|)``, and 0 for a row of zeros
+        - "precomputed": X is the kernel matrix itself
+        - a symmetric function that takes two rows and returns a number
+    gamma : float, default=None
+        None stands for ``1 / n_features``. See also :func:`estimate_gamma`.
+    degree : float, default=3
+    coef0 : float, default=1
+    n_jobs : int, default=None
+        Threads. None or -1 takes all that the process is allowed; -2, all but one.
+        The result has the same bits for any number.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import gram
+    >>> gram([[0.0, 1.0], [2.0, 1.0]], kernel="poly", gamma=1, degree=2)
+    array([[ 4.,  4.],
+           [ 4., 36.]])
+    """
+    engine, x, y = check_operands(X, Y, kernel, gamma, degree, coef0, n_jobs)
+    shape, dtype = (x.shape[0], y.shape[0]), np.dtype(np.float32 if engine.single else np.float64)
+    if out is None:
+        check_memory(
+            shape[0] * shape[1] * dtype.itemsize,
+            f"A kernel matrix of shape {shape}",
+            "kernel_matmul and KernelOperator never hold it, and out= may be a memory map.",
+        )
+        return engine.gram(x, y)
+    engine.gram(x, y, check_out(out, shape, dtype, x, y))
+    return out
+
+
+def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None) -> Array:
+    """Compute ``exp(-gamma |x - y|^2)``, as scikit-learn's function of this name does.
+
+    Parameters
+    ----------
+    X, Y, gamma
+        As for :func:`gram`.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import rbf_kernel
+    >>> rbf_kernel([[0.0], [1.0]], gamma=0.5).round(4)
+    array([[1.    , 0.6065],
+           [0.6065, 1.    ]])
+    """
+    return gram(X, Y, gamma=gamma)
+
+
+def polynomial_kernel(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    degree: float = 3,
+    gamma: float | None = None,
+    coef0: float = 1,
+) -> Array:
+    """Compute ``(gamma x.y + coef0)^degree``, as scikit-learn's function of this name does.
+
+    Parameters
+    ----------
+    X, Y, degree, gamma, coef0
+        As for :func:`gram`.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import polynomial_kernel
+    >>> polynomial_kernel([[1.0, 1.0]], [[1.0, 1.0], [0.0, 0.0]])
+    array([[8., 1.]])
+    """
+    return gram(X, Y, kernel="poly", gamma=gamma, degree=degree, coef0=coef0)
+
+
+def kernel_matmul(
+    X: ArrayLike,
+    Y: ArrayLike | None,
+    V: ArrayLike,
+    *,
+    out: Array | None = None,
+    kernel: str | Callable[..., float] = "rbf",
+    gamma: float | None = None,
+    degree: float = 3,
+    coef0: float = 1,
+    n_jobs: int | None = None,
+) -> Array:
+    """Compute ``K(X, Y) @ V`` without holding K.
+
+    Parameters
+    ----------
+    X, Y
+        As for :func:`gram`.
+    V : array-like of shape (n_y,) or (n_y, n_columns)
+    out, kernel, gamma, degree, coef0, n_jobs
+        As for :func:`gram`.
+
+    Returns
+    -------
+    ndarray of shape (n_x,) or (n_x, n_columns)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import kernel_matmul
+    >>> kernel_matmul([[1.0], [2.0]], None, [1.0, 10.0], kernel="linear")
+    array([21., 42.])
+    """
+    return product(*check_operands(X, Y, kernel, gamma, degree, coef0, n_jobs), V, out)
+
+
+def kernel_diagonal(
+    X: ArrayLike,
+    *,
+    kernel: str | Callable[..., float] = "rbf",
+    gamma: float | None = None,
+    degree: float = 3,
+    coef0: float = 1,
+    n_jobs: int | None = None,
+) -> Array:
+    """Compute k(x, x) for each row.
+
+    Parameters
+    ----------
+    X, kernel, gamma, degree, coef0, n_jobs
+        As for :func:`gram`.
+
+    Returns
+    -------
+    ndarray of shape (n_x,)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import kernel_diagonal
+    >>> kernel_diagonal([[3.0, 4.0], [1.0, 0.0]], kernel="linear")
+    array([25.,  1.])
+    """
+    engine, x, _ = check_operands(X, None, kernel, gamma, degree, coef0, n_jobs)
+    values = engine.diagonal(x)
+    if np.abs(values).max() > np.finfo(x.dtype).max:
+        raise engine.kernel.not_finite_error()
+    return values.astype(x.dtype, copy=False)
+
+
+def estimate_gamma(
+    X: ArrayLike,
+    rule: str = "variance",
+    *,
+    kernel: str = "rbf",
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Choose a gamma that suits the scale of the rows, as the estimators do.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+    rule : {"variance", "median"}, default="variance"
+        "variance" is 1 over the mean squared distance from the mean row, which is the sum of the
+        columns' variances. "median" is 1 over the median squared distance between rows that
+        differ; above 2,048 rows, in a fixed sample of that many. Equal rows give 1.
+    kernel : str, default="rbf"
+        For "laplacian", L1 distances replace the squared ones.
+    sample_weight : array-like of shape (n_samples,), default=None
+        A weight of 2 counts as the row given twice.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import estimate_gamma
+    >>> estimate_gamma([[0.0], [4.0]]), estimate_gamma([[0.0], [4.0]], "median")
+    (0.25, 0.0625)
+    """
+    rule, checked = check_word(rule, "rule", RULES), check_kernel(kernel, 1, 3, 1)
+    if checked.name == "precomputed":
+        raise ValueError("kernel='precomputed' has no gamma. Pass the rows themselves.")
+    points = check_points(X)
+    rows = Rows(points, check_weights(sample_weight, points.shape[0]))
+    return gamma_by_rule(rows, rule, checked, None)
