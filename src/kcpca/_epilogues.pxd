@@ -32,7 +32,7 @@ ctypedef struct Workspace:
     Operand rows, panels, v_rows, v_lanes
     Py_ssize_t y_loaded  # the first row of the block of Y in hand, or -1
     void* staging
-    void* values  # (rows of Y, GROUP): a part of K'
+    void* values  # (rows of Y, STRIDE): a part of K'
     void* flipped  # (GROUP, chunk): that part of K
     void* sums  # (n_outputs, GROUP): (K V)'
     void* back_sums  # (n_outputs, back_stride)

@@ -25,6 +25,7 @@ from kcpca._tiles cimport (
 
 cdef enum:
     GROUP = 64  # rows of X that meet a block of Y together
+    STRIDE = 80  # between rows of kernel values: 64 would map a panel to few cache sets
     GROUP_BYTES = 224 << 10  # fewer if they are wide: their panels stay in the second-level cache
 
 
@@ -79,7 +80,7 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     space.v_rows = Operand(claim(memory, &used, y_size * stride * item), NULL, 0, stride)
     space.v_lanes = Operand(claim(memory, &used, GROUP * stride * item), NULL, 0, stride)
     n_rows = round_up(y_size, chunk) if keeps_values else chunk
-    space.values = claim(memory, &used, n_rows * GROUP * item)
+    space.values = claim(memory, &used, n_rows * STRIDE * item)
     space.sums = claim(memory, &used, plan.n_outputs * GROUP * item)
     space.back_stride = round_up(y_size, tiles.lanes) + 16
     space.back_sums = claim(memory, &used, sends_back * plan.n_outputs * space.back_stride * item)
@@ -216,29 +217,29 @@ cdef void multiply_group(
     for part in range(ceil_divide(task.y_count, chunk)):
         start = part * chunk
         n_rows = min(chunk, task.y_count - start)
-        values = past(tiles, space.values, start * GROUP if plan.schedule.order == ALONG_X else 0)
+        values = past(tiles, space.values, start * STRIDE if plan.schedule.order == ALONG_X else 0)
         if plan.is_precomputed:
             lanes = Operand(values, NULL, 0, 0)
             load_lanes(
                 &plan.frame, some_columns(x, task.y_first + start, n_rows), space.staging, &lanes,
-                tiles.lanes, GROUP)
+                tiles.lanes, STRIDE)
         else:
             rows.values = past(tiles, space.rows.values, start * rows.stride)
             rows.biases = past(tiles, space.rows.biases, start) if space.rows.biases else NULL
             rows.count = n_rows
             space.all_finite &= tiles.evaluate(
-                &plan.frame.formula, &rows, &space.panels, x.n_columns, values, GROUP)
+                &plan.frame.formula, &rows, &space.panels, x.n_columns, values, STRIDE)
 
         if has_v:
             add_product(
-                plan, &space.v_rows, start, task.y_first + start, values, GROUP, n_rows, n_lanes,
+                plan, &space.v_rows, start, task.y_first + start, values, STRIDE, n_rows, n_lanes,
                 space.sums, GROUP)
         else:
             tiles.nearest(
-                plan.offset + start, plan.margin, start, values, GROUP, n_rows, n_lanes, least,
+                plan.offset + start, plan.margin, start, values, STRIDE, n_rows, n_lanes, least,
                 which)
         if task.has_mirror:
-            tiles.transpose(values, GROUP, n_rows, n_lanes, space.flipped, chunk)
+            tiles.transpose(values, STRIDE, n_rows, n_lanes, space.flipped, chunk)
             add_product(
                 plan, &space.v_lanes, 0, first, space.flipped, chunk, count,
                 round_up(n_rows, tiles.lanes), past(tiles, space.back_sums, start),
@@ -320,7 +321,7 @@ cdef void send_back(
         n_lanes = round_up(n_rows, tiles.lanes)
         sums = past(tiles, space.back_sums, part * chunk)
         tiles.transpose(
-            past(tiles, space.values, part * chunk * GROUP), GROUP, n_rows,
+            past(tiles, space.values, part * chunk * STRIDE), STRIDE, n_rows,
             round_up(count, tiles.lanes), space.flipped, chunk)
         if labels:
             tiles.scatter(

@@ -60,7 +60,7 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     elif plan.epilogue in (ASSIGN, POWER_STEP):
         plan.schedule = schedule(ANY_ORDER, x, y, 1)
     elif is_symmetric:
-        x = split(n_x, rows_within(plan, 0, max(96, n_x // 8)), lanes)
+        x = split(n_x, rows_within(plan, 1 << 20, min(1024, max(96, n_x // 12))), lanes)
         plan.schedule = schedule(ROUND_ROBIN, x, x, 1)
     elif plan.epilogue == STORE:
         # Long stretches of Y, so that the result is written nearly in order.

@@ -33,14 +33,17 @@ cdef inline Split split(Py_ssize_t count, Py_ssize_t most, Py_ssize_t multiple) 
 
 
 cdef inline Schedule schedule(Order order, Split x, Split y, Py_ssize_t n_slots) noexcept nogil:
+    cdef Schedule plan
+    plan.order, plan.x, plan.y, plan.n_slots = order, x, y, n_slots
     if order == ALONG_Y:
-        return Schedule(
-            order, x, y, n_slots, ceil_divide(y.n_blocks, n_slots), x.n_blocks * n_slots)
-    if order == ALONG_X:
-        return Schedule(order, x, y, n_slots, ceil_divide(x.n_blocks, n_slots), n_slots)
-    if order == ROUND_ROBIN:
-        return Schedule(order, x, y, 1, round_up(x.n_blocks, 2), x.n_blocks)
-    return Schedule(order, x, y, 1, 1, x.n_blocks * y.n_blocks)
+        plan.n_rounds, plan.n_tasks = ceil_divide(y.n_blocks, n_slots), x.n_blocks * n_slots
+    elif order == ALONG_X:
+        plan.n_rounds, plan.n_tasks = ceil_divide(x.n_blocks, n_slots), n_slots
+    elif order == ROUND_ROBIN:
+        plan.n_rounds, plan.n_tasks = round_up(x.n_blocks, 2), x.n_blocks
+    else:
+        plan.n_rounds, plan.n_tasks = 1, x.n_blocks * y.n_blocks
+    return plan
 
 
 cdef inline bint find_task(

@@ -2,7 +2,11 @@
 
 #define WIDTH (VECTOR_BYTES / BY_PRECISION(4, 8))
 #define INLINE static inline __attribute__((always_inline)) TARGET
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #define vec NAMED(vec)
 #define bits NAMED(bits)
@@ -116,9 +120,12 @@ INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
     vec rounded = s * factor + rounder;
     vec f = s * factor - (rounded - rounder);
     vec whole = (vec)((bits)rounded << BY_PRECISION(23, 52));
-    vec series = splat(terms[0]);
-    UNROLLED for (size_t i = 1; i < sizeof terms / sizeof *terms; i++)
-        series = series * f + terms[i];
+    /* The long series is taken as odd and even powers: two short chains overlap better. */
+    enum { COUNT = sizeof terms / sizeof *terms, CHAINS = BY_PRECISION(1, 2) };
+    vec step = CHAINS == 2 ? f * f : f, chain[2] = {splat(terms[0]), splat(terms[1])};
+    UNROLLED for (int i = CHAINS; i < COUNT; i++)
+        chain[i % CHAINS] = chain[i % CHAINS] * step + terms[i];
+    vec series = CHAINS == 2 ? chain[0] * f + chain[1] : chain[0];
     return minus_one ? whole * (series * f) + (whole - 1) : whole * (series * f + 1);
 }
 
