@@ -93,7 +93,9 @@ def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value!r}.")
     if value < minimum or (strict and value == minimum):
-        raise ValueError(f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}.")
+        raise ValueError(
+            f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}."
+        )
     return float(value)
 
 

@@ -33,7 +33,9 @@ def mean_row(rows: Rows) -> Array:
 def _mean_distance_from_mean(rows: Rows, engine: Engine) -> float:
     # The mean of equal rows is not exactly that row, so the first row is measured against too.
     first = rows.take(slice(1))
-    targets = np.vstack([mean_row(rows), first if isinstance(first, np.ndarray) else first.toarray()])
+    targets = np.vstack(
+        [mean_row(rows), first if isinstance(first, np.ndarray) else first.toarray()]
+    )
 
     def distances(block: Block) -> tuple[Array]:
         return (block.weights @ engine.matmul(block.points, targets, -np.eye(2)),)

@@ -127,14 +127,19 @@ class Engine(NamedTuple):
             return 20
         return X.shape[1] + 8 if isinstance(X, np.ndarray) else 100 + 3 * X.nnz / X.shape[0]
 
-    def is_worth_storing(self, X: Points) -> bool:
-        """Whether K(X, X) is quicker to read than to make again, and small enough to keep."""
+    def rounding(self, X: Points) -> float:
+        """The relative error of kernel values, at best: others may have made them in float32."""
+        is_ours = self.kernel.name not in ("precomputed", "callable")
+        return float(np.finfo(np.float64 if is_ours else X.dtype).eps)
+
+    def is_worth_storing(self, X: Points, n_rows: int) -> bool:
+        """Whether K, for such rows, is quicker to read than to make again, and small enough to keep."""
         room = physical_memory() / 8 if self.kernel.name == "callable" else STORE_BYTES
-        return self.cost_per_value(X) > 64 and X.shape[0] ** 2 * (4 if self.single else 8) <= room
+        return self.cost_per_value(X) > 64 and n_rows**2 * (4 if self.single else 8) <= room
 
     def for_reuse(self, X: Points) -> tuple["Engine", Points]:
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
-        if not self.is_worth_storing(X):
+        if not self.is_worth_storing(X, X.shape[0]):
             return self, X
         return self._replace(kernel=PRECOMPUTED), blocks.as_precomputed(self.gram(X, X))
 

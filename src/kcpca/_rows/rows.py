@@ -30,12 +30,21 @@ def add_fields(a: Any, b: Any) -> Any:
 class Rows:
     """The rows that have weight, numbered from 0. Those without are as good as absent."""
 
-    def __init__(self, points: Points, weights: Array | None = None) -> None:
+    def __init__(self, points: Points, weights: Array | None = None, rescale: bool = False) -> None:
         self.points = points
         self.kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        self._weights = None if weights is None else self.of_kept(weights)
         self.n_rows: int = points.shape[0] if self.kept is None else len(self.kept)
-        self.total_weight = self.n_rows if weights is None else float(weights.sum())
+        self._weights = None if weights is None else self.of_kept(weights)
+        self.unit_weight = 1.0
+        self.total_weight = float(self.n_rows)
+        self.degrees_of_freedom = self.total_weight - 1
+        if self._weights is not None:
+            # Ours are in a unit that keeps them near 1, whatever the caller's scale.
+            self.unit_weight = float(self._weights.max()) if rescale else 1.0
+            self._weights = self._weights / self.unit_weight
+            self.total_weight = float(self._weights.sum())
+            one_row = min(1 / self.unit_weight, float(self._weights.min()))
+            self.degrees_of_freedom = self.total_weight - one_row
 
     @property
     def is_weighted(self) -> bool:
@@ -48,9 +57,12 @@ class Rows:
     def take(self, index: slice | Array) -> Points:
         return self.points[index if self.kept is None else self.kept[index]]
 
+    def weights(self, index: slice) -> Array:
+        return np.ones(index.stop - index.start) if self._weights is None else self._weights[index]
+
     def whole(self) -> Block:
         points = self.points if self.kept is None else self.points[self.kept]
-        return Block(points, np.ones(self.n_rows) if self._weights is None else self._weights, 0)
+        return Block(points, self.weights(slice(0, self.n_rows)), 0)
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 1
@@ -70,5 +82,4 @@ class Rows:
         if size >= self.n_rows:
             return self.whole()
         index = slice(first, min(first + size, self.n_rows))
-        weights = np.ones(index.stop - first) if self._weights is None else self._weights[index]
-        return Block(self.take(index), weights, first)
+        return Block(self.take(index), self.weights(index), first)

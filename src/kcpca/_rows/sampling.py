@@ -15,7 +15,20 @@ from kcpca._typing import Array
 class Sample(NamedTuple):
     numbers: Array  # of the rows, in order
     weights: Array  # their own, over their chance: sums over the sample are unbiased
-    chances: Array
+    chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Sample", "Sample"]:
+        """Two samples, with about `share` of the rows and the rest. Weighty rows are in both."""
+        if share >= 1:
+            return self, self
+        luck = rng.random(len(self.numbers))
+        return self._thinned(share, luck), self._thinned(1 - share, 1 - luck)
+
+    def _thinned(self, share: float, luck: Array) -> "Sample":
+        chances = share * self.chances
+        kept_share = np.minimum(chances, 1) / np.minimum(self.chances, 1)
+        kept = luck <= kept_share
+        return Sample(self.numbers[kept], self.weights[kept] / kept_share[kept], chances[kept])
 
 
 class Draw(NamedTuple):
@@ -32,7 +45,7 @@ class Sampler:
     """Draws about `size` rows, or all of them if there are no more."""
 
     def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
-        self.takes_all = size >= rows.n_rows
+        self.rows, self.takes_all = rows, size >= rows.n_rows
         self.half, self.total_weight = size / 2, rows.total_weight
         self.seed = int(rng.integers(2**63))
 
@@ -51,8 +64,12 @@ class Sampler:
         return Draw(total, *(values[kept] for values in both[1:]))
 
     def sample(self, draw: Draw) -> Sample:
-        chances = np.minimum(self._chances(draw.weights, draw.scores, draw.total_score), 1)
-        return Sample(draw.numbers, draw.weights / chances, chances)
+        chances = self._chances(draw.weights, draw.scores, draw.total_score)
+        return Sample(draw.numbers, draw.weights / np.minimum(chances, 1), chances)
+
+    def everything(self) -> Sample:
+        n_rows = self.rows.n_rows
+        return Sample(np.arange(n_rows), self.rows.weights(slice(0, n_rows)), np.ones(n_rows))
 
     def _chances(self, weights: Array, scores: Array, total_score: float) -> Array:
         if self.takes_all:

@@ -1,0 +1,30 @@
+"""The paper's method: landmarks, kernel K-means, partitions and the block matrix."""
+
+from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
+from kcpca._subsets.kmeans import STARTS, Centres, Search, best_of_starts
+from kcpca._subsets.landmark_kmeans import landmark_kmeans
+from kcpca._subsets.landmarks import (
+    ROWS_PER_LANDMARK,
+    Landmarks,
+    distance_from_pilot,
+    draw_landmarks,
+    draw_sample,
+)
+from kcpca._subsets.partition import PARTITIONS
+
+__all__ = [
+    "PARTITIONS",
+    "ROWS_PER_LANDMARK",
+    "STARTS",
+    "BlockMatrix",
+    "Centres",
+    "Landmarks",
+    "Recipe",
+    "Search",
+    "Span",
+    "best_of_starts",
+    "distance_from_pilot",
+    "draw_landmarks",
+    "draw_sample",
+    "landmark_kmeans",
+]

@@ -1,0 +1,5 @@
+"""Clustering in a kernel's feature space."""
+
+from kcpca.cluster._kernel_kmeans import KernelKMeans
+
+__all__ = ["KernelKMeans"]

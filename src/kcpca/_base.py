@@ -1,0 +1,113 @@
+"""What the kernel estimators share: their kernel, their input, and their saved form."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kcpca import _checks, _saving
+from kcpca._eigen import one_blas_thread
+from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
+from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._rows import Rows
+from kcpca._typing import Points
+
+
+class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    kernel: str | Callable[..., float]
+    gamma: float | str | None
+    gamma_scale: float
+    degree: float
+    coef0: float
+    n_jobs: int | None
+    verbose: bool
+    n_features_in_: int
+    _kernel: Kernel
+    _single: bool
+
+    @contextmanager
+    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
+        """Checks the input and settles gamma. A fit that fails leaves the earlier model."""
+        earlier = self.__dict__.copy()
+        try:
+            kernel, n_jobs = self._check_kernel(), _checks.check_n_jobs(self.n_jobs)
+            points = _checks.check_points(X)
+            validate_data(self, X, skip_check_array=True)
+            self.n_features_in_ = points.shape[1]
+            if kernel.name == "precomputed":
+                points = as_precomputed(_check_symmetric(points))
+            rows = Rows(points, _checks.check_weights(sample_weight, points.shape[0]), rescale=True)
+            verbose = _checks.check_flag(self.verbose, "verbose")
+            with one_blas_thread, Progress.shown(verbose) as progress:
+                self.gamma_ = self._find_gamma(rows, kernel, n_jobs)
+                kernel = kernel._replace(gamma=self.gamma_ or 0.0)
+                yield rows, Engine(kernel, False, n_jobs, progress)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    def _check_kernel(self) -> Kernel:
+        if isinstance(self.gamma, str):
+            _checks.check_word(self.gamma, "gamma", RULES, ", a number or None")
+        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
+        is_number = self.gamma is not None and not isinstance(self.gamma, str)
+        return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
+
+    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
+        if not kernel.has_gamma:
+            return None
+        if isinstance(self.gamma, str):
+            gamma = gamma_by_rule(rows, self.gamma, kernel, n_jobs)
+        else:
+            gamma = 1 / self.n_features_in_ if self.gamma is None else kernel.gamma
+        return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
+
+    def _check_new_rows(self, X: Any) -> tuple[Points, Engine]:
+        """The rows, and the engine of the fit."""
+        if "_kernel" not in self.__dict__:
+            check_is_fitted(self, "_kernel")
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
+            validate_data(self, X, reset=False, skip_check_array=True)
+        points = _checks.check_points(X)
+        if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
+            validate_data(self, points, reset=False, skip_check_array=True)
+        if self._kernel.name == "precomputed":
+            points = as_precomputed(points)
+        return points, Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _saving.save(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_saving.load(state, type(self).__name__))
+
+
+def own_copy(points: Points) -> Points:
+    """Points for a model to keep: for a precomputed kernel, the numbers of their columns."""
+    if isinstance(points, GramRows):
+        return points.index.copy()
+    return np.array(points, order="C") if isinstance(points, np.ndarray) else points.copy()
+
+
+def _check_symmetric(matrix: Points) -> Points:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed kernel must be square, but X has shape {matrix.shape}.")
+    step = -(-matrix.shape[0] // 512)  # a sample: the fit itself may read far less than all
+    part = matrix[::step, ::step]
+    part = part.toarray() if scipy.sparse.issparse(part) else part
+    if np.abs(part - part.T).max() > 1e-4 * np.abs(part).max():
+        raise ValueError("A precomputed kernel must be symmetric, and X is not.")
+    return matrix

@@ -1,0 +1,45 @@
+"""Keeps BLAS on one thread: after a threaded call its workers spin, and starve the engine."""
+
+import os
+import threading
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (loads its own BLAS, for the controller to find)
+from threadpoolctl import ThreadpoolController
+
+
+class _Guard:
+    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders: list[int] = []  # their threads
+        self._controller: Any = None
+        self._limit: Any = None
+        os.register_at_fork(after_in_child=self._forget_other_threads)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._controller is None:
+                self._controller = ThreadpoolController().select(user_api="blas")
+            if self._limit is None:
+                self._limit = self._controller.limit(limits=1)
+            self._holders.append(threading.get_ident())
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._holders.remove(threading.get_ident())
+            self._lift_if_free()
+
+    def _lift_if_free(self) -> None:
+        if self._limit is not None and not self._holders:
+            self._limit.restore_original_limits()
+            self._limit = None
+
+    def _forget_other_threads(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = [holder for holder in self._holders if holder == threading.get_ident()]
+        self._lift_if_free()
+
+
+one_blas_thread = _Guard()

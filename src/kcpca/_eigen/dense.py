@@ -1,0 +1,55 @@
+"""Stored symmetric matrices, through LAPACK."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, lapack
+
+from kcpca._typing import Array
+
+
+class Eigenpairs(NamedTuple):
+    """Largest first."""
+
+    values: Array
+    vectors: Array
+
+    def first(self, count: int) -> "Eigenpairs":
+        return Eigenpairs(self.values[:count], self.vectors[:, :count])
+
+    def above(self, floor: float) -> "Eigenpairs":
+        return self.first(int(np.count_nonzero(self.values > floor)))
+
+
+def all_eigenpairs(matrix: Array) -> Eigenpairs:
+    # Directly: eigh's own checks take longer than the small matrices that this mostly sees.
+    values, vectors, failure = lapack.dsyevd(matrix, lower=True)
+    if failure:
+        raise np.linalg.LinAlgError("LAPACK could not decompose a matrix of kernel values.")
+    return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
+
+
+def leading_eigenpairs(matrix: Array, count: int) -> Eigenpairs:
+    order = len(matrix)
+    if 5 * count < order:
+        values, vectors = eigh(
+            matrix, subset_by_index=(order - count, order - 1), check_finite=False
+        )
+        if len(values) == count:  # bisection finds too few when the cut falls among equal ones
+            return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
+    return all_eigenpairs(matrix).first(count)
+
+
+def whitener(matrix: Array, floor: float) -> Array:
+    """W with W' matrix W = I, where the matrix is positive and well above `floor`.
+
+    Cholesky's factor spans the same directions as the eigenvectors, at a tenth of the cost.
+    """
+    ridged = np.array(matrix, order="F")
+    np.fill_diagonal(ridged, matrix.diagonal() + floor)
+    factor, is_indefinite = lapack.dpotrf(ridged, overwrite_a=True)
+    if not is_indefinite:
+        return lapack.dtrtri(factor, overwrite_c=True)[0]
+    values, vectors = all_eigenpairs(matrix)
+    values, vectors = Eigenpairs(values, vectors).above(max(floor, -values[-1] * 1e-3))
+    return vectors / np.sqrt(values)

@@ -1,0 +1,194 @@
+"""KCKPCA: the paper's method on landmarks, refined, checked, and grown until it meets tol."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from kcpca._conditioning import Pilot, condition, single_suffices
+from kcpca._engine import Engine
+from kcpca._kpca.check import Fit, check
+from kcpca._kpca.exact import SPARE_COLUMNS, exact
+from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.growth import MOST_LANDMARKS, Growth
+from kcpca._kpca.refine import N_PROBES, power_step
+from kcpca._kpca.target import Target
+from kcpca._rows import Rows
+from kcpca._subsets import (
+    ROWS_PER_LANDMARK,
+    BlockMatrix,
+    Recipe,
+    distance_from_pilot,
+    draw_landmarks,
+    draw_sample,
+)
+from kcpca._typing import Array, Points
+
+WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
+REHEARSAL_ROWS = 6000
+
+
+class Approximation(NamedTuple):
+    fit: Fit
+    subset_labels: Array  # one for each point of the fit's expansion
+    subset_ranks: Array
+
+
+class _Solution(NamedTuple):
+    """The paper's answer on one set of landmarks."""
+
+    blocks: BlockMatrix
+    eigenvalues: Array
+    expansion: Expansion
+    engine: Engine  # in the precision that these eigenvalues allow
+
+
+def approximate(
+    rows: Rows,
+    engine: Engine,
+    target: Target,
+    n_landmarks: int | None,
+    recipe: Recipe,
+    rng: np.random.Generator,
+) -> Approximation:
+    """With `n_landmarks` None, as many as `tol` needs."""
+    pilot = condition(rows, engine, rng, recipe.center)
+    while True:
+        result = _Search(rows, pilot, target, recipe, rng).run(n_landmarks)
+        if not target.lacks_variance(result.fit):
+            return result._replace(fit=result.fit.first(target.needed(result.fit)))
+        target = target._replace(count=2 * target.count)
+
+
+class _Search:
+    """The search for a given number of components."""
+
+    def __init__(
+        self, rows: Rows, pilot: Pilot, target: Target, recipe: Recipe, rng: np.random.Generator
+    ) -> None:
+        self.rows, self.engine, self.recipe, self.rng = rows, pilot.engine, recipe, rng
+        self.target = target
+        self.count, self.tol = min(target.count, rows.n_rows), target.tol or 1e-2
+        self.score: Callable[[Points], Array] = distance_from_pilot(pilot)
+
+    def run(self, n_landmarks: int | None) -> Approximation:
+        growth = Growth(self.rows, self.engine, self.count, self.tol)
+        if n_landmarks is None and self.target.tol is not None:
+            return self.grow(growth)
+        solution, _ = self.solve_on_landmarks(n_landmarks or growth.size)
+        if self.target.tol is None:
+            fit = self.check_as_it_is(solution)
+        elif (n_landmarks or 0) >= self.rows.n_rows:
+            return self.solve_exactly(solution, solution.expansion)
+        else:
+            fit = self.refine(self.rows, solution)
+        return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
+
+    def grow(self, growth: Growth) -> Approximation:
+        if 4 * self.count > MOST_LANDMARKS and not growth.may_be_exact:
+            raise ValueError(
+                f"n_components calls for {self.count:,} components of {self.rows.n_rows:,} rows, "
+                f'and n_landmarks="auto" stops at {MOST_LANDMARKS // 4:,}. Lower n_components, or '
+                "fix n_landmarks."
+            )
+        if growth.exact_is_cheaper():
+            solution, _ = self.solve_on_landmarks(growth.size)
+            return self.solve_exactly(solution, solution.expansion)
+
+        while True:
+            solution, rehearsal = self.solve_on_landmarks(growth.size, with_rehearsal=True)
+            is_last = growth.is_at_limit and not growth.may_be_exact
+            fit = None if rehearsal is None else self.refine(rehearsal, solution)
+            if fit is None or self.is_promising(fit, is_last):
+                fit = self.refine(self.rows, solution)
+                if self.target.lacks_variance(fit) or self.target.excess(fit) <= 1:
+                    return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
+                self.score = partial(fit.expansion.residuals, fit.engine)
+            if is_last:
+                self.report_limit(fit.first(self.target.needed(fit)).error(), fit)
+                return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
+            growth.grow(self.target.excess(fit))
+            if growth.exact_is_cheaper():
+                return self.solve_exactly(solution, fit.expansion)
+            del solution
+
+    def solve_on_landmarks(
+        self, size: int, with_rehearsal: bool = False
+    ) -> tuple[_Solution, Rows | None]:
+        """Also gives, if the rows are many, a second sample on which to try the landmarks."""
+        n_sampled = ROWS_PER_LANDMARK * size
+        n_held_out = max(REHEARSAL_ROWS, n_sampled)
+        if not with_rehearsal or self.rows.n_rows < 4 * n_held_out:
+            n_held_out = 0
+        self.engine.progress.start(f"placing {size} landmarks", 3 * size * n_sampled)
+        sample = draw_sample(self.rows, self.score, n_sampled + n_held_out, self.rng)
+        rehearsal = None
+        if n_held_out:
+            sample, held_out = sample.split(n_sampled / (n_sampled + n_held_out), self.rng)
+            rehearsal = Rows(self.rows.take(held_out.numbers), held_out.weights)
+        may_move = isinstance(self.recipe.partition, str)  # a label belongs to a row
+        landmarks = draw_landmarks(self.engine, self.rows, sample, size, may_move, self.rng)
+
+        is_final = self.target.tol is None
+        width = self.count if is_final else self.count + SPARE_COLUMNS
+        is_literal = is_final and self.recipe.subset_variance is not None
+        least_order = 0 if is_literal else self.count + SPARE_COLUMNS
+        blocks = BlockMatrix(self.engine, landmarks, self.recipe, least_order, self.rng)
+        values, coefficients = blocks.leading(width, is_final, self.rng)
+
+        center = self.recipe.center
+        offset = blocks.mean_products @ coefficients * center
+        mean, mean_norm = blocks.mean * center, blocks.mean_norm * center
+        expansion = Expansion(landmarks.points, coefficients, offset, mean, mean_norm)
+        smallest = values[self.count - 1] if len(values) >= self.count else 0
+        single = single_suffices(blocks.magnitude, self.tol * smallest / 10)
+        if is_final:  # no tolerance was granted
+            single = single and self.rows.points.dtype == np.float32
+        return _Solution(blocks, values, expansion, self.engine._replace(single=single)), rehearsal
+
+    def refine(self, rows: Rows, solution: _Solution) -> Fit:
+        blocks, _, expansion, engine = solution
+        expansion, probes = power_step(
+            rows, engine, blocks.span(engine.single), expansion, self.rng
+        )
+        expansion = expansion.first(min(len(expansion.offset), self.count + 1))
+        return check(rows, engine, expansion, probes, self.recipe.center, blocks.floor)
+
+    def check_as_it_is(self, solution: _Solution) -> Fit:
+        blocks, eigenvalues, expansion, engine = solution
+        probes = draw_sample(self.rows, partial(expansion.residuals, engine), N_PROBES, self.rng)
+        fit = check(self.rows, engine, expansion, probes, blocks.center, blocks.floor, rotate=False)
+        return fit._replace(eigenvalues=eigenvalues)
+
+    def solve_exactly(self, solution: _Solution, start: Expansion) -> Approximation:
+        blocks, engine = solution.blocks, solution.engine
+        fit = exact(self.rows, engine, start, self.count, self.tol / 2, blocks.center, self.rng)
+        if not isinstance(self.recipe.partition, str):
+            labels = self.recipe.partition
+        elif len(blocks.labels) == self.rows.n_rows:
+            labels = blocks.labels
+        else:  # each row joins the subset of its nearest landmark
+            points = blocks.landmarks.points
+            nearest = engine.assign(fit.expansion.points, points, None, engine.diagonal(points))
+            labels = blocks.labels[nearest.labels]
+        return Approximation(fit, labels, blocks.ranks)
+
+    def is_promising(self, rehearsed: Fit, is_last: bool) -> bool:
+        """Whether to spend passes over all the rows. A sample's own noise adds to its error."""
+        if is_last:
+            return rehearsed.error() <= 2 * max(WORST_ERROR, self.tol)
+        return self.target.lacks_variance(rehearsed) or self.target.excess(rehearsed) <= 1
+
+    def report_limit(self, error: float, fit: Fit) -> None:
+        ways_out = (
+            f"These {self.rows.n_rows:,} rows are too many to solve exactly by default, and "
+            f"{MOST_LANDMARKS:,} landmarks cannot confirm tol={self.tol:g}: the error is about "
+            f"{error:.2g}. Use a smaller gamma or a larger tol; or fix n_landmarks, which accepts "
+            'any error; or wait for the exact answer with n_landmarks="all".'
+        )
+        if error > max(WORST_ERROR, self.tol):
+            raise ValueError(ways_out)
+        warnings.warn(ways_out, ConvergenceWarning, stacklevel=7)

@@ -1,0 +1,41 @@
+"""What the user asked for, and whether a fit provides it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcpca._kpca.check import Fit
+
+
+class Target(NamedTuple):
+    count: int  # of components; with a fraction, how many are being tried
+    fraction: float | None  # of the variance, for them to explain
+    tol: float | None
+
+    def lacks_variance(self, fit: Fit) -> bool:
+        """Whether the fraction needs more components than are being tried."""
+        if self.fraction is None or len(fit.eigenvalues) < self.count:
+            return False
+        return bool(fit.eigenvalues[: self.count].sum() < self.fraction * fit.total_variance)
+
+    def needed(self, fit: Fit) -> int:
+        if self.fraction is None:
+            return self.count
+        short = np.cumsum(fit.eigenvalues) < self.fraction * fit.total_variance
+        return max(1, min(int(short.sum()) + 1, len(fit.eigenvalues)))
+
+    def excess(self, fit: Fit) -> float:
+        """By what factor a fit on landmarks is too rough. At most 1 is accepted."""
+        assert self.tol is not None
+        count = self.needed(fit)
+        kept = fit.first(count)
+        # A small residual shows that these are components, but not that they are the largest.
+        # A group of rows that no landmark fell on holds at most about this much variance.
+        unseen = (fit.total_variance - fit.eigenvalues.sum()) / len(fit.expansion.mean)
+        smallest = kept.eigenvalues[-1] if len(kept.eigenvalues) == count else fit.floor
+        return max(
+            kept.error() / (0.8 * self.tol),
+            kept.error(deviations=3) / self.tol,
+            kept.worst_column_error() / (5 * self.tol),
+            unseen / smallest if unseen > smallest else 0,
+        )

@@ -1,0 +1,50 @@
+"""The pickled form of a model: plain values and arrays, under one version number.
+
+No class of ours or of SciPy's is named in it, so those are free to change.
+"""
+
+from typing import Any
+
+import scipy.sparse
+
+from kcpca._engine import Kernel
+from kcpca._kpca import Expansion
+from kcpca._subsets import Centres
+
+STATE_VERSION = 1
+RECORDS: dict[str, Any] = {"kernel": Kernel, "expansion": Expansion, "centres": Centres}
+KIND = "kcpca_kind"
+
+
+def save(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"state_version": STATE_VERSION} | {k: _plain(v) for k, v in attributes.items()}
+
+
+def load(state: dict[str, Any], estimator: str) -> dict[str, Any]:
+    if state["state_version"] > STATE_VERSION:
+        raise ValueError(
+            f"This {estimator} was saved with state version {state['state_version']}, and this "
+            f"kcpca knows only {STATE_VERSION}. Upgrade kcpca."
+        )
+    return {k: _rebuilt(v) for k, v in state.items() if k != "state_version"}
+
+
+def _plain(value: Any) -> Any:
+    if scipy.sparse.issparse(value):
+        return {
+            KIND: "csr",
+            "parts": (value.data, value.indices, value.indptr),
+            "shape": value.shape,
+        }
+    for kind, record in RECORDS.items():
+        if isinstance(value, record):
+            return {KIND: kind} | {k: _plain(v) for k, v in value._asdict().items()}
+    return value
+
+
+def _rebuilt(value: Any) -> Any:
+    if not isinstance(value, dict) or KIND not in value:
+        return value
+    if value[KIND] == "csr":
+        return scipy.sparse.csr_array(value["parts"], value["shape"])
+    return RECORDS[value[KIND]](**{k: _rebuilt(v) for k, v in value.items() if k != KIND})

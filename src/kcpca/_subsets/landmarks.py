@@ -1,0 +1,86 @@
+"""A few weighted points that stand for all the rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._conditioning import PILOT_ROWS, Pilot
+from kcpca._engine import Engine
+from kcpca._rows import Rows, Sample, Sampler
+from kcpca._typing import Array, Points
+
+ROWS_PER_LANDMARK = 12
+SEEDING_SHARES = (0.25, 0.5, 0.75, 0.9, 1)  # of the landmarks, chosen by the end of each batch
+LLOYD_STEPS = 2
+
+
+class Landmarks(NamedTuple):
+    points: Points
+    weights: Array
+    numbers: Array  # of the rows that they are, or that they set out from
+
+
+def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
+    """The squared distance in feature space from the pilot's mean."""
+    engine, twice_mean = pilot.engine, np.full((PILOT_ROWS, 1), 2 / PILOT_ROWS)
+    norm = np.array([pilot.gram.mean()])
+    return lambda X: engine.diagonal(X) - engine.matmul(X, pilot.points, twice_mean, norm)[:, 0]
+
+
+def draw_sample(
+    rows: Rows, score: Callable[[Points], Array], size: int, rng: np.random.Generator
+) -> Sample:
+    """About `size` rows, half by weight and half by score, so that rare rows are not missed."""
+    sampler = Sampler(rows, size, rng)
+    if sampler.takes_all:
+        return sampler.everything()
+    draw = rows.reduce(lambda block: sampler.draw(block, score(block.points)), sampler.merge)
+    return sampler.sample(draw)
+
+
+def draw_landmarks(
+    engine: Engine, rows: Rows, sample: Sample, count: int, may_move: bool, rng: np.random.Generator
+) -> Landmarks:
+    """Up to `count` of the sampled rows, which a few K-means steps move if they are dense."""
+    points, weights = rows.take(sample.numbers), sample.weights
+    if count >= len(weights):
+        return Landmarks(points, weights, sample.numbers)
+    seeds, labels = _spread_seeds(engine, points, weights, count, rng)
+    landmarks, numbers = points[seeds], sample.numbers[seeds]
+    may_move = may_move and isinstance(points, np.ndarray) and engine.kernel.function is None
+
+    for step in range(LLOYD_STEPS if may_move else 1):
+        if step:
+            labels = engine.assign(points, landmarks, None, engine.diagonal(landmarks)).labels
+        sizes = np.bincount(labels, weights, len(numbers))
+        used = np.flatnonzero(sizes)
+        if may_move:
+            members = weights / sizes[labels], labels, np.arange(len(labels) + 1)
+            landmarks = scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points
+        landmarks, numbers = landmarks[used], numbers[used]
+    if may_move:
+        landmarks = landmarks.astype(np.float64)
+    return Landmarks(landmarks, sizes[used], numbers)
+
+
+def _spread_seeds(
+    engine: Engine, points: Points, weights: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """K-means++ in batches. Returns the seeds, and for each point, the nearest of them."""
+    diagonal = engine.diagonal(points)
+    seeds, labels = np.empty(0, np.intp), np.zeros(len(weights), np.intp)
+    distances, odds = np.full(len(weights), np.inf), np.ones(len(weights))
+    for share in SEEDING_SHARES:
+        n_new = min(int(np.ceil(share * count)) - len(seeds), np.count_nonzero(odds))
+        if not n_new:
+            continue
+        new = np.argpartition(-odds / rng.exponential(size=len(odds)), n_new - 1)[:n_new]
+        nearest, least, _ = engine.assign(points, points[new], None, diagonal[new])
+        is_nearer = diagonal + least < distances
+        labels[is_nearer] = len(seeds) + nearest[is_nearer]
+        seeds, distances = np.append(seeds, new), np.minimum(distances, diagonal + least)
+        odds = weights * np.abs(distances)
+        odds[seeds] = 0
+    return seeds, labels

@@ -1,0 +1,31 @@
+"""The paper's three ways to split rows into subsets."""
+
+import numpy as np
+
+from kcpca._engine import Engine
+from kcpca._subsets.kmeans import Search, best_of_starts
+from kcpca._typing import Array, Points
+
+PARTITIONS = ("kernel-kmeans", "equal", "random")
+
+
+def partition(
+    engine: Engine,
+    points: Points,
+    weights: Array,
+    method: str,
+    n_subsets: int,
+    max_iter: int,
+    rng: np.random.Generator,
+) -> Array:
+    """One label for each row. Kernel K-means leaves some unused if few rows are distinct."""
+    n_rows = len(weights)
+    n_subsets = min(n_subsets, n_rows)
+    if method == "kernel-kmeans":
+        return best_of_starts(
+            engine, points, weights, Search(n_subsets, max_iter=max_iter), rng
+        ).labels
+    if method == "equal":
+        return rng.permutation(n_rows) % n_subsets
+    cuts = np.sort(rng.choice(n_rows - 1, n_subsets - 1, replace=False))
+    return np.searchsorted(cuts, rng.permutation(n_rows))

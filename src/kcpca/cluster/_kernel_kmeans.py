@@ -1,0 +1,302 @@
+"""The KernelKMeans estimator."""
+
+import warnings
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from kcpca import _checks
+from kcpca._base import KernelEstimator, own_copy
+from kcpca._conditioning import condition
+from kcpca._engine import Engine, GramRows, stored_values_per_row
+from kcpca._rows import Rows
+from kcpca._subsets import STARTS, Centres, Search, best_of_starts, landmark_kmeans
+from kcpca._typing import Array, Points
+
+MOST_EXACT_ROWS = 20_000
+
+
+class KernelKMeans(ClusterMixin, KernelEstimator):
+    """K-means in a kernel's feature space, without the N x N matrix.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    kernel, gamma, gamma_scale, degree, coef0
+        As for :class:`kcpca.KCKPCA`.
+    init : "k-means++", "random" or array-like of shape (n_samples,), default="k-means++"
+        Seeds drawn by their distance in feature space; seeds drawn at random; or each row's first
+        cluster, from 0 to ``n_clusters - 1``.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the one with the least inertia is kept. "auto" is 10 for
+        "random", and for "k-means++", 1 when exact and 3 on landmarks, where a start costs little.
+        Given labels are one start.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        On landmarks, stop when moving the centres would gain less than this share of the inertia.
+        The exact method goes on until no row moves, as its last steps cost next to nothing.
+    n_landmarks : int, "auto" or "all", default="auto"
+        "all" is exact, in time proportional to the square of the rows. A count writes the centres
+        on at most that many landmarks, in time proportional to the rows. "auto" is exact up to
+        20,000 rows.
+    random_state, n_jobs, verbose
+        As for :class:`kcpca.KCKPCA`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+    inertia_ : float
+        The weighted sum of squared distances in feature space from each row to its centre.
+    n_iter_ : int
+        The steps taken over all the rows.
+    gamma_ : float or None
+        The gamma in use; None for a kernel without one.
+    n_landmarks_ : int
+        How many points a new row is compared with.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from kcpca import KernelKMeans
+    >>> X = [[0.0, 0.1], [0.1, 0.0], [5.0, 5.1], [5.1, 5.0]]
+    >>> model = KernelKMeans(n_clusters=2, init=[0, 0, 0, 1]).fit(X)
+    >>> model.labels_
+    array([0, 0, 1, 1])
+    >>> model.predict([[4.0, 4.0]])
+    array([1])
+    """
+
+    __module__ = "kcpca.cluster"
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        kernel: str | Callable[..., float] = "rbf",
+        gamma: float | str | None = "variance",
+        gamma_scale: float = 1.0,
+        degree: float = 3,
+        coef0: float = 1,
+        init: str | ArrayLike = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        n_landmarks: int | str = "auto",
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.kernel = kernel
+        self.gamma = gamma
+        self.gamma_scale = gamma_scale
+        self.degree = degree
+        self.coef0 = coef0
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            For a precomputed kernel, the symmetric matrix of shape (n_samples, n_samples).
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as the row given twice.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(X, sample_weight) as (rows, engine):
+            n_landmarks = self._check_n_landmarks(rows)
+            search = self._check_search(rows, is_exact=n_landmarks is None)
+            rng = _checks.check_random_state(self.random_state)
+            pilot = condition(rows, engine, rng)
+            engine = pilot.engine
+
+            if n_landmarks is None:
+                engine = engine._replace(single=engine.single and rows.points.dtype == np.float32)
+                points, weights, _ = rows.whole()
+                result = best_of_starts(engine, points, weights, search, rng)
+            else:
+                result = landmark_kmeans(rows, pilot, n_landmarks, search, rng)
+
+            self._kernel, self._single = engine.kernel, engine.single
+            self._centres = result.centres._replace(points=own_copy(result.centres.points))
+            self.n_landmarks_, self.n_iter_ = len(result.centres.coefficients), result.n_iter
+            self.inertia_ = max(0.0, result.inertia * rows.unit_weight)
+            has_all = rows.kept is None
+            self.labels_ = (
+                result.labels if has_all else engine.assign(rows.points, *self._centres)[0]
+            )
+            self._warn_of_empty_clusters(result.labels)
+        return self
+
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Find the clusters, and each row's distance from their centres.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_clusters)
+        """
+        points, engine = self.fit(X, sample_weight=sample_weight)._check_new_rows(X)
+        return _distances(engine, points, self._centres, engine.diagonal(points))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Find each row's nearest cluster.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+            For a precomputed kernel, its values between the new rows and the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        points, engine = self._check_new_rows(X)
+        return engine.assign(points, *self._centres).labels
+
+    def transform(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
+        """Find each row's distance in feature space from each centre.
+
+        Parameters
+        ----------
+        X
+            As for :meth:`predict`.
+        diagonal : array-like of shape (n_new,), default=None
+            k(x, x) for each row: for a precomputed kernel only, whose X does not hold it.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_clusters)
+        """
+        points, engine = self._check_new_rows(X)
+        return _distances(engine, points, self._centres, _diagonal(engine, points, diagonal))
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
+    ) -> float:
+        """Find the inertia of these rows, negated so that more is better.
+
+        Parameters
+        ----------
+        X, diagonal
+            As for :meth:`transform`.
+        y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+        """
+        points, engine = self._check_new_rows(X)
+        weights = _checks.check_weights(sample_weight, points.shape[0])
+        squares = _diagonal(engine, points, diagonal) + engine.assign(points, *self._centres).least
+        return -max(0.0, float((squares if weights is None else squares * weights).sum()))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._centres.norms)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
+        return tags
+
+    def _check_n_landmarks(self, rows: Rows) -> int | None:
+        """None for the exact method."""
+        n_clusters = _checks.check_count(self.n_clusters, "n_clusters")
+        count = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
+        if count == "auto" and rows.n_rows > MOST_EXACT_ROWS:
+            count = max(128 if stored_values_per_row(rows.points) <= 32 else 256, 4 * n_clusters)
+        if isinstance(count, str) or count >= rows.n_rows:
+            _checks.check_memory(
+                32 * rows.n_rows * n_clusters, "The sums of each cluster", "Lower n_clusters."
+            )
+            return None
+        if count < n_clusters:
+            raise ValueError(f"n_landmarks={count} must be at least n_clusters={n_clusters}.")
+        return count
+
+    def _check_search(self, rows: Rows, is_exact: bool) -> Search:
+        if rows.points.shape[0] < self.n_clusters:
+            raise ValueError(
+                f"n_samples={rows.points.shape[0]} should be >= n_clusters={self.n_clusters}."
+            )
+        init: str | Array
+        n_init = _checks.check_count(self.n_init, "n_init", ("auto",))
+        if isinstance(self.init, str):
+            init = _checks.check_word(self.init, "init", STARTS, " or labels")
+            if n_init == "auto":
+                n_init = 10 if init == "random" else 1 if is_exact else 3
+        else:
+            labels = _checks.check_labels(self.init, "init", rows.points.shape[0])
+            if labels.dtype.kind not in "biuf" or not np.isin(labels, range(self.n_clusters)).all():
+                raise ValueError(f"init must hold labels from 0 to {self.n_clusters - 1}.")
+            init, n_init = rows.of_kept(labels).astype(np.intp), 1
+        max_iter = _checks.check_count(self.max_iter, "max_iter")
+        tol = _checks.check_number(self.tol, "tol", 0)
+        return Search(int(self.n_clusters), init, n_init, max_iter, tol)
+
+    def _warn_of_empty_clusters(self, labels: Array) -> None:
+        n_found = np.count_nonzero(np.bincount(labels))
+        if n_found < self.n_clusters:
+            warnings.warn(
+                f"Found {n_found} clusters, fewer than n_clusters={self.n_clusters}: X may have no "
+                "more rows than that which the kernel tells apart.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def _diagonal(engine: Engine, points: Points, given: ArrayLike | None) -> Array:
+    if not isinstance(points, GramRows):
+        if given is not None:
+            raise ValueError("diagonal is for kernel='precomputed' only.")
+        return engine.diagonal(points)
+    if np.shape(given) != (points.shape[0],):  # type: ignore[arg-type]
+        raise ValueError(
+            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
+        )
+    return _checks.check_points(np.asarray(given)[None], "diagonal")[0]
+
+
+def _distances(engine: Engine, points: Points, centres: Centres, diagonal: Array) -> Array:
+    # An empty cluster has no centre, and borrows the first that there is.
+    is_used = np.isfinite(centres.norms)
+    columns = np.where(is_used, np.arange(len(is_used)), np.argmax(is_used))
+    squares = engine.matmul(
+        points, centres.points, -2 * centres.coefficients[:, columns], -centres.norms[columns]
+    )
+    squares += diagonal[:, None]
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares).astype(
+        points.dtype, copy=False
+    )

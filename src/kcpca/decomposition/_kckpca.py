@@ -1,0 +1,269 @@
+"""The KCKPCA estimator."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcpca import _checks
+from kcpca._base import KernelEstimator, own_copy
+from kcpca._engine import Engine, Progress
+from kcpca._kpca import Target, approximate
+from kcpca._rows import Rows
+from kcpca._subsets import PARTITIONS, Recipe
+from kcpca._typing import Array, Points
+
+FIRST_COUNT_FOR_A_FRACTION = 16
+
+
+class KCKPCA(KernelEstimator):
+    """Kernel PCA in time proportional to the rows, with a checked error.
+
+    Kernel K-means splits a set of landmarks, each subset keeps its leading directions, and one
+    small block matrix is decomposed [1]_. The result is refined against all the rows and its error
+    is measured. The landmarks grow until the error is at most `tol`; an exact solver takes over
+    when that is cheaper.
+
+    Parameters
+    ----------
+    n_components : int or float, default=2
+        How many components, or in (0, 1), the share of the variance in feature space that they
+        must explain. Components that do not exist are columns of zeros.
+    kernel : str or callable, default="rbf"
+        "rbf", "poly", "linear", "sigmoid", "cosine", "laplacian", "precomputed", or a function of
+        two rows. :func:`kcpca.pairwise.gram` defines them.
+    gamma : float, "variance", "median" or None, default="variance"
+        A rule of :func:`kcpca.pairwise.estimate_gamma`, a number, or None for ``1 / n_features``.
+    gamma_scale : float, default=1.0
+        Multiplies gamma. Vary this in a grid search.
+    degree : float, default=3
+        Of the polynomial kernel.
+    coef0 : float, default=1
+        Of the polynomial and sigmoid kernels.
+    tol : float or None, default=1e-2
+        The most that `approximation_error_` may be, from 1e-10 up. Each eigenvalue is then within
+        ``5 * tol`` of the exact one, relatively. None is the paper's single solve, without
+        refinement or growth.
+    n_landmarks : int, "auto" or "all", default="auto"
+        "auto" takes what `tol` needs, up to 4,096 landmarks or an exact solve with
+        ``n_samples**2 * (n_features + 16) <= 1e12``. Past both it warns, or if the error is above
+        0.1, refuses. A count takes at most that many and only reports the error. "all" takes
+        every row.
+    n_subsets : int or "auto", default="auto"
+        The paper's M. "auto" is half the root of the number of landmarks.
+    partition : str or array-like of shape (n_samples,), default="kernel-kmeans"
+        How the landmarks are split: "kernel-kmeans"; "equal" or "random" sizes, of shuffled rows;
+        or by one label for each row, in which case `n_subsets` is not used.
+    subset_variance : float or "auto", default="auto"
+        The paper's cumulative contribution, in (0, 1]: the share of its own variance that each
+        subset keeps.
+    center : bool, default=True
+        Whether to centre in feature space. The paper does not.
+    random_state : int, Generator, RandomState or None, default=None
+        An integer gives the same result on every run, with any number of threads.
+    n_jobs : int, default=None
+        Threads. None takes all that the process is allowed.
+    verbose : bool, default=False
+        Whether to draw a progress bar on stderr.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components_,)
+        The weighted sums of squares of the training rows' scores, largest first. With
+        ``tol=None``, the eigenvalues of the block matrix.
+    explained_variance_ : ndarray of shape (n_components_,)
+        ``eigenvalues_ / (n_samples - 1)``. With weights, the divisor is their sum less 1, or less
+        the smallest of them if that is below 1.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        Each component's share of the variance in feature space.
+    approximation_error_ : float
+        An estimate of ``|Kc Z / diag(Z'Z) - Z| / |Z|``, for the scores Z and the centred kernel
+        matrix Kc. It is zero for exact kernel PCA.
+    n_components_ : int
+    gamma_ : float or None
+        The gamma in use; None for a kernel without one.
+    landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
+        The points that a row is compared with: all the rows after an exact solve. For a
+        precomputed kernel, their numbers.
+    n_landmarks_ : int
+    subset_labels_ : ndarray of shape (n_landmarks_,)
+        The subset of each landmark.
+    subset_ranks_ : ndarray of shape (n_subsets,)
+        The paper's P_i: how many directions each subset kept, in the order of their labels.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    References
+    ----------
+    .. [1] Deng, Chen, Chen, Wang and Lu, "Improved kernel principal component analysis based on a
+       clustering algorithm", CAAI Transactions on Intelligent Systems 5(3), 2010, 221-226.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from kcpca import KCKPCA
+    >>> model = KCKPCA(n_components=10, random_state=0)
+    >>> model.fit_transform(load_digits().data).shape
+    (1797, 10)
+    >>> model.approximation_error_ <= model.tol
+    True
+    """
+
+    __module__ = "kcpca.decomposition"
+
+    def __init__(
+        self,
+        n_components: float = 2,
+        *,
+        kernel: str | Callable[..., float] = "rbf",
+        gamma: float | str | None = "variance",
+        gamma_scale: float = 1.0,
+        degree: float = 3,
+        coef0: float = 1,
+        tol: float | None = 1e-2,
+        n_landmarks: int | str = "auto",
+        n_subsets: int | str = "auto",
+        partition: str | ArrayLike = "kernel-kmeans",
+        subset_variance: float | str = "auto",
+        center: bool = True,
+        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.gamma_scale = gamma_scale
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.n_landmarks = n_landmarks
+        self.n_subsets = n_subsets
+        self.partition = partition
+        self.subset_variance = subset_variance
+        self.center = center
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            For a precomputed kernel, the symmetric matrix of shape (n_samples, n_samples).
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts as the row given twice.
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting(X, sample_weight) as (rows, engine):
+            self._fit(rows, engine)
+        return self
+
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Find the components, and project the rows onto them.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        with self._fitting(X, sample_weight) as (rows, engine):
+            points = self._fit(rows, engine)
+            engine = engine._replace(kernel=self._kernel, single=self._single)
+            engine.progress.start("projecting", rows.points.shape[0] * self.n_landmarks_)
+            # The fit's own points, not our copy: if they are X itself, half the work is saved.
+            return self._expansion._replace(points=points).project(engine, rows.points)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Project rows onto the components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+            For a precomputed kernel, its values between the new rows and the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components_)
+            float32 if X is, and float64 otherwise.
+        """
+        points, engine = self._check_new_rows(X)
+        if not self.verbose:
+            return self._expansion.project(engine, points)
+        with Progress.shown(True) as progress:
+            progress.start("projecting", points.shape[0] * self.n_landmarks_)
+            return self._expansion.project(engine._replace(progress=progress), points)
+
+    @property
+    def landmarks_(self) -> Points:
+        return self._expansion.points
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _fit(self, rows: Rows, engine: Engine) -> Points:
+        target, recipe = self._check_target(rows), self._check_recipe(rows)
+        n_landmarks = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
+        n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
+        rng = _checks.check_random_state(self.random_state)
+
+        fit, labels, ranks = approximate(rows, engine, target, n_landmarks, recipe, rng)
+
+        self.n_components_ = count = min(target.needed(fit), rows.points.shape[0])
+        self._kernel, self._single = fit.engine.kernel, fit.engine.single
+        points = fit.expansion.points
+        self._expansion = fit.expansion.first(count)._replace(points=own_copy(points))
+        self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = len(labels), labels, ranks
+        self.approximation_error_ = fit.error()
+        values = np.append(fit.eigenvalues, np.zeros(count - len(fit.eigenvalues)))
+        ratios = values / fit.total_variance if values.any() else values
+        dtype = rows.points.dtype
+        self.eigenvalues_ = (values * rows.unit_weight).astype(dtype)
+        self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
+        self.explained_variance_ratio_ = ratios.astype(dtype)
+        return points
+
+    def _check_target(self, rows: Rows) -> Target:
+        tol = None if self.tol is None else _checks.check_number(self.tol, "tol", 1e-10)
+        wanted = self.n_components
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            return Target(FIRST_COUNT_FOR_A_FRACTION, float(wanted), tol)
+        if not isinstance(wanted, Integral) or isinstance(wanted, bool) or wanted < 1:
+            raise ValueError(
+                f"n_components must be a positive integer or a fraction in (0, 1), not {wanted!r}."
+            )
+        return Target(int(wanted), None, tol)
+
+    def _check_recipe(self, rows: Rows) -> Recipe:
+        partition: str | Array
+        if isinstance(self.partition, str):
+            partition = _checks.check_word(self.partition, "partition", PARTITIONS, " or labels")
+        else:
+            labels = _checks.check_labels(self.partition, "partition", rows.points.shape[0])
+            partition = rows.of_kept(labels).copy()
+        n_subsets = _checks.check_count(self.n_subsets, "n_subsets", ("auto",))
+        share = self.subset_variance
+        if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 1):
+            raise ValueError(f"subset_variance must be 'auto' or in (0, 1], not {share!r}.")
+        return Recipe(
+            partition,
+            None if n_subsets == "auto" else n_subsets,
+            None if share == "auto" else float(share),
+            _checks.check_flag(self.center, "center"),
+        )
