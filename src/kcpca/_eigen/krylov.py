@@ -12,11 +12,16 @@ MOST_PASSES = 300
 
 
 def block_krylov(
-    apply: Callable[[Array], Array], start: Array, count: int, tol: float, noise: float
+    apply: Callable[[Array], Array],
+    start: Array,
+    count: int,
+    tol: float,
+    noise: Callable[[float], float],
 ) -> Eigenpairs:
     """As many eigenpairs as `start` has columns, of which the first `count` are converged.
 
-    Each has a residual below `tol` times its value, or below `noise`, the error of `apply`.
+    Each has a residual below `tol` times its value, or below the error of `apply`, which
+    `noise` gives for the largest value.
     """
     order, width = start.shape
     basis = np.empty((order, min(order, MOST_BLOCKS * width)), order="F")
@@ -35,7 +40,7 @@ def block_krylov(
         residuals = images[:, :size] @ mixing - vectors * values
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        allowed = np.maximum(tol * np.abs(values[:count]), noise)
+        allowed = np.maximum(tol * np.abs(values[:count]), noise(values[0]))
         errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))[:count]
         if np.all(np.maximum(errors, np.abs(values[:count] - previous[: len(values)])) <= allowed):
             break

@@ -22,19 +22,16 @@ STRIP_CALLS = 1 << 18
 class GramRows:
     """Some rows of a precomputed matrix. As Y, they stand for the columns of the same numbers."""
 
-    def __init__(self, matrix: Points, index: Array) -> None:
+    def __init__(self, matrix: Points, index: Array, dtype: np.dtype[Any] | None = None) -> None:
         self.matrix, self.index = matrix, index
+        self.dtype = matrix.dtype if dtype is None else dtype  # of the user's own data
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.index), self.matrix.shape[1]
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.matrix.dtype
-
     def __getitem__(self, key: slice | Array) -> "GramRows":
-        return GramRows(self.matrix, self.index[key])
+        return GramRows(self.matrix, self.index[key], self.dtype)
 
 
 def as_precomputed(matrix: Points) -> GramRows:

@@ -119,6 +119,15 @@ class Engine(NamedTuple):
         matrix = KernelMatrix(PRECOMPUTED, products, None, False, self.n_jobs, None)
         return Assignment(*matrix.assign(None, norms, margin, None, False))
 
+    def rotate(self, scores: Array, rotation: Array, offset: Array | None = None) -> Array:
+        """scores rotation - offset, summed in float64; in place, if the width stays."""
+        width = rotation.shape[1]
+        in_place = scores.shape[1] == width <= 256  # wider rows are read in several parts
+        out = scores if in_place else np.empty((len(scores), width), scores.dtype)
+        matrix = KernelMatrix(PRECOMPUTED, scores, None, False, self.n_jobs, None)
+        matrix.multiply(rotation, offset, out)
+        return out
+
     def cost_per_value(self, X: Points) -> float:
         """Roughly, in the time of one multiply-add on a tile."""
         if self.kernel.name == "callable":
@@ -141,7 +150,8 @@ class Engine(NamedTuple):
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
         if not self.is_worth_storing(X, X.shape[0]):
             return self, X
-        return self._replace(kernel=PRECOMPUTED), blocks.as_precomputed(self.gram(X, X))
+        stored = blocks.GramRows(self.gram(X, X), np.arange(X.shape[0]), X.dtype)
+        return self._replace(kernel=PRECOMPUTED), stored
 
     def _has_tile(self, X: Points, Y: Points) -> bool:
         return type(X) is type(Y) is np.ndarray and self.kernel.function is None

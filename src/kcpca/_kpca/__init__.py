@@ -1,7 +1,7 @@
 """Kernel PCA: approximate on landmarks, or exact. Both give one Expansion."""
 
 from kcpca._kpca.approximate import Approximation, approximate
-from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.expansion import Expansion, first_columns
 from kcpca._kpca.target import Target
 
-__all__ = ["Approximation", "Expansion", "Target", "approximate"]
+__all__ = ["Approximation", "Expansion", "Target", "approximate", "first_columns"]

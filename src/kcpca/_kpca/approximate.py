@@ -1,7 +1,6 @@
 """KCKPCA: the paper's method on landmarks, refined, checked, and grown until it meets tol."""
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,25 +9,27 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._conditioning import Pilot, condition, single_suffices
 from kcpca._engine import Engine
-from kcpca._kpca.check import Fit, check
+from kcpca._kpca.check import Check, Fit
 from kcpca._kpca.exact import SPARE_COLUMNS, exact
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.growth import MOST_LANDMARKS, Growth
 from kcpca._kpca.refine import N_PROBES, power_step
 from kcpca._kpca.target import Target
-from kcpca._rows import Rows
+from kcpca._rows import Pool, Rows
 from kcpca._subsets import (
     ROWS_PER_LANDMARK,
     BlockMatrix,
     Recipe,
     distance_from_pilot,
     draw_landmarks,
-    draw_sample,
 )
-from kcpca._typing import Array, Points
+from kcpca._typing import Array
 
 WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
 REHEARSAL_ROWS = 6000
+# Directions beyond those asked for, in a power step from the landmarks' rough answer, and in one
+# from a rehearsal's. Spare ones speed convergence; these fill whole tiles at ten components.
+SPARE_AT_FIRST, SPARE_AFTER_REHEARSAL = 19, 7
 
 
 class Approximation(NamedTuple):
@@ -44,6 +45,9 @@ class _Solution(NamedTuple):
     eigenvalues: Array
     expansion: Expansion
     engine: Engine  # in the precision that these eigenvalues allow
+
+    def giving(self, fit: Fit) -> Approximation:
+        return Approximation(fit, self.blocks.labels, self.blocks.ranks)
 
 
 def approximate(
@@ -72,7 +76,7 @@ class _Search:
         self.rows, self.engine, self.recipe, self.rng = rows, pilot.engine, recipe, rng
         self.target = target
         self.count, self.tol = min(target.count, rows.n_rows), target.tol or 1e-2
-        self.score: Callable[[Points], Array] = distance_from_pilot(pilot)
+        self.pool = Pool(rows, distance_from_pilot(pilot), rng)
 
     def run(self, n_landmarks: int | None) -> Approximation:
         growth = Growth(self.rows, self.engine, self.count, self.tol)
@@ -80,60 +84,50 @@ class _Search:
             return self.grow(growth)
         solution, _ = self.solve_on_landmarks(n_landmarks or growth.size)
         if self.target.tol is None:
-            fit = self.check_as_it_is(solution)
-        elif (n_landmarks or 0) >= self.rows.n_rows:
+            return solution.giving(self.check_as_it_is(solution))
+        if (n_landmarks or 0) >= self.rows.n_rows:
             return self.solve_exactly(solution, solution.expansion)
-        else:
-            fit = self.refine(self.rows, solution)
-        return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
+        return solution.giving(self.refine(self.rows, solution)[0])
 
     def grow(self, growth: Growth) -> Approximation:
-        if 4 * self.count > MOST_LANDMARKS and not growth.may_be_exact:
-            raise ValueError(
-                f"n_components calls for {self.count:,} components of {self.rows.n_rows:,} rows, "
-                f'and n_landmarks="auto" stops at {MOST_LANDMARKS // 4:,}. Lower n_components, or '
-                "fix n_landmarks."
-            )
         if growth.exact_is_cheaper():
-            solution, _ = self.solve_on_landmarks(growth.size)
+            solution, _ = self.solve_on_landmarks(min(growth.size, 512))
             return self.solve_exactly(solution, solution.expansion)
-
+        growth.check_count()
         while True:
             solution, rehearsal = self.solve_on_landmarks(growth.size, with_rehearsal=True)
-            is_last = growth.is_at_limit and not growth.may_be_exact
-            fit = None if rehearsal is None else self.refine(rehearsal, solution)
-            if fit is None or self.is_promising(fit, is_last):
-                fit = self.refine(self.rows, solution)
+            if rehearsal is not None:
+                fit, solution = self.refine(rehearsal, solution)
+            if rehearsal is None or self.is_promising(fit, growth.is_last):
+                fit, solution = self.refine(self.rows, solution)
                 if self.target.lacks_variance(fit) or self.target.excess(fit) <= 1:
-                    return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
-                self.score = partial(fit.expansion.residuals, fit.engine)
-            if is_last:
-                self.report_limit(fit.first(self.target.needed(fit)).error(), fit)
-                return Approximation(fit, solution.blocks.labels, solution.blocks.ranks)
+                    return solution.giving(fit)
+                self.pool = Pool(self.rows, partial(fit.expansion.residuals, fit.engine), self.rng)
+            if growth.is_last:
+                self.report_limit(fit.first(self.target.needed(fit)).error())
+                return solution.giving(fit)
             growth.grow(self.target.excess(fit))
             if growth.exact_is_cheaper():
-                return self.solve_exactly(solution, fit.expansion)
-            del solution
+                return self.solve_exactly(solution, solution.expansion)
+            del solution, fit  # the next ones are larger
 
     def solve_on_landmarks(
         self, size: int, with_rehearsal: bool = False
     ) -> tuple[_Solution, Rows | None]:
         """Also gives, if the rows are many, a second sample on which to try the landmarks."""
         n_sampled = ROWS_PER_LANDMARK * size
-        n_held_out = max(REHEARSAL_ROWS, n_sampled)
-        if not with_rehearsal or self.rows.n_rows < 4 * n_held_out:
-            n_held_out = 0
+        n_held_out = max(REHEARSAL_ROWS, n_sampled // 2)
         self.engine.progress.start(f"placing {size} landmarks", 3 * size * n_sampled)
-        sample = draw_sample(self.rows, self.score, n_sampled + n_held_out, self.rng)
-        rehearsal = None
-        if n_held_out:
-            sample, held_out = sample.split(n_sampled / (n_sampled + n_held_out), self.rng)
+        if with_rehearsal and self.rows.n_rows >= 4 * n_held_out:
+            sample, held_out = self.pool.two_samples(n_sampled, n_held_out)
             rehearsal = Rows(self.rows.take(held_out.numbers), held_out.weights)
+        else:
+            sample, rehearsal = self.pool.sample(n_sampled), None
         may_move = isinstance(self.recipe.partition, str)  # a label belongs to a row
         landmarks = draw_landmarks(self.engine, self.rows, sample, size, may_move, self.rng)
 
         is_final = self.target.tol is None
-        width = self.count if is_final else self.count + SPARE_COLUMNS
+        width = self.count if is_final else self.count + SPARE_AT_FIRST
         is_literal = is_final and self.recipe.subset_variance is not None
         least_order = 0 if is_literal else self.count + SPARE_COLUMNS
         blocks = BlockMatrix(self.engine, landmarks, self.recipe, least_order, self.rng)
@@ -149,23 +143,26 @@ class _Search:
             single = single and self.rows.points.dtype == np.float32
         return _Solution(blocks, values, expansion, self.engine._replace(single=single)), rehearsal
 
-    def refine(self, rows: Rows, solution: _Solution) -> Fit:
-        blocks, _, expansion, engine = solution
-        expansion, probes = power_step(
-            rows, engine, blocks.span(engine.single), expansion, self.rng
-        )
-        expansion = expansion.first(min(len(expansion.offset), self.count + 1))
-        return check(rows, engine, expansion, probes, self.recipe.center, blocks.floor)
+    def refine(self, rows: Rows, solution: _Solution) -> tuple[Fit, _Solution]:
+        """The checked fit to these rows, and the start that they give for other rows."""
+        blocks, _, start, engine = solution
+        expansion, probes = power_step(rows, engine, blocks.span(engine.single), start, self.rng)
+        keeps_scores = self.target.keeps_scores and rows is self.rows
+        check = Check(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
+        fit = check.run(rows, expansion.first(min(expansion.width, self.count)))
+        start = expansion.first(min(expansion.width, self.count + SPARE_AFTER_REHEARSAL))
+        return fit, solution._replace(expansion=start)
 
     def check_as_it_is(self, solution: _Solution) -> Fit:
         blocks, eigenvalues, expansion, engine = solution
-        probes = draw_sample(self.rows, partial(expansion.residuals, engine), N_PROBES, self.rng)
-        fit = check(self.rows, engine, expansion, probes, blocks.center, blocks.floor, rotate=False)
+        probes = Pool(self.rows, partial(expansion.residuals, engine), self.rng).sample(N_PROBES)
+        check = Check(engine, engine, probes, blocks.center, blocks.floor, self.target.keeps_scores)
+        fit = check._replace(rotates=False).run(self.rows, expansion)
         return fit._replace(eigenvalues=eigenvalues)
 
     def solve_exactly(self, solution: _Solution, start: Expansion) -> Approximation:
         blocks, engine = solution.blocks, solution.engine
-        fit = exact(self.rows, engine, start, self.count, self.tol / 2, blocks.center, self.rng)
+        fit = exact(self.rows, engine, start, self.target, blocks.center, self.rng)
         if not isinstance(self.recipe.partition, str):
             labels = self.recipe.partition
         elif len(blocks.labels) == self.rows.n_rows:
@@ -180,9 +177,9 @@ class _Search:
         """Whether to spend passes over all the rows. A sample's own noise adds to its error."""
         if is_last:
             return rehearsed.error() <= 2 * max(WORST_ERROR, self.tol)
-        return self.target.lacks_variance(rehearsed) or self.target.excess(rehearsed) <= 1
+        return self.target.lacks_variance(rehearsed) or self.target.excess(rehearsed) <= 0.9
 
-    def report_limit(self, error: float, fit: Fit) -> None:
+    def report_limit(self, error: float) -> None:
         ways_out = (
             f"These {self.rows.n_rows:,} rows are too many to solve exactly by default, and "
             f"{MOST_LANDMARKS:,} landmarks cannot confirm tol={self.tol:g}: the error is about "

@@ -21,6 +21,7 @@ class Fit(NamedTuple):
     floor: float  # at which an eigenvalue is zero
     squared_residuals: Array  # R on the probes, squared and weighted
     chances: Array  # that the probes had
+    scores: Array | None  # Z, if it was asked for
 
     def first(self, count: int) -> "Fit":
         return self._replace(
@@ -37,9 +38,8 @@ class Fit(NamedTuple):
         return float(np.sqrt(terms.sum() + deviations * np.sqrt((1 - self.chances) @ terms**2)))
 
     def worst_column_error(self) -> float:
-        return float(
-            np.sqrt((self.squared_residuals.sum(axis=0) / self.eigenvalues).max(initial=0))
-        )
+        squares = self.squared_residuals.sum(axis=0) / self.eigenvalues
+        return float(np.sqrt(squares.max(initial=0)))
 
 
 class Sums(NamedTuple):
@@ -52,75 +52,88 @@ class Sums(NamedTuple):
     at_probes: list[Array]  # z, not summed
 
 
-def check(
-    rows: Rows,
-    engine: Engine,
-    expansion: Expansion,
-    probes: Sample,
-    center: bool,
-    floor: float,
-    rotate: bool = True,
-) -> Fit:
-    """Centres the scores, rotates the directions to make them orthogonal, and measures them."""
-    width = len(expansion.offset)
-    sums = _add_up(rows, engine, expansion, probes)
-    shift = sums.scores[:width] / rows.total_weight * center
-    squares = sums.squares - rows.total_weight * np.outer(shift, shift)
+class Check(NamedTuple):
+    """How to run the pass."""
 
-    values, rotation = squares.diagonal(), np.eye(width)
-    if width and rotate:
-        values, rotation = all_eigenpairs(squares)
-        zero_share = 2e-7 if rows.points.dtype == np.float32 else 1e-12
-        floor = max(floor, zero_share * values[0])
-        values, rotation = values[values > floor], rotation[:, values > floor]
-    scores = np.concatenate(sums.at_probes) - shift
-    rotation = rotation * signs(scores @ rotation)
+    engine: Engine  # which will project new rows
+    probing_engine: Engine  # may be less precise
+    probes: Sample
+    center: bool
+    floor: float
+    keeps_scores: bool
+    rotates: bool = True
 
-    images = (sums.images[:, :width] - np.outer(sums.images[:, width], shift)) @ rotation
-    residuals = images / values - scores @ rotation
-    if center:  # the probes' estimate of a mean that would take all N^2 kernel values
-        residuals -= probes.weights @ residuals / probes.weights.sum()
+    def run(self, rows: Rows, expansion: Expansion) -> Fit:
+        """Centres the scores, rotates them to be orthogonal, and measures them."""
+        width, probes, floor = expansion.width, self.probes, self.floor
+        scores = None
+        if self.keeps_scores and width:
+            scores = np.empty((rows.n_rows, width), rows.points.dtype)
+        sums = self._add_up(rows, expansion, scores)
+        shift = sums.scores[:width] / rows.total_weight * self.center
+        squares = sums.squares - rows.total_weight * np.outer(shift, shift)
 
-    # The expansion's mean is near the true one: this errs by their squared distance.
-    mean_product = sums.scores[width] / rows.total_weight
-    own_norm = mean_product if np.isnan(expansion.mean_norm) else expansion.mean_norm
-    total_variance = sums.trace - rows.total_weight * (2 * mean_product - own_norm)
-    coefficients, offset = expansion.coefficients @ rotation, (expansion.offset + shift) @ rotation
-    return Fit(
-        engine,
-        Expansion(expansion.points, coefficients, offset, expansion.mean, float(own_norm)),
-        values,
-        float(total_variance),
-        floor,
-        probes.weights[:, None] * residuals**2,
-        np.minimum(probes.chances, 1),
-    )
+        values, rotation = squares.diagonal(), np.eye(width)
+        if width and self.rotates:
+            pairs = all_eigenpairs(squares)
+            zero_share = 2e-7 if rows.points.dtype == np.float32 else 1e-12
+            floor = max(floor, zero_share * pairs.values[0])
+            values, rotation = pairs.above(floor)
+        probed = np.concatenate(sums.at_probes) - shift
+        rotation = rotation * signs(probed @ rotation)
 
+        images = sums.images[:, :width] - np.outer(sums.images[:, width], shift)
+        residuals = images @ rotation / values - probed @ rotation
+        if self.center:  # the probes' estimate of a mean that would take all N^2 kernel values
+            residuals -= probes.weights @ residuals / probes.weights.sum()
 
-def _add_up(rows: Rows, engine: Engine, expansion: Expansion, probes: Sample) -> Sums:
-    columns, offsets = expansion.with_mean()[0], np.append(expansion.offset, 0)
-    probes_all = len(probes.numbers) == rows.n_rows
-    probe_points = rows.whole().points if probes_all else rows.take(probes.numbers)
+        # The expansion's mean is near the true one: this errs by their squared distance.
+        mean_product = sums.scores[width] / rows.total_weight
+        mean_norm = mean_product if np.isnan(expansion.mean_norm) else expansion.mean_norm
+        total_variance = sums.trace - rows.total_weight * (2 * mean_product - mean_norm)
 
-    def add_block(block: Block) -> Sums:
-        size = len(block.weights)
-        both = np.empty((size, len(offsets)), order="F")
-        engine.matmul(block.points, expansion.points, columns, offsets, both)
-        first, stop = np.searchsorted(probes.numbers, [block.first, block.first + size])
-        at_probes = both[probes.numbers[first:stop] - block.first, :-1]
-        totals = block.weights @ both
-
-        both[:, -1] = 1
-        weighted = both * block.weights[:, None] if rows.is_weighted else both
-        return Sums(
-            totals,
-            weighted[:, :-1].T @ both[:, :-1],
-            block.weights @ engine.diagonal(block.points),
-            engine.matmul(probe_points, block.points, weighted),
-            [at_probes],
+        expansion = expansion._replace(
+            offset=expansion.offset + shift, mean_norm=float(mean_norm), rotation=rotation
+        )
+        if scores is not None and len(values):
+            scores = self.engine.rotate(scores, rotation, shift @ rotation)
+        return Fit(
+            self.engine,
+            expansion if self.engine.single and len(values) else expansion.folded(),
+            values,
+            float(total_variance),
+            floor,
+            probes.weights[:, None] * residuals**2,
+            np.minimum(probes.chances, 1),
+            scores if len(values) else None,
         )
 
-    engine.progress.start("checking", rows.n_rows * (len(columns) + len(probes.numbers)))
-    if probes_all and expansion.points is probe_points:  # one block, to use the symmetry
-        return add_block(rows.whole())
-    return rows.reduce(add_block, add_fields, width=2 * len(offsets))
+    def _add_up(self, rows: Rows, expansion: Expansion, scores: Array | None) -> Sums:
+        columns, offsets = expansion.with_mean()[0], np.append(expansion.offset, 0)
+        numbers = self.probes.numbers
+        probe_points = rows.whole().points if len(numbers) == rows.n_rows else rows.take(numbers)
+
+        def add_block(block: Block) -> Sums:
+            start, stop = block.first, block.first + len(block.weights)
+            both = np.empty((stop - start, len(offsets)))
+            self.engine.matmul(block.points, expansion.points, columns, offsets, both)
+            if scores is not None:
+                scores[start:stop] = both[:, :-1]
+            at_probes = both[numbers[(start <= numbers) & (numbers < stop)] - start, :-1]
+            mean_product = block.weights @ both[:, -1]
+
+            both[:, -1] = 1
+            weighted = both * block.weights[:, None] if rows.is_weighted else both
+            squares = weighted.T @ both
+            return Sums(
+                np.append(squares[-1, :-1], mean_product),
+                squares[:-1, :-1],
+                block.weights @ self.engine.diagonal(block.points),
+                self.probing_engine.matmul(probe_points, block.points, weighted),
+                [at_probes],
+            )
+
+        self.engine.progress.start("checking", rows.n_rows * (len(columns) + len(numbers)))
+        if expansion.points is probe_points:  # one block, to use the symmetry
+            return add_block(rows.whole())
+        return rows.reduce(add_block, add_fields, width=2 * len(offsets))

@@ -9,22 +9,39 @@ from kcpca._typing import Array, Points
 
 
 class Expansion(NamedTuple):
-    """A row x projects to k(x, points) coefficients - offset."""
+    """A row x projects to (k(x, points) coefficients - offset) rotation.
+
+    The rotation is the one that made the training rows' scores orthogonal. Work in float32 keeps
+    it apart, since rounding the rotated coefficients would mix large components into small ones.
+    """
 
     points: Points
-    coefficients: Array  # orthonormal in feature space, or zero
+    coefficients: Array
     offset: Array
     mean: Array  # the coefficients of the mean in feature space; zero without centring
     mean_norm: float  # squared
+    rotation: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.offset) if self.rotation is None else self.rotation.shape[1]
 
     def project(self, engine: Engine, X: Points) -> Array:
         scores = np.empty((X.shape[0], len(self.offset)), X.dtype)
-        return engine.matmul(X, self.points, self.coefficients, self.offset, scores)
+        engine.matmul(X, self.points, self.coefficients, self.offset, scores)
+        return scores if self.rotation is None else engine.rotate(scores, self.rotation)
+
+    def folded(self) -> "Expansion":
+        """The same directions, without a rotation."""
+        if self.rotation is None:
+            return self
+        coefficients, offset = self.coefficients @ self.rotation, self.offset @ self.rotation
+        return self._replace(coefficients=coefficients, offset=offset, rotation=None)
 
     def with_mean(self) -> tuple[Array, Array]:
         """Coefficients and offsets for [z, m], such that the residual is k(x, x) - |z|^2 - 2 m."""
-        columns = np.column_stack([self.coefficients, self.mean])
-        return columns, np.append(self.offset, self.mean_norm / 2)
+        _, coefficients, offset, mean, mean_norm, _ = self.folded()
+        return np.column_stack([coefficients, mean]), np.append(offset, mean_norm / 2)
 
     def residuals(self, engine: Engine, X: Points) -> Array:
         """Each row's squared distance in feature space from its projection."""
@@ -34,8 +51,18 @@ class Expansion(NamedTuple):
 
     def first(self, count: int) -> "Expansion":
         """Exactly `count` directions: zeros stand for those that do not exist."""
-        missing = max(0, count - len(self.offset))
-        coefficients = np.zeros((len(self.mean), count))
-        coefficients[:, : count - missing] = self.coefficients[:, :count]
-        offset = np.append(self.offset[:count], np.zeros(missing))
-        return self._replace(coefficients=coefficients, offset=offset)
+        if self.rotation is not None:
+            return self._replace(rotation=first_columns(self.rotation, count))
+        return self._replace(
+            coefficients=first_columns(self.coefficients, count),
+            offset=first_columns(self.offset, count),
+        )
+
+
+def first_columns(values: Array, count: int) -> Array:
+    """Cut to `count` along the last axis, or filled up with zeros."""
+    if values.shape[-1] == count:
+        return values
+    result = np.zeros((*values.shape[:-1], count), values.dtype)
+    result[..., : values.shape[-1]] = values[..., :count]
+    return result

@@ -28,15 +28,23 @@ class Growth:
 
         # While the landmarks are fewer than the probes, they cost less than the check does.
         size = (
-            max(min(192, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
+            max(min(160, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
             * (1e-2 / min(tol, 1e-2)) ** 0.25
         )
         self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
         self._last: tuple[int, float] | None = None
 
     @property
-    def is_at_limit(self) -> bool:
-        return self.size >= MOST_LANDMARKS
+    def is_last(self) -> bool:
+        return self.size >= MOST_LANDMARKS and not self.may_be_exact
+
+    def check_count(self) -> None:
+        if 4 * self.count > MOST_LANDMARKS:
+            raise ValueError(
+                f"n_components calls for {self.count:,} components of {self.n_rows:,} rows, and "
+                f'n_landmarks="auto" stops at {MOST_LANDMARKS // 4:,}. Lower n_components, or fix '
+                "n_landmarks."
+            )
 
     def exact_is_cheaper(self) -> bool:
         if not self.may_be_exact:
@@ -45,7 +53,10 @@ class Growth:
         passes = self.n_rows * ((3 * m + N_PROBES) * self.value_cost + (4 * m + N_PROBES) * (k + 4))
         placing = 3 * m * min(self.n_rows, ROWS_PER_LANDMARK * m) * self.value_cost
         lapack = 4 * m**3 + 3000 * m**2
-        return m > MOST_LANDMARKS or m >= self.n_rows or passes + placing + lapack > self.exact_cost
+        return (
+            max(m, 4 * k) > min(MOST_LANDMARKS, self.n_rows - 1)
+            or passes + placing + lapack > self.exact_cost
+        )
 
     def grow(self, excess: float) -> None:
         """Takes the error to fall as a power of the size, which two tries measure."""
@@ -55,7 +66,7 @@ class Growth:
         factor = max(1.5, min(1.2 * excess, 1e6) ** (1 / min(max(rate, 0.5), 2)))
         # One try says little of the rate, so it forecasts no further than the next.
         self.forecast = round(self.size * (factor if self._last else min(factor, 4)))
-        if self.is_at_limit:
+        if self.size >= MOST_LANDMARKS:
             self.forecast = MOST_LANDMARKS + 1
         self._last = self.size, excess
         self.size = min(round(self.size * min(factor, 4)), MOST_LANDMARKS)

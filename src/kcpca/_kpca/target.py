@@ -11,6 +11,7 @@ class Target(NamedTuple):
     count: int  # of components; with a fraction, how many are being tried
     fraction: float | None  # of the variance, for them to explain
     tol: float | None
+    keeps_scores: bool  # of the training rows, which the last pass computes anyway
 
     def lacks_variance(self, fit: Fit) -> bool:
         """Whether the fraction needs more components than are being tried."""

@@ -21,6 +21,12 @@ class Block(NamedTuple):
     first: int  # the number of its first row
 
 
+class Sample(NamedTuple):
+    numbers: Array  # of the rows, in order
+    weights: Array  # their own, over their chance: sums over the sample are unbiased
+    chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
+
+
 def add_fields(a: Any, b: Any) -> Any:
     """The merge for two tuples of sums."""
     sums = [x + y for x, y in zip(a, b, strict=True)]
@@ -63,6 +69,11 @@ class Rows:
     def whole(self) -> Block:
         points = self.points if self.kept is None else self.points[self.kept]
         return Block(points, self.weights(slice(0, self.n_rows)), 0)
+
+    def everything(self) -> Sample:
+        return Sample(
+            np.arange(self.n_rows), self.weights(slice(0, self.n_rows)), np.ones(self.n_rows)
+        )
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 1

@@ -4,31 +4,13 @@ Each row is in or out by itself. A block knows only its own total score, which i
 keeps too many rows; each merge raises the total and lets more of them go.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._rows.rows import Block, Rows
-from kcpca._typing import Array
-
-
-class Sample(NamedTuple):
-    numbers: Array  # of the rows, in order
-    weights: Array  # their own, over their chance: sums over the sample are unbiased
-    chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
-
-    def split(self, share: float, rng: np.random.Generator) -> tuple["Sample", "Sample"]:
-        """Two samples, with about `share` of the rows and the rest. Weighty rows are in both."""
-        if share >= 1:
-            return self, self
-        luck = rng.random(len(self.numbers))
-        return self._thinned(share, luck), self._thinned(1 - share, 1 - luck)
-
-    def _thinned(self, share: float, luck: Array) -> "Sample":
-        chances = share * self.chances
-        kept_share = np.minimum(chances, 1) / np.minimum(self.chances, 1)
-        kept = luck <= kept_share
-        return Sample(self.numbers[kept], self.weights[kept] / kept_share[kept], chances[kept])
+from kcpca._rows.rows import Block, Rows, Sample
+from kcpca._typing import Array, Points
 
 
 class Draw(NamedTuple):
@@ -45,7 +27,7 @@ class Sampler:
     """Draws about `size` rows, or all of them if there are no more."""
 
     def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
-        self.rows, self.takes_all = rows, size >= rows.n_rows
+        self.takes_all = size >= rows.n_rows
         self.half, self.total_weight = size / 2, rows.total_weight
         self.seed = int(rng.integers(2**63))
 
@@ -67,10 +49,6 @@ class Sampler:
         chances = self._chances(draw.weights, draw.scores, draw.total_score)
         return Sample(draw.numbers, draw.weights / np.minimum(chances, 1), chances)
 
-    def everything(self) -> Sample:
-        n_rows = self.rows.n_rows
-        return Sample(np.arange(n_rows), self.rows.weights(slice(0, n_rows)), np.ones(n_rows))
-
     def _chances(self, weights: Array, scores: Array, total_score: float) -> Array:
         if self.takes_all:
             return np.ones(len(weights))
@@ -78,3 +56,42 @@ class Sampler:
         if total_score > 1e-300:
             chances += scores * (self.half / total_score)
         return chances
+
+
+class Pool:
+    """Samples of the rows, by one score. A pass draws more than was asked, for next time."""
+
+    def __init__(
+        self, rows: Rows, score: Callable[[Points], Array], rng: np.random.Generator
+    ) -> None:
+        self._rows, self._score, self._rng = rows, score, rng
+        self._size = 0
+
+    def sample(self, size: int) -> Sample:
+        """About `size` rows, or all of them if there are no more."""
+        if size >= self._rows.n_rows:
+            return self._rows.everything()
+        self._fill(size)
+        return self._thinned(size, self._rng.random(len(self._drawn.numbers)))
+
+    def two_samples(self, size: int, other_size: int) -> tuple[Sample, Sample]:
+        """They share only rows that one of them was likely to hold."""
+        self._fill(size + other_size)
+        luck = self._rng.random(len(self._drawn.numbers))
+        return self._thinned(size, luck), self._thinned(other_size, 1 - luck)
+
+    def _fill(self, size: int) -> None:
+        if size > self._size:
+            self._size = min(2 * size, self._rows.n_rows - 1)
+            sampler = Sampler(self._rows, self._size, self._rng)
+            draw = self._rows.reduce(
+                lambda block: sampler.draw(block, self._score(block.points)), sampler.merge
+            )
+            self._drawn = sampler.sample(draw)
+
+    def _thinned(self, size: int, luck: Array) -> Sample:
+        numbers, weights, chances = self._drawn
+        lower = chances * min(1, size / self._size)
+        share = np.minimum(lower, 1) / np.minimum(chances, 1)
+        kept = luck <= share
+        return Sample(numbers[kept], weights[kept] / share[kept], lower[kept])

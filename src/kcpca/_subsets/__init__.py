@@ -8,7 +8,6 @@ from kcpca._subsets.landmarks import (
     Landmarks,
     distance_from_pilot,
     draw_landmarks,
-    draw_sample,
 )
 from kcpca._subsets.partition import PARTITIONS
 
@@ -25,6 +24,5 @@ __all__ = [
     "best_of_starts",
     "distance_from_pilot",
     "draw_landmarks",
-    "draw_sample",
     "landmark_kmeans",
 ]

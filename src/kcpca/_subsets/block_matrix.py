@@ -12,6 +12,8 @@ from kcpca._subsets.landmarks import Landmarks
 from kcpca._subsets.partition import partition
 from kcpca._typing import Array, Points
 
+SINGLE_RIDGE = 1e-9
+AUTO_SHARE = 0.99999
 FEWER_LANDMARKS = 'Lower n_landmarks, or leave it at "auto".'
 
 
@@ -50,7 +52,7 @@ class BlockMatrix:
         largest = max(map(len, self._members))
         check_memory(32 * largest**2, f"A subset of {largest:,} rows", FEWER_LANDMARKS)
         spectra = [self._decompose_subset(members) for members in self._members]
-        self.ranks = _contribution_ranks(spectra, recipe.subset_variance or 0.999, least_order)
+        self.ranks = _contribution_ranks(spectra, recipe.subset_variance or AUTO_SHARE, least_order)
         self._blocks = [
             self._block(members, spectrum.first(rank).vectors)
             for members, spectrum, rank in zip(self._members, spectra, self.ranks, strict=True)
@@ -73,7 +75,7 @@ class BlockMatrix:
             pairs = leading_eigenpairs(self._matrix, count)
         else:
             start = rng.standard_normal((self.order, count + 8))
-            tol, noise = 1e-8 if is_final else 1e-2, self.floor
+            tol, noise = 1e-8 if is_final else 1e-2, lambda _: self.floor
             pairs = block_krylov(self._matrix.__matmul__, start, count, tol, noise).first(count)
         values, vectors = pairs.above(self.floor)
         return Eigenpairs(values, self._expand(vectors / np.sqrt(values)))
@@ -90,7 +92,7 @@ class BlockMatrix:
 
     def span(self, single: bool) -> "Span":
         """Leaves out directions that the precision of later passes could not tell from noise."""
-        ridge = max(self.floor, 1e-8 * self.magnitude if single else 0, 1e-300)
+        ridge = max(self.floor, SINGLE_RIDGE * self.magnitude if single else 0, 1e-300)
         matrix = self._matrix
         if self.center:  # lifts the null vector that centring made; `_expand` ignores it
             matrix = matrix + np.outer(self.magnitude * self._mean_vector, self._mean_vector)

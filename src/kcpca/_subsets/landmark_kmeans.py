@@ -6,14 +6,13 @@ import numpy as np
 
 from kcpca._conditioning import Pilot
 from kcpca._engine import Engine
-from kcpca._rows import Block, Rows, add_fields
+from kcpca._rows import Block, Pool, Rows, add_fields
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
 from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search, exact_kmeans, rounding_margin
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
     distance_from_pilot,
     draw_landmarks,
-    draw_sample,
 )
 from kcpca._typing import Array
 
@@ -39,8 +38,8 @@ def landmark_kmeans(
     n_clusters, init, n_init, max_iter, tol = search
     size = max(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS), 24 * n_landmarks)
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
-    sample = draw_sample(rows, distance_from_pilot(pilot), size, rng)
-    few, _ = sample.split(ROWS_PER_LANDMARK * n_landmarks / len(sample.numbers), rng)
+    pool = Pool(rows, distance_from_pilot(pilot), rng)
+    sample, few = pool.sample(size), pool.sample(ROWS_PER_LANDMARK * n_landmarks)
     landmarks = draw_landmarks(engine, rows, few, n_landmarks, True, rng)
     span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.single)
     if not isinstance(init, str):

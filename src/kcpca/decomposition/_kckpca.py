@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from kcpca import _checks
 from kcpca._base import KernelEstimator, own_copy
 from kcpca._engine import Engine, Progress
-from kcpca._kpca import Target, approximate
+from kcpca._kpca import Target, approximate, first_columns
 from kcpca._rows import Rows
 from kcpca._subsets import PARTITIONS, Recipe
 from kcpca._typing import Array, Points
@@ -165,7 +165,7 @@ class KCKPCA(KernelEstimator):
         self
         """
         with self._fitting(X, sample_weight) as (rows, engine):
-            self._fit(rows, engine)
+            self._fit(rows, engine, keeps_scores=False)
         return self
 
     def fit_transform(
@@ -183,11 +183,11 @@ class KCKPCA(KernelEstimator):
         ndarray of shape (n_samples, n_components_)
         """
         with self._fitting(X, sample_weight) as (rows, engine):
-            points = self._fit(rows, engine)
+            scores = self._fit(rows, engine, keeps_scores=rows.kept is None)
+            if scores is not None:
+                return first_columns(scores, self.n_components_)
             engine = engine._replace(kernel=self._kernel, single=self._single)
-            engine.progress.start("projecting", rows.points.shape[0] * self.n_landmarks_)
-            # The fit's own points, not our copy: if they are X itself, half the work is saved.
-            return self._expansion._replace(points=points).project(engine, rows.points)
+            return self._expansion.project(engine, rows.points)
 
     def transform(self, X: ArrayLike) -> Array:
         """Project rows onto the components.
@@ -217,8 +217,8 @@ class KCKPCA(KernelEstimator):
     def _n_features_out(self) -> int:
         return self.n_components_
 
-    def _fit(self, rows: Rows, engine: Engine) -> Points:
-        target, recipe = self._check_target(rows), self._check_recipe(rows)
+    def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
+        target, recipe = self._check_target(keeps_scores), self._check_recipe(rows)
         n_landmarks = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
         rng = _checks.check_random_state(self.random_state)
@@ -227,28 +227,27 @@ class KCKPCA(KernelEstimator):
 
         self.n_components_ = count = min(target.needed(fit), rows.points.shape[0])
         self._kernel, self._single = fit.engine.kernel, fit.engine.single
-        points = fit.expansion.points
-        self._expansion = fit.expansion.first(count)._replace(points=own_copy(points))
+        self._expansion = fit.expansion.first(count)._replace(points=own_copy(fit.expansion.points))
         self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = len(labels), labels, ranks
         self.approximation_error_ = fit.error()
-        values = np.append(fit.eigenvalues, np.zeros(count - len(fit.eigenvalues)))
+        values = first_columns(fit.eigenvalues, count)
         ratios = values / fit.total_variance if values.any() else values
         dtype = rows.points.dtype
         self.eigenvalues_ = (values * rows.unit_weight).astype(dtype)
         self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
         self.explained_variance_ratio_ = ratios.astype(dtype)
-        return points
+        return fit.scores
 
-    def _check_target(self, rows: Rows) -> Target:
+    def _check_target(self, keeps_scores: bool) -> Target:
         tol = None if self.tol is None else _checks.check_number(self.tol, "tol", 1e-10)
         wanted = self.n_components
         if isinstance(wanted, Real) and 0 < float(wanted) < 1:
-            return Target(FIRST_COUNT_FOR_A_FRACTION, float(wanted), tol)
+            return Target(FIRST_COUNT_FOR_A_FRACTION, float(wanted), tol, keeps_scores)
         if not isinstance(wanted, Integral) or isinstance(wanted, bool) or wanted < 1:
             raise ValueError(
                 f"n_components must be a positive integer or a fraction in (0, 1), not {wanted!r}."
             )
-        return Target(int(wanted), None, tol)
+        return Target(int(wanted), None, tol, keeps_scores)
 
     def _check_recipe(self, rows: Rows) -> Recipe:
         partition: str | Array

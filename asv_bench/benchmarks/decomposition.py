@@ -1,0 +1,34 @@
+from kcpca import KCKPCA
+
+from .common import patches, true_error
+
+
+class Fit:
+    params = (["rbf", "poly"], [(2000, 16), (15_000, 64), (60_000, 800), (1_000_000, 16)])
+    param_names = ("kernel", "shape")
+    timeout = 300
+
+    def setup(self, kernel, shape):
+        self.X, self.model = patches(*shape), KCKPCA(10, kernel=kernel, random_state=0)
+
+    def time_fit_transform(self, *_):
+        self.model.fit_transform(self.X)
+
+    def peakmem_fit_transform(self, *_):
+        self.model.fit_transform(self.X)
+
+    def track_error(self, kernel, _):
+        scores = self.model.fit_transform(self.X)
+        return true_error(self.X, scores, kernel=kernel, gamma=self.model.gamma_)
+
+
+class Transform:
+    params = ([1, 100_000],)
+    param_names = ("n_rows",)
+
+    def setup(self, n_rows):
+        self.model = KCKPCA(10, random_state=0).fit(patches(200_000, 16))
+        self.X = patches(n_rows, 16, seed=1)
+
+    def time_transform(self, _):
+        self.model.transform(self.X)
