@@ -24,6 +24,9 @@ class _Guard:
                 self._controller = ThreadpoolController().select(user_api="blas")
             if self._limit is None:
                 self._limit = self._controller.limit(limits=1)
+                # threadpoolctl heeds no other thread until this one has left a `with` block.
+                with self._controller.limit():
+                    pass
             self._holders.append(threading.get_ident())
 
     def __exit__(self, *exception: object) -> None:
@@ -33,7 +36,8 @@ class _Guard:
 
     def _lift_if_free(self) -> None:
         if self._limit is not None and not self._holders:
-            self._limit.restore_original_limits()
+            with self._limit:  # leaving it restores the limits
+                pass
             self._limit = None
 
     def _forget_other_threads(self) -> None:

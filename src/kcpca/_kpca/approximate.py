@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._conditioning import Pilot, condition, single_suffices
+from kcpca._eigen import Eigenpairs
 from kcpca._engine import Engine
 from kcpca._kpca.check import Check, Fit
 from kcpca._kpca.exact import SPARE_COLUMNS, exact
@@ -82,17 +83,17 @@ class _Search:
         growth = Growth(self.rows, self.engine, self.count, self.tol)
         if n_landmarks is None and self.target.tol is not None:
             return self.grow(growth)
-        solution, _ = self.solve_on_landmarks(n_landmarks or growth.size)
+        size = n_landmarks or growth.size
+        if size >= self.rows.n_rows and self.target.tol is not None:
+            return self.go_straight_to_exact(growth)
+        solution, _ = self.solve_on_landmarks(size)
         if self.target.tol is None:
             return solution.giving(self.check_as_it_is(solution))
-        if (n_landmarks or 0) >= self.rows.n_rows:
-            return self.solve_exactly(solution, solution.expansion)
         return solution.giving(self.refine(self.rows, solution)[0])
 
     def grow(self, growth: Growth) -> Approximation:
         if growth.exact_is_cheaper():
-            solution, _ = self.solve_on_landmarks(min(growth.size, 512))
-            return self.solve_exactly(solution, solution.expansion)
+            return self.go_straight_to_exact(growth)
         growth.check_count()
         while True:
             solution, rehearsal = self.solve_on_landmarks(growth.size, with_rehearsal=True)
@@ -108,7 +109,7 @@ class _Search:
                 return solution.giving(fit)
             growth.grow(self.target.excess(fit))
             if growth.exact_is_cheaper():
-                return self.solve_exactly(solution, solution.expansion)
+                return self.solve_exactly(solution)
             del solution, fit  # the next ones are larger
 
     def solve_on_landmarks(
@@ -133,14 +134,18 @@ class _Search:
         blocks = BlockMatrix(self.engine, landmarks, self.recipe, least_order, self.rng)
         values, coefficients = blocks.leading(width, is_final, self.rng)
 
+        smallest = values[self.count - 1] if len(values) >= self.count else 0
+        single = single_suffices(blocks.magnitude, self.tol * smallest / 10)
+        if is_final or self.engine.kernel.drop_constant:  # these answers can be exact
+            single = single and self.rows.points.dtype == np.float32
+        if single:  # spare directions that float32 cannot see would only bring its noise
+            floor = min(1e-6 * blocks.magnitude, smallest / 2)
+            values, coefficients = Eigenpairs(values, coefficients).above(floor)
+
         center = self.recipe.center
         offset = blocks.mean_products @ coefficients * center
         mean, mean_norm = blocks.mean * center, blocks.mean_norm * center
         expansion = Expansion(landmarks.points, coefficients, offset, mean, mean_norm)
-        smallest = values[self.count - 1] if len(values) >= self.count else 0
-        single = single_suffices(blocks.magnitude, self.tol * smallest / 10)
-        if is_final:  # no tolerance was granted
-            single = single and self.rows.points.dtype == np.float32
         return _Solution(blocks, values, expansion, self.engine._replace(single=single)), rehearsal
 
     def refine(self, rows: Rows, solution: _Solution) -> tuple[Fit, _Solution]:
@@ -160,8 +165,12 @@ class _Search:
         fit = check._replace(rotates=False).run(self.rows, expansion)
         return fit._replace(eigenvalues=eigenvalues)
 
-    def solve_exactly(self, solution: _Solution, start: Expansion) -> Approximation:
-        blocks, engine = solution.blocks, solution.engine
+    def go_straight_to_exact(self, growth: Growth) -> Approximation:
+        """The paper's answer is then only a start, for which a few landmarks are enough."""
+        return self.solve_exactly(self.solve_on_landmarks(min(growth.size, 512))[0])
+
+    def solve_exactly(self, solution: _Solution) -> Approximation:
+        blocks, _, start, engine = solution
         fit = exact(self.rows, engine, start, self.target, blocks.center, self.rng)
         if not isinstance(self.recipe.partition, str):
             labels = self.recipe.partition

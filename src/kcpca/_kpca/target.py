@@ -38,5 +38,5 @@ class Target(NamedTuple):
             kept.error() / (0.8 * self.tol),
             kept.error(deviations=3) / self.tol,
             kept.worst_column_error() / (5 * self.tol),
-            unseen / smallest if unseen > smallest else 0,
+            unseen / smallest if unseen > smallest > 0 else 2 * (unseen > smallest),
         )

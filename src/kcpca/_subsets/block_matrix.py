@@ -9,7 +9,7 @@ from kcpca._checks import check_memory
 from kcpca._eigen import Eigenpairs, all_eigenpairs, block_krylov, leading_eigenpairs, whitener
 from kcpca._engine import Engine
 from kcpca._subsets.landmarks import Landmarks
-from kcpca._subsets.partition import partition
+from kcpca._subsets.partition import cut_up, partition
 from kcpca._typing import Array, Points
 
 SINGLE_RIDGE = 1e-9
@@ -49,8 +49,7 @@ class BlockMatrix:
 
         self.labels = self._split(recipe, rng)
         self._members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
-        largest = max(map(len, self._members))
-        check_memory(32 * largest**2, f"A subset of {largest:,} rows", FEWER_LANDMARKS)
+        _check_subsets_fit([len(members) for members in self._members])
         spectra = [self._decompose_subset(members) for members in self._members]
         self.ranks = _contribution_ranks(spectra, recipe.subset_variance or AUTO_SHARE, least_order)
         self._blocks = [
@@ -106,10 +105,14 @@ class BlockMatrix:
             return recipe.partition[self.landmarks.numbers]
         weights = self.landmarks.weights
         n_subsets = recipe.n_subsets or max(1, round(np.sqrt(len(weights)) / 2))
+        _check_subsets_fit([len(weights) // n_subsets] * min(n_subsets, len(weights)))  # at best
         # When nearly all of each subset is kept, a rough split does as well as a converged one.
         max_iter = 300 if recipe.subset_variance else 3
-        return partition(
+        labels = partition(
             self._engine, self._points, weights, recipe.partition, n_subsets, max_iter, rng
+        )
+        return (
+            labels if recipe.n_subsets else cut_up(labels, max(512, 4 * len(labels) // n_subsets))
         )
 
     def _decompose_subset(self, members: Array) -> Eigenpairs:
@@ -195,6 +198,11 @@ class Span(NamedTuple):
         steps = self.coefficients(self.coordinates(products - self.blocks.mean_products[:, None]))
         coefficients = self.blocks.mean[:, None] + steps
         return coefficients, np.einsum("ij,ij->j", coefficients, self.blocks.products(coefficients))
+
+
+def _check_subsets_fit(sizes: list[int]) -> None:
+    n_bytes = 24 * max(sizes) ** 2 + 8 * sum(size**2 for size in sizes)
+    check_memory(n_bytes, f"Decomposing subsets of {max(sizes):,} rows", FEWER_LANDMARKS)
 
 
 def _contribution_ranks(spectra: list[Eigenpairs], share: float, least_order: int) -> Array:

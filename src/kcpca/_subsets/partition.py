@@ -29,3 +29,12 @@ def partition(
         return rng.permutation(n_rows) % n_subsets
     cuts = np.sort(rng.choice(n_rows - 1, n_subsets - 1, replace=False))
     return np.searchsorted(cuts, rng.permutation(n_rows))
+
+
+def cut_up(labels: Array, most: int) -> Array:
+    """Splits subsets of more than `most` rows. A narrow kernel puts nearly all rows in one."""
+    labels = labels.copy()
+    for label in np.flatnonzero(np.bincount(labels) > most):
+        rest = np.flatnonzero(labels == label)[most:]
+        labels[rest] = labels.max() + 1 + np.arange(len(rest)) // most
+    return labels

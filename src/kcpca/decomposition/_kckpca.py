@@ -50,7 +50,7 @@ class KCKPCA(KernelEstimator):
         "auto" takes what `tol` needs, up to 4,096 landmarks or an exact solve with
         ``n_samples**2 * (n_features + 16) <= 1e12``. Past both it warns, or if the error is above
         0.1, refuses. A count takes at most that many and only reports the error. "all" takes
-        every row.
+        every row: the exact solver without a limit, or with ``tol=None``, the paper's method.
     n_subsets : int or "auto", default="auto"
         The paper's M. "auto" is half the root of the number of landmarks.
     partition : str or array-like of shape (n_samples,), default="kernel-kmeans"

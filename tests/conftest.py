@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+from sklearn.datasets import load_digits
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def digits():
+    rows = load_digits().data / 16
+    rows.flags.writeable = False
+    return rows
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,107 @@
+"""The definitions, computed densely from direct differences. Nothing here uses kcpca."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+KERNELS = ["rbf", "poly", "linear", "sigmoid", "cosine", "laplacian"]
+
+
+def normal(n_rows, n_columns, seed=0):
+    return np.random.default_rng(seed).standard_normal((n_rows, n_columns))
+
+
+def precise_gram(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1):
+    """In extended precision."""
+    X, Y = np.asarray(X, np.longdouble), np.asarray(Y, np.longdouble)
+    gamma = 1 / X.shape[1] if gamma is None else gamma
+    if kernel in ("rbf", "laplacian"):
+        power = 2 if kernel == "rbf" else 1
+        return np.exp(-gamma * np.array([(np.abs(x - Y) ** power).sum(axis=1) for x in X]))
+    if kernel == "cosine":
+        X, Y = (
+            A / np.sqrt((A * A).sum(axis=1, keepdims=True) + (A == 0).all(1)[:, None])
+            for A in (X, Y)
+        )
+    if kernel == "poly":
+        return (gamma * (X @ Y.T) + coef0) ** degree
+    return np.tanh(gamma * (X @ Y.T) + coef0) if kernel == "sigmoid" else X @ Y.T
+
+
+def dense_gram(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1):
+    """In float64, for larger inputs."""
+    X, Y = np.asarray(X, float), np.asarray(Y, float)
+    gamma = 1 / X.shape[1] if gamma is None else gamma
+    return {
+        "rbf": lambda: np.exp(-gamma * cdist(X, Y, "sqeuclidean")),
+        "laplacian": lambda: np.exp(-gamma * cdist(X, Y, "cityblock")),
+        "cosine": lambda: 1 - cdist(X, Y, "cosine"),
+        "poly": lambda: (gamma * (X @ Y.T) + coef0) ** degree,
+        "sigmoid": lambda: np.tanh(gamma * (X @ Y.T) + coef0),
+        "linear": lambda: X @ Y.T,
+    }[kernel]()
+
+
+def centred(K):
+    return K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()
+
+
+def eigenvalues(K, count):
+    return np.linalg.eigvalsh(K)[::-1][:count]
+
+
+def true_error(K, Z):
+    Z = Z[:, Z.any(axis=0)].astype(float)
+    return np.linalg.norm(K @ Z / (Z**2).sum(axis=0) - Z) / np.linalg.norm(Z)
+
+
+def assert_same_but_for_signs(A, B, atol):
+    np.testing.assert_allclose(A * np.sign((A * B).sum(axis=0)), B, atol=atol, rtol=0)
+
+
+def paper_kpca(K, labels, share):
+    """Deng et al.'s steps. Returns each P_i, the block matrix's eigenvalues, and A b."""
+    columns, ranks = [], []
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        values, vectors = np.linalg.eigh(K[np.ix_(members, members)])
+        ranks.append(np.argmax(np.cumsum(values[::-1]) >= share * values.sum()) + 1)
+        columns.append(np.zeros((len(K), ranks[-1])))
+        columns[-1][members] = vectors[:, ::-1][:, : ranks[-1]]
+    A = np.hstack(columns)
+    values, vectors = np.linalg.eigh(A.T @ K @ A)
+    return ranks, values[::-1], A @ vectors[:, ::-1]
+
+
+def cluster_distances(K, labels, weights=None):
+    """The paper's D(x, C)."""
+    weights = np.ones(len(K)) if weights is None else weights
+    distances = []
+    for label in np.unique(labels):
+        shares = np.where(labels == label, weights, 0) / weights[labels == label].sum()
+        distances.append(K.diagonal() - 2 * K @ shares + shares @ K @ shares)
+    return np.transpose(distances)
+
+
+def naive_kmeans(K, labels, weights=None, max_iter=300):
+    for _ in range(max_iter):
+        labels, previous = cluster_distances(K, labels, weights).argmin(axis=1), labels
+        if np.array_equal(labels, previous):
+            break
+    return labels
+
+
+def unaligned(X):
+    moved = np.empty(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
+    moved[:] = X
+    return moved
+
+
+LAYOUTS = {
+    "plain": np.ascontiguousarray,
+    "fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 3, axis=1)[::2, ::3],
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "unaligned": unaligned,
+    "byte-swapped": lambda X: X.astype(X.dtype.newbyteorder()),
+    "read-only": lambda X: np.broadcast_to(X, X.shape),
+}

@@ -1,0 +1,158 @@
+"""What both estimators owe to scikit-learn's conventions, and to their input."""
+
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import LAYOUTS, dense_gram, normal
+from sklearn.datasets import make_circles
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from kcpca import KCKPCA, KernelKMeans
+
+X = normal(1500, 3)
+both = pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans])
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, KCKPCA):
+        return {}
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "A random start differs between weights and repeats.")
+
+
+@parametrize_with_checks([KCKPCA(), KernelKMeans(3)], expected_failed_checks=expected_failures)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@both
+def test_pipeline_and_grid_search(estimator):
+    rows, ring = make_circles(300, factor=0.3, noise=0.05, random_state=0)
+    pipeline = make_pipeline(estimator(5, random_state=0), LogisticRegression())
+    search = GridSearchCV(pipeline, {f"{pipeline.steps[0][0]}__gamma_scale": [1e-6, 2]})
+    assert list(search.fit(rows, ring).best_params_.values()) == [2]
+    assert search.best_score_ > 0.95
+
+
+def test_precomputed_in_cross_validation():
+    rows, ring = make_circles(300, factor=0.3, noise=0.05, random_state=0)
+    pipeline = make_pipeline(KCKPCA(5, kernel="precomputed"), LogisticRegression())
+    assert cross_val_score(pipeline, dense_gram(rows, rows, gamma=3), ring).min() > 0.95
+
+
+@both
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_gives_the_plain_result(layout, dtype, estimator):
+    plain = estimator(random_state=0).fit_transform(X.astype(dtype))
+    result = estimator(random_state=0).fit_transform(LAYOUTS[layout](X.astype(dtype)))
+    assert_allclose(result, plain, atol=1e-5, strict=True)
+
+
+@both
+@pytest.mark.parametrize("library", [pd, pl])
+def test_frames(library, estimator):
+    frame = library.DataFrame(dict(zip("abc", X.T, strict=True)))
+    model = estimator(2, random_state=0).set_output(transform=library.__name__)
+    result = model.fit_transform(frame)
+    assert list(result.columns) == [f"{estimator.__name__.lower()}{i}" for i in range(2)]
+    assert_allclose(result.to_numpy(), estimator(2, random_state=0).fit_transform(X), atol=1e-5)
+    with pytest.raises(ValueError, match="feature names"):
+        model.transform(frame[["b", "a", "c"]])
+
+
+@both
+@pytest.mark.parametrize(
+    ("settings", "rows", "cause"),
+    [
+        ({}, [[np.nan, 1]] * 9, "NaN"),
+        ({"kernel": "poly", "degree": 0.5, "coef0": -1}, X[:, :2], "degree"),
+        ({"kernel": "poly", "gamma": 1e150}, X[:, :2], "overflows"),
+        ({"kernel": "precomputed"}, X, "square"),
+        ({"kernel": "precomputed"}, normal(9, 9), "symmetric"),
+        ({"gamma": "scale"}, X, "gamma"),
+        ({"gamma_scale": 0}, X, "gamma_scale"),
+        ({"n_landmarks": 0.5}, X, "n_landmarks"),
+        ({"tol": -1}, X, "tol"),
+        ({"random_state": "x"}, X, "random_state"),
+    ],
+)
+def test_a_failed_fit_names_the_cause_and_keeps_the_model(settings, rows, cause, estimator):
+    model = estimator(random_state=0).fit(X[:200])
+    before = model.transform(X[:5])
+    with pytest.raises(ValueError, match=cause):
+        model.set_params(**settings).fit(rows)
+    assert_array_equal(model.transform(X[:5]), before)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "name", "value"),
+    [
+        (KCKPCA, "n_components", 0),
+        (KCKPCA, "n_components", 1.5),
+        (KCKPCA, "n_subsets", -1),
+        (KCKPCA, "partition", "even"),
+        (KCKPCA, "partition", [0, 1]),
+        (KCKPCA, "subset_variance", 2),
+        (KCKPCA, "center", "no"),
+        (KernelKMeans, "n_clusters", 2000),
+        (KernelKMeans, "init", np.full(1500, 8)),
+        (KernelKMeans, "n_init", 0),
+        (KernelKMeans, "max_iter", 2.5),
+        (KernelKMeans, "n_landmarks", 3),
+    ],
+)
+def test_bad_parameters_are_named(estimator, name, value):
+    with pytest.raises((ValueError, TypeError), match=name):
+        estimator(**{name: value}).fit(X)
+
+
+@both
+@pytest.mark.parametrize("n_rows", [50, 1500])
+def test_changing_x_after_fit_changes_nothing(n_rows, estimator):
+    rows = X[:n_rows].copy()
+    model = estimator(random_state=0).fit(rows)
+    before, rows[:] = model.transform(X), 0
+    assert_array_equal(model.transform(X), before)
+
+
+@both
+def test_a_seed_fixes_the_bits_and_the_global_generator_is_untouched(estimator):
+    rows, state = normal(70_000, 3), pickle.dumps(np.random.get_state())  # noqa: NPY002
+    one, two = (estimator(random_state=1, n_jobs=n).fit_transform(rows) for n in (1, 2))
+    assert_array_equal(one, two)
+    estimator().fit(X)
+    assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
+
+
+@both
+def test_progress_goes_to_stderr_only_when_asked(estimator, capfd):
+    estimator().fit(X)
+    assert capfd.readouterr() == ("", "")
+    estimator(verbose=True).fit(X)
+    out, err = capfd.readouterr()
+    assert not out
+    assert "100%" in err
+
+
+@both
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_a_pickle_names_no_private_class(convert, estimator):
+    model = estimator(random_state=0).fit(convert(X))
+    stored = pickle.dumps(model, protocol=3)
+    assert_array_equal(pickle.loads(stored).transform(X), model.transform(X))
+    names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
+    assert {name for name in names if not name.startswith("numpy")} == {
+        f"kcpca.{'decomposition' if estimator is KCKPCA else 'cluster'} {estimator.__name__}"
+    }
+    with pytest.raises(ValueError, match="state version 99"):
+        estimator().__setstate__(model.__getstate__() | {"state_version": 99})

@@ -1,0 +1,98 @@
+"""The library inside a process: instruction sets, imports, threads, forks and signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from reference import normal
+from threadpoolctl import threadpool_info
+
+from kcpca import KCKPCA, KernelKMeans, _tiles
+from kcpca.pairwise import kernel_matmul
+
+OTHER_SETS = [
+    name for name in _tiles.supported_instruction_sets() if name != _tiles.INSTRUCTION_SET
+]
+
+
+def python(*arguments, **environment):
+    command, environment = [sys.executable, *arguments], os.environ | environment
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+
+
+def embed(seed):
+    return KCKPCA(3, random_state=seed).fit_transform(normal(30_000, 4))
+
+
+@pytest.mark.parametrize("name", OTHER_SETS)
+def test_other_instruction_sets(name):
+    assert (
+        f"set: {name}" in python("-c", "import kcpca; kcpca.show_config()", KCPCA_SIMD=name).stdout
+    )
+    run = python(
+        "-m", "pytest", "-q", str(Path(__file__).with_name("test_tiles.py")), KCPCA_SIMD=name
+    )
+    assert run.returncode == 0, run.stdout
+
+
+def test_an_unknown_instruction_set_is_named():
+    assert "KCPCA_SIMD='mmx'" in python("-c", "import kcpca.pairwise", KCPCA_SIMD="mmx").stderr
+
+
+def test_pairwise_loads_no_slow_module():
+    code = "import sys, numpy; from kcpca.pairwise import gram; gram(numpy.eye(2)); print(*sys.modules)"
+    loaded = python("-c", code).stdout.split()
+    assert "kcpca._kernels" in loaded
+    assert not {"sklearn", "scipy.sparse.linalg"} & set(loaded)
+
+
+def test_a_fit_in_a_forked_child():
+    code = """if True:
+        import os, signal, numpy, kcpca
+        X = numpy.random.default_rng(0).random((30000, 4))
+        embed = lambda: kcpca.KCKPCA(random_state=0).fit_transform(X)
+        first = embed()
+        if not os.fork():
+            signal.alarm(60)
+            os._exit(0 if numpy.array_equal(embed(), first) else 1)
+        print(os.wait()[1])"""
+    assert python("-c", code).stdout == "0\n"
+
+
+def test_fits_in_threads_and_workers():
+    expected, pools = [embed(seed) for seed in range(4)], threadpool_info()
+    with ThreadPoolExecutor(4) as threads:
+        assert_array_equal(list(threads.map(embed, range(4))), expected)
+    assert threadpool_info() == pools
+    fit = joblib.delayed(KCKPCA(3, random_state=0).fit_transform)
+    assert_array_equal(joblib.Parallel(2)([fit(normal(30_000, 4))])[0], expected[0])
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda X: kernel_matmul(X, None, np.ones(len(X))),
+        KernelKMeans(n_landmarks="all").fit,
+        KCKPCA(gamma_scale=100, n_landmarks=4000).fit,
+    ],
+)
+def test_ctrl_c_ends_a_long_job(job):
+    rows, pools = normal(2_000_000, 16), threadpool_info()
+    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            job(rows)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert threadpool_info() == pools
