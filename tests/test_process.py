@@ -48,7 +48,7 @@ def test_an_unknown_instruction_set_is_named():
 
 
 def test_pairwise_loads_no_slow_module():
-    code = "import sys, numpy; from kcpca.pairwise import gram; gram(numpy.eye(2)); print(*sys.modules)"
+    code = "import sys, numpy, kcpca; kcpca.pairwise.gram(numpy.eye(2)); print(*sys.modules)"
     loaded = python("-c", code).stdout.split()
     assert "kcpca._kernels" in loaded
     assert not {"sklearn", "scipy.sparse.linalg"} & set(loaded)

@@ -88,7 +88,7 @@ class Engine(NamedTuple):
             X, Y, lambda matrix, rows: matrix.power_step(V, offset, _some(weights, rows))
         )
         products, explained = zip(*parts, strict=True)
-        return sum(products), _join(explained)
+        return np.sum(products, axis=0), _join(explained)
 
     def assign(
         self,
@@ -112,7 +112,7 @@ class Engine(NamedTuple):
             lambda matrix, rows: matrix.assign(V, norms, margin, _some(weights, rows), with_sums),
         )
         labels, least, sums = zip(*parts, strict=True)
-        return Assignment(_join(labels), _join(least), sum(sums) if with_sums else None)
+        return Assignment(_join(labels), _join(least), np.sum(sums, axis=0) if with_sums else None)
 
     def nearest(self, products: Array, norms: Array, margin: float) -> Assignment:
         """As `assign`, from the products of each row with each centre."""
@@ -142,7 +142,7 @@ class Engine(NamedTuple):
         return float(np.finfo(np.float64 if is_ours else X.dtype).eps)
 
     def is_worth_storing(self, X: Points, n_rows: int) -> bool:
-        """Whether K, for such rows, is quicker to read than to make again, and small enough to keep."""
+        """Whether K, for such rows, is quicker to read than to make, and small enough to keep."""
         room = physical_memory() / 8 if self.kernel.name == "callable" else STORE_BYTES
         return self.cost_per_value(X) > 64 and n_rows**2 * (4 if self.single else 8) <= room
 

@@ -65,7 +65,7 @@ def approximate(
         result = _Search(rows, pilot, target, recipe, rng).run(n_landmarks)
         if not target.lacks_variance(result.fit):
             return result._replace(fit=result.fit.first(target.needed(result.fit)))
-        target = target._replace(count=2 * target.count)
+        target = target._replace(n_components=2 * target.n_components)
 
 
 class _Search:
@@ -76,7 +76,7 @@ class _Search:
     ) -> None:
         self.rows, self.engine, self.recipe, self.rng = rows, pilot.engine, recipe, rng
         self.target = target
-        self.count, self.tol = min(target.count, rows.n_rows), target.tol or 1e-2
+        self.count, self.tol = min(target.n_components, rows.n_rows), target.tol or 1e-2
         self.pool = Pool(rows, distance_from_pilot(pilot), rng)
 
     def run(self, n_landmarks: int | None) -> Approximation:

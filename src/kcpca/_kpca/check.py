@@ -128,7 +128,7 @@ class Check(NamedTuple):
             return Sums(
                 np.append(squares[-1, :-1], mean_product),
                 squares[:-1, :-1],
-                block.weights @ self.engine.diagonal(block.points),
+                float(block.weights @ self.engine.diagonal(block.points)),
                 self.probing_engine.matmul(probe_points, block.points, weighted),
                 [at_probes],
             )

@@ -28,7 +28,7 @@ def exact(
     """By block Krylov from the scores under `start`; or if the problem is small, by LAPACK."""
     assert target.tol is not None
     points, weights, _ = rows.whole()
-    count = min(target.count, rows.n_rows)
+    count = min(target.n_components, rows.n_rows)
     width, tol = count + SPARE_COLUMNS, target.tol / 2
     is_dense = rows.n_rows <= max(DENSE_ROWS, 6 * width)
     check_memory(

@@ -8,20 +8,20 @@ from kcpca._kpca.check import Fit
 
 
 class Target(NamedTuple):
-    count: int  # of components; with a fraction, how many are being tried
+    n_components: int  # with a fraction, how many are being tried
     fraction: float | None  # of the variance, for them to explain
     tol: float | None
     keeps_scores: bool  # of the training rows, which the last pass computes anyway
 
     def lacks_variance(self, fit: Fit) -> bool:
         """Whether the fraction needs more components than are being tried."""
-        if self.fraction is None or len(fit.eigenvalues) < self.count:
+        if self.fraction is None or len(fit.eigenvalues) < self.n_components:
             return False
-        return bool(fit.eigenvalues[: self.count].sum() < self.fraction * fit.total_variance)
+        return bool(fit.eigenvalues[: self.n_components].sum() < self.fraction * fit.total_variance)
 
     def needed(self, fit: Fit) -> int:
         if self.fraction is None:
-            return self.count
+            return self.n_components
         short = np.cumsum(fit.eigenvalues) < self.fraction * fit.total_variance
         return max(1, min(int(short.sum()) + 1, len(fit.eigenvalues)))
 

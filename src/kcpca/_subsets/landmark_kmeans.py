@@ -71,7 +71,7 @@ def _lloyd(
         assert sums is not None
         distances = engine.diagonal(block.points) + least
         sizes = np.bincount(labels, block.weights, n_clusters)
-        n_empty = min(np.count_nonzero(sizes == 0), len(labels))
+        n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
         far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else []
         farthest = [(distances[row], block.first + row) for row in far]
         return Step(sums, sizes, block.weights @ distances, [labels], farthest)
@@ -123,5 +123,6 @@ def _centres_of(rows: Rows, engine: Engine, span: Span, labels: Array, n_cluster
         )
         return sums, np.bincount(own, block.weights, n_clusters)
 
-    centres = _centres(span, *rows.reduce(add_up, add_fields), 0)
+    sums, sizes = rows.reduce(add_up, add_fields)
+    centres = _centres(span, sums, sizes, 0)
     return centres._replace(margin=rounding_margin(engine, engine.diagonal(points), centres.norms))

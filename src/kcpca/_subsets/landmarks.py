@@ -57,7 +57,7 @@ def _spread_seeds(
     seeds, labels = np.empty(0, np.intp), np.zeros(len(weights), np.intp)
     distances, odds = np.full(len(weights), np.inf), np.ones(len(weights))
     for share in SEEDING_SHARES:
-        n_new = min(int(np.ceil(share * count)) - len(seeds), np.count_nonzero(odds))
+        n_new = min(int(np.ceil(share * count)) - len(seeds), int(np.count_nonzero(odds)))
         if not n_new:
             continue
         new = np.argpartition(-odds / rng.exponential(size=len(odds)), n_new - 1)[:n_new]
