@@ -66,6 +66,19 @@ def test_landmarks_come_close_to_exact(rng):
     assert_allclose(model.inertia_, weights @ distances.min(axis=1), rtol=2e-3)
 
 
+def test_landmarks_grow_for_a_narrow_kernel(digits):
+    counts = []
+    for gamma_scale in 0.1, 4:
+        model = KernelKMeans(10, gamma_scale=gamma_scale, random_state=0).fit(
+            np.tile(digits, (12, 1))
+        )
+        K = dense_gram(digits, digits, gamma=model.gamma_)
+        exact = 12 * cluster_distances(K, model.labels_[: len(K)]).min(axis=1).sum()
+        assert exact <= model.inertia_ <= 1.006 * exact
+        counts.append(model.n_landmarks_)
+    assert counts[0] < counts[1]
+
+
 @pytest.mark.parametrize("init", ["k-means++", "random"])
 @pytest.mark.parametrize("n_rows", [600, 150_000])
 def test_finds_blobs(n_rows, init):

@@ -8,7 +8,13 @@ from kcpca._conditioning import Pilot
 from kcpca._engine import Engine
 from kcpca._rows import Block, Pool, Rows, add_fields
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
-from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search, exact_kmeans, rounding_margin
+from kcpca._subsets.kmeans import (
+    Centres,
+    Clustering,
+    Search,
+    best_of_starts,
+    rounding_margin,
+)
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
     distance_from_pilot,
@@ -18,6 +24,8 @@ from kcpca._typing import Array
 
 SAMPLE_ROWS_PER_CLUSTER = 2000
 MOST_SAMPLE_ROWS = 100_000
+FEWEST_LANDMARKS, MOST_LANDMARKS = 48, 2048
+MOST_LOST_SHARE = 2e-3  # of the inertia, for having the centres on landmarks
 
 
 class Step(NamedTuple):
@@ -31,33 +39,60 @@ class Step(NamedTuple):
 
 
 def landmark_kmeans(
-    rows: Rows, pilot: Pilot, n_landmarks: int, search: Search, rng: np.random.Generator
+    rows: Rows, pilot: Pilot, n_landmarks: int | None, search: Search, rng: np.random.Generator
 ) -> Clustering:
-    """Clusters the landmarks exactly, then a sample from there, and then all the rows."""
-    engine = pilot.engine
-    n_clusters, init, n_init, max_iter, tol = search
-    size = max(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS), 24 * n_landmarks)
+    """Clusters the landmarks exactly, then a sample from there, and then all the rows.
+
+    With `n_landmarks` None, they grow until they hold the centres of the sample's clusters.
+    """
+    engine, (n_clusters, init, n_init, max_iter, tol) = pilot.engine, search
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
     pool = Pool(rows, distance_from_pilot(pilot), rng)
-    sample, few = pool.sample(size), pool.sample(ROWS_PER_LANDMARK * n_landmarks)
-    landmarks = draw_landmarks(engine, rows, few, n_landmarks, True, rng)
-    span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.single)
-    if not isinstance(init, str):
-        return _lloyd(
-            rows, engine, span, _centres_of(rows, engine, span, init, n_clusters), max_iter, tol
-        )
-
+    sample = pool.sample(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
     sampled = Rows(rows.take(sample.numbers), sample.weights)
-    reusable, points = engine.for_reuse(landmarks.points)
 
-    def try_start() -> Clustering:
-        labels = STARTS[init](reusable, points, landmarks.weights, n_clusters, rng)
-        rough = exact_kmeans(reusable, points, landmarks.weights, labels, n_clusters, max_iter)
-        centres = rough.centres._replace(points=landmarks.points)
-        return _lloyd(sampled, engine, span, centres, max_iter, tol / 4)
+    def cluster_sample(span: Span) -> Clustering:
+        if isinstance(init, str):
+            points, weights, _ = span.blocks.landmarks
+            start = best_of_starts(engine, points, weights, search._replace(n_init=1), rng).centres
+        else:
+            start = _centres_of(sampled, engine, span, init[sample.numbers], n_clusters)
+        return _lloyd(sampled, engine, span, start, max_iter, tol / 2)
 
-    best = min((try_start() for _ in range(n_init)), key=lambda run: run.inertia)
-    return _lloyd(rows, engine, span, best.centres, max_iter, tol)
+    size = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters)
+    while True:
+        few = pool.sample(ROWS_PER_LANDMARK * size)
+        landmarks = draw_landmarks(engine, rows, few, size, True, rng)
+        span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.single)
+        best = cluster_sample(span)
+        if n_landmarks or 2 * size > MOST_LANDMARKS or _holds_centres(sampled, engine, span, best):
+            break
+        size *= 2
+
+    if not isinstance(init, str):
+        start = _centres_of(rows, engine, span, init, n_clusters)
+    else:
+        runs = [best, *(cluster_sample(span) for _ in range(n_init - 1))]
+        start = min(runs, key=lambda run: run.inertia).centres
+    return _lloyd(rows, engine, span, start, max_iter, tol)
+
+
+def _holds_centres(rows: Rows, engine: Engine, span: Span, clustering: Clustering) -> bool:
+    """Whether, on a few of the rows, exact centres would hardly lower the inertia."""
+    n_clusters = len(clustering.centres.norms)
+    some = slice(0, rows.n_rows, max(1, rows.n_rows // max(3000, 50 * n_clusters)))
+    points, weights, labels = rows.take(some), rows.weights(some), clustering.labels[some]
+    weights, labels = weights.copy(), labels.copy()  # the engine reads them without strides
+
+    sums = engine.matmul_sparse(points, points, labels[None], weights[None], n_clusters)
+    shares = weights / np.bincount(labels, weights)[labels]
+    diagonal = engine.diagonal(points)
+    exact = weights @ diagonal - shares @ sums[np.arange(len(labels)), labels]
+    centres = _centres_of(Rows(points, weights), engine, span, labels, n_clusters)
+    inertia = weights @ (diagonal + engine.assign(points, *centres).least)
+    # An exact centre is also drawn toward each row by that row's own share of it.
+    allowed = MOST_LOST_SHARE + weights @ shares / weights.sum() / 2
+    return bool(inertia - exact <= allowed * abs(inertia) + centres.margin * weights.sum())
 
 
 def _lloyd(
@@ -72,7 +107,7 @@ def _lloyd(
         distances = engine.diagonal(block.points) + least
         sizes = np.bincount(labels, block.weights, n_clusters)
         n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
-        far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else []
+        far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
         farthest = [(distances[row], block.first + row) for row in far]
         return Step(sums, sizes, block.weights @ distances, [labels], farthest)
 

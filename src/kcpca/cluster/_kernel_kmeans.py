@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from kcpca import _checks
 from kcpca._base import KernelEstimator, own_copy
 from kcpca._conditioning import condition
-from kcpca._engine import Engine, GramRows, stored_values_per_row
+from kcpca._engine import Engine, GramRows
 from kcpca._rows import Rows
 from kcpca._subsets import STARTS, Centres, Search, best_of_starts, landmark_kmeans
 from kcpca._typing import Array, Points
@@ -43,7 +43,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     n_landmarks : int, "auto" or "all", default="auto"
         "all" is exact, in time proportional to the square of the rows. A count writes the centres
         on at most that many landmarks, in time proportional to the rows. "auto" is exact up to
-        20,000 rows.
+        20,000 rows; above that, it takes up to 2,048 landmarks, as the centres need.
     random_state, n_jobs, verbose
         As for :class:`kcpca.KCKPCA`.
 
@@ -124,13 +124,13 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         self
         """
         with self._fitting(X, sample_weight) as (rows, engine):
-            n_landmarks = self._check_n_landmarks(rows)
-            search = self._check_search(rows, is_exact=n_landmarks is None)
+            is_exact, n_landmarks = self._check_n_landmarks(rows)
+            search = self._check_search(rows, is_exact)
             rng = _checks.check_random_state(self.random_state)
             pilot = condition(rows, engine, rng)
             engine = pilot.engine
 
-            if n_landmarks is None:
+            if is_exact:
                 engine = engine._replace(single=engine.single and rows.points.dtype == np.float32)
                 points, weights, _ = rows.whole()
                 result = best_of_starts(engine, points, weights, search, rng)
@@ -231,20 +231,20 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
 
-    def _check_n_landmarks(self, rows: Rows) -> int | None:
-        """None for the exact method."""
+    def _check_n_landmarks(self, rows: Rows) -> tuple[bool, int | None]:
+        """Whether the method is exact, and if not, the count that the user fixed."""
         n_clusters = _checks.check_count(self.n_clusters, "n_clusters")
         count = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
         if count == "auto" and rows.n_rows > MOST_EXACT_ROWS:
-            count = max(128 if stored_values_per_row(rows.points) <= 32 else 256, 4 * n_clusters)
+            return False, None
         if isinstance(count, str) or count >= rows.n_rows:
             _checks.check_memory(
-                32 * rows.n_rows * n_clusters, "The sums of each cluster", "Lower n_clusters."
+                32 * rows.n_rows * n_clusters, "Summing over each cluster", "Lower n_clusters."
             )
-            return None
+            return True, None
         if count < n_clusters:
             raise ValueError(f"n_landmarks={count} must be at least n_clusters={n_clusters}.")
-        return count
+        return False, count
 
     def _check_search(self, rows: Rows, is_exact: bool) -> Search:
         if rows.points.shape[0] < self.n_clusters:
