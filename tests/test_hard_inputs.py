@@ -15,6 +15,7 @@ from reference import (
     true_error,
 )
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 
 from kcpca import KCKPCA
 
@@ -160,3 +161,27 @@ def test_a_far_row_that_overflows_only_float32():
     assert_allclose(far, near * 1e24, rtol=1e-4)
     with pytest.raises(ValueError, match="overflows"):
         model.transform([[1e150, 0, 0]])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mostly_negative_kernel_still_gives_its_positive_components(seed, rng):
+    X, model = rng.random((1000, 3)) + 0.3, KCKPCA(kernel="sigmoid", random_state=seed)
+    K = centred(dense_gram(X, X, "sigmoid", model.fit(X).gamma_))
+    assert_allclose(model.eigenvalues_, eigenvalues(K, 2), rtol=5e-2)
+    assert np.isnan(model.explained_variance_ratio_).all()
+    with pytest.raises(ValueError, match="n_components must be a count"):
+        model.set_params(n_components=0.9).fit(X)
+
+
+def test_a_tol_below_rounding_is_not_missed_silently(rng):
+    X = rng.random((2000, 1))
+    with pytest.warns(ConvergenceWarning, match="not tol=1e-08"):
+        KCKPCA(16, tol=1e-8, random_state=0).fit(X)
+    with pytest.raises(ValueError, match="float32 rows, tol"):
+        KCKPCA(tol=1e-8).fit(X.astype(np.float32))
+
+
+@pytest.mark.parametrize(("n_components", "n_landmarks"), [(2, 1), (0.9, 50)])
+def test_too_few_landmarks_for_the_components(n_components, n_landmarks, digits):
+    with pytest.warns(ConvergenceWarning, match="Raise n_landmarks"):
+        KCKPCA(n_components, n_landmarks=n_landmarks, random_state=0).fit(digits)

@@ -114,3 +114,21 @@ def test_fewer_distinct_rows_than_clusters(copies, dtype, init):
 def test_a_tiny_gamma_is_plain_kmeans():
     labels = KernelKMeans(5, gamma=1e-14, init=START).fit_predict(X)
     assert_array_equal(labels, naive_kmeans(X @ X.T, START))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("n_rows", [3000, 25_000])
+@pytest.mark.parametrize(("kernel", "far"), [("linear", 1e7), ("poly", 1e3), ("rbf", 1e5)])
+def test_one_far_row_spoils_nothing(kernel, far, n_rows, dtype):
+    blobs, truth = make_blobs(n_rows, centers=5, cluster_std=0.3, random_state=1)
+    rows, gamma = np.vstack([blobs, [[far, 0]]]).astype(dtype), 0.02 if kernel == "poly" else 1e-9
+    model = KernelKMeans(6, kernel=kernel, gamma=gamma, n_init=5, random_state=0).fit(rows)
+    assert adjusted_rand_score(np.append(truth, 5), model.labels_) > 0.999
+    groups = [rows[:-1][truth == label] for label in range(5)]
+    grams = (dense_gram(group, group, kernel, gamma) for group in groups)
+    assert_allclose(model.inertia_, sum(K.trace() - K.sum() / len(K) for K in grams), rtol=2e-2)
+
+
+def test_negative_distances_are_reported(rng):
+    with pytest.warns(ConvergenceWarning, match="not positive semi-definite"):
+        KernelKMeans(kernel="sigmoid", max_iter=20, random_state=0).fit(rng.random((500, 3)))

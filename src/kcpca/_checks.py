@@ -84,6 +84,11 @@ def check_labels(labels: Any, name: str, n_rows: int) -> Array:
         )
     if labels.dtype.kind == "f":
         check_finite(labels, name)
+    if (
+        labels.dtype.kind == "O"
+        and len({isinstance(label, str) or type(label) for label in labels}) > 1
+    ):
+        raise ValueError(f"{name} has missing labels, or labels of different types.")
     return labels
 
 

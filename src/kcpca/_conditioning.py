@@ -45,6 +45,16 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
     return Pilot(engine._replace(single=single), points, gram)
 
 
+def for_all_rows(pilot: Pilot, rows: Rows) -> Pilot:
+    """Allows float32 only if it still tells rows apart beside the largest, which may be rare."""
+    engine = pilot.engine
+    single = engine.single and not engine.kernel.drop_constant  # its diagonal shows no outlier
+    if single:
+        largest = rows.reduce(lambda block: np.abs(engine.diagonal(block.points)).max(), max)
+        single = single_suffices(largest, 1e-3 * (pilot.gram.diagonal().mean() - pilot.gram.mean()))
+    return pilot._replace(engine=engine._replace(single=single))
+
+
 def _central_row(points: Points) -> Array:
     if isinstance(points, np.ndarray):
         return np.median(points, axis=0).astype(np.float64)

@@ -63,6 +63,13 @@ def approximate(
     pilot = condition(rows, engine, rng, recipe.center)
     while True:
         result = _Search(rows, pilot, target, recipe, rng).run(n_landmarks)
+        if target.fraction is not None and (
+            result.fit.is_indefinite or engine.kernel.name == "sigmoid"
+        ):
+            raise ValueError(
+                "n_components must be a count: this kernel has negative eigenvalues, so its "
+                "variance has no shares."
+            )
         if not target.lacks_variance(result.fit):
             return result._replace(fit=result.fit.first(target.needed(result.fit)))
         target = target._replace(n_components=2 * target.n_components)
@@ -89,7 +96,13 @@ class _Search:
         solution, _ = self.solve_on_landmarks(size)
         if self.target.tol is None:
             return solution.giving(self.check_as_it_is(solution))
-        return solution.giving(self.refine(self.rows, solution)[0])
+        fit, _ = self.refine(self.rows, solution)
+        if self.target.is_short(fit) and not self.target.lacks_variance(fit):
+            _warn(
+                f"n_landmarks={size} holds only {len(fit.eigenvalues)} components, too few for "
+                'n_components. Raise n_landmarks, or leave it at "auto".'
+            )
+        return solution.giving(fit)
 
     def grow(self, growth: Growth) -> Approximation:
         if growth.exact_is_cheaper():
@@ -172,6 +185,12 @@ class _Search:
     def solve_exactly(self, solution: _Solution) -> Approximation:
         blocks, _, start, engine = solution
         fit = exact(self.rows, engine, start, self.target, blocks.center, self.rng)
+        error = fit.first(self.target.needed(fit)).error()
+        if error > self.tol and not self.target.lacks_variance(fit):
+            _warn(
+                f"The exact solver reached an error of {error:.2g}, not tol={self.tol:g}: the last "
+                "components are close to rounding. Lower n_components, or raise tol."
+            )
         if not isinstance(self.recipe.partition, str):
             labels = self.recipe.partition
         elif len(blocks.labels) == self.rows.n_rows:
@@ -197,4 +216,8 @@ class _Search:
         )
         if error > max(WORST_ERROR, self.tol):
             raise ValueError(ways_out)
-        warnings.warn(ways_out, ConvergenceWarning, stacklevel=7)
+        _warn(ways_out)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)

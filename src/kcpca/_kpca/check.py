@@ -23,6 +23,15 @@ class Fit(NamedTuple):
     chances: Array  # that the probes had
     scores: Array | None  # Z, if it was asked for
 
+    @property
+    def unexplained(self) -> float:
+        return float(self.total_variance - self.eigenvalues.sum())
+
+    @property
+    def is_indefinite(self) -> bool:
+        """Whether negative eigenvalues show in the total, so that it has no shares."""
+        return self.unexplained < -1e-3 * abs(self.total_variance) - 10 * self.floor
+
     def first(self, count: int) -> "Fit":
         return self._replace(
             expansion=self.expansion.first(min(count, len(self.eigenvalues))),

@@ -19,6 +19,15 @@ class Target(NamedTuple):
             return False
         return bool(fit.eigenvalues[: self.n_components].sum() < self.fraction * fit.total_variance)
 
+    def is_short(self, fit: Fit) -> bool:
+        """Whether components that were asked for are missing, though variance is left for them."""
+        if self.fraction is not None:
+            return bool(
+                fit.eigenvalues.sum() < (1 - 1e-6) * self.fraction * fit.total_variance - fit.floor
+            )
+        is_left = fit.unexplained > 1e-3 * fit.total_variance + 10 * fit.floor
+        return len(fit.eigenvalues) < self.n_components and is_left
+
     def needed(self, fit: Fit) -> int:
         if self.fraction is None:
             return self.n_components
@@ -32,7 +41,7 @@ class Target(NamedTuple):
         kept = fit.first(count)
         # A small residual shows that these are components, but not that they are the largest.
         # A group of rows that no landmark fell on holds at most about this much variance.
-        unseen = (fit.total_variance - fit.eigenvalues.sum()) / len(fit.expansion.mean)
+        unseen = abs(fit.unexplained) / len(fit.expansion.mean)
         smallest = kept.eigenvalues[-1] if len(kept.eigenvalues) == count else fit.floor
         return max(
             kept.error() / (0.8 * self.tol),

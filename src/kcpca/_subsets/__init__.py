@@ -1,7 +1,7 @@
 """The paper's method: landmarks, kernel K-means, partitions and the block matrix."""
 
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
-from kcpca._subsets.kmeans import STARTS, Centres, Search, best_of_starts
+from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search, best_of_starts
 from kcpca._subsets.landmark_kmeans import landmark_kmeans
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
@@ -17,6 +17,7 @@ __all__ = [
     "STARTS",
     "BlockMatrix",
     "Centres",
+    "Clustering",
     "Landmarks",
     "Recipe",
     "Search",

@@ -119,7 +119,7 @@ def random_labels(
     engine: Engine, points: Points, weights: Array, n_clusters: int, rng: np.random.Generator
 ) -> Array:
     """The nearest of some rows, drawn by weight."""
-    seeds = points[np.argsort(rng.exponential(size=len(weights)) / weights)[:n_clusters]]
+    seeds = points[np.argsort(-weights / rng.exponential(size=len(weights)))[:n_clusters]]
     return engine.assign(points, seeds, None, engine.diagonal(seeds)).labels
 
 

@@ -39,6 +39,9 @@ def draw_landmarks(
     if count >= len(weights):
         return Landmarks(points, weights, sample.numbers)
     seeds, labels = _spread_seeds(engine, points, weights, count, rng)
+    if labels is None:
+        sizes = np.full(len(seeds), weights.sum() / len(seeds))
+        return Landmarks(points[seeds], sizes, sample.numbers[seeds])
     sizes = np.bincount(labels, weights, len(seeds))
     used = np.flatnonzero(sizes)
     if may_move and isinstance(points, np.ndarray) and engine.kernel.function is None:
@@ -51,8 +54,11 @@ def draw_landmarks(
 
 def _spread_seeds(
     engine: Engine, points: Points, weights: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """K-means++ in batches. Returns the seeds, and for each point, the nearest of them."""
+) -> tuple[Array, Array | None]:
+    """K-means++ in batches. Returns the seeds, and for each point, the nearest of them.
+
+    An indefinite kernel has negative distances, and then no seed is nearest in any useful sense.
+    """
     diagonal = engine.diagonal(points)
     seeds, labels = np.empty(0, np.intp), np.zeros(len(weights), np.intp)
     distances, odds = np.full(len(weights), np.inf), np.ones(len(weights))
@@ -67,4 +73,5 @@ def _spread_seeds(
         seeds, distances = np.append(seeds, new), np.minimum(distances, diagonal + least)
         odds = weights * np.abs(distances)
         odds[seeds] = 0
-    return seeds, labels
+    rounding = (1e-4 if engine.single else 1e-6) * np.abs(diagonal).max() + 1e-3 * distances.max()
+    return seeds, None if distances[seeds].min() < -rounding else labels

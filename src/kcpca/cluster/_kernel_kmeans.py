@@ -12,10 +12,10 @@ from sklearn.utils import Tags
 
 from kcpca import _checks
 from kcpca._base import KernelEstimator, own_copy
-from kcpca._conditioning import condition
+from kcpca._conditioning import condition, for_all_rows
 from kcpca._engine import Engine, GramRows
 from kcpca._rows import Rows
-from kcpca._subsets import STARTS, Centres, Search, best_of_starts, landmark_kmeans
+from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
 from kcpca._typing import Array, Points
 
 MOST_EXACT_ROWS = 20_000
@@ -127,7 +127,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             is_exact, n_landmarks = self._check_n_landmarks(rows)
             search = self._check_search(rows, is_exact)
             rng = _checks.check_random_state(self.random_state)
-            pilot = condition(rows, engine, rng)
+            pilot = for_all_rows(condition(rows, engine, rng), rows)
             engine = pilot.engine
 
             if is_exact:
@@ -140,12 +140,12 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             self._kernel, self._single = engine.kernel, engine.single
             self._centres = result.centres._replace(points=own_copy(result.centres.points))
             self.n_landmarks_, self.n_iter_ = len(result.centres.coefficients), result.n_iter
-            self.inertia_ = max(0.0, result.inertia * rows.unit_weight)
+            self.inertia_ = result.inertia * rows.unit_weight
             has_all = rows.kept is None
             self.labels_ = (
                 result.labels if has_all else engine.assign(rows.points, *self._centres)[0]
             )
-            self._warn_of_empty_clusters(result.labels)
+            self._warn_if_degenerate(result, rows)
         return self
 
     def fit_transform(
@@ -220,7 +220,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         points, engine = self._check_new_rows(X)
         weights = _checks.check_weights(sample_weight, points.shape[0])
         squares = _diagonal(engine, points, diagonal) + engine.assign(points, *self._centres).least
-        return -max(0.0, float((squares if weights is None else squares * weights).sum()))
+        return -float((squares if weights is None else squares * weights).sum())
 
     @property
     def _n_features_out(self) -> int:
@@ -266,9 +266,16 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         tol = _checks.check_number(self.tol, "tol", 0)
         return Search(int(self.n_clusters), init, n_init, max_iter, tol)
 
-    def _warn_of_empty_clusters(self, labels: Array) -> None:
-        n_found = np.count_nonzero(np.bincount(labels))
-        if n_found < self.n_clusters:
+    def _warn_if_degenerate(self, result: Clustering, rows: Rows) -> None:
+        n_found = np.count_nonzero(np.bincount(result.labels))
+        if result.inertia < -100 * result.centres.margin * rows.total_weight:
+            warnings.warn(
+                "The inertia is negative: the kernel is not positive semi-definite on X, so its "
+                "distances mean little and K-means need not converge. Use another kernel.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        elif n_found < self.n_clusters:
             warnings.warn(
                 f"Found {n_found} clusters, fewer than n_clusters={self.n_clusters}: X may have no "
                 "more rows than that which the kernel tells apart.",

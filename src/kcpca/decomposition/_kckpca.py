@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
 from kcpca._base import KernelEstimator, own_copy
@@ -43,9 +44,9 @@ class KCKPCA(KernelEstimator):
     coef0 : float, default=1
         Of the polynomial and sigmoid kernels.
     tol : float or None, default=1e-2
-        The most that `approximation_error_` may be, from 1e-10 up. Each eigenvalue is then within
-        ``5 * tol`` of the exact one, relatively. None is the paper's single solve, without
-        refinement or growth.
+        The most that `approximation_error_` may be, from 1e-10 up (float32 rows: 1e-6). Each
+        eigenvalue is then within ``5 * tol`` of the exact one, relatively. None is the paper's
+        single solve, without refinement or growth.
     n_landmarks : int, "auto" or "all", default="auto"
         "auto" takes what `tol` needs, up to 4,096 landmarks or an exact solve with
         ``n_samples**2 * (n_features + 16) <= 1e12``. Past both it warns, or if the error is above
@@ -77,7 +78,8 @@ class KCKPCA(KernelEstimator):
         ``eigenvalues_ / (n_samples - 1)``. With weights, the divisor is their sum less 1, or less
         the smallest of them if that is below 1.
     explained_variance_ratio_ : ndarray of shape (n_components_,)
-        Each component's share of the variance in feature space.
+        Each component's share of the variance in feature space. The total counts any negative
+        eigenvalues; where that leaves less than the components hold, the shares are NaN.
     approximation_error_ : float
         An estimate of ``|Kc Z / diag(Z'Z) - Z| / |Z|``, for the scores Z and the centred kernel
         matrix Kc. It is zero for exact kernel PCA.
@@ -211,6 +213,7 @@ class KCKPCA(KernelEstimator):
 
     @property
     def landmarks_(self) -> Points:
+        check_is_fitted(self)
         return self._expansion.points
 
     @property
@@ -218,7 +221,7 @@ class KCKPCA(KernelEstimator):
         return self.n_components_
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
-        target, recipe = self._check_target(keeps_scores), self._check_recipe(rows)
+        target, recipe = self._check_target(rows, keeps_scores), self._check_recipe(rows)
         n_landmarks = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
         rng = _checks.check_random_state(self.random_state)
@@ -231,15 +234,22 @@ class KCKPCA(KernelEstimator):
         self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = len(labels), labels, ranks
         self.approximation_error_ = fit.error()
         values = first_columns(fit.eigenvalues, count)
-        ratios = values / fit.total_variance if values.any() else values
+        ratios = values / fit.total_variance if fit.total_variance > fit.floor else 0 * values
+        if fit.is_indefinite:
+            ratios = np.full(count, np.nan)
         dtype = rows.points.dtype
         self.eigenvalues_ = (values * rows.unit_weight).astype(dtype)
         self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
         self.explained_variance_ratio_ = ratios.astype(dtype)
         return fit.scores
 
-    def _check_target(self, keeps_scores: bool) -> Target:
-        tol = None if self.tol is None else _checks.check_number(self.tol, "tol", 1e-10)
+    def _check_target(self, rows: Rows, keeps_scores: bool) -> Target:
+        least = 1e-6 if rows.points.dtype == np.float32 else 1e-10
+        tol = (
+            None
+            if self.tol is None
+            else _checks.check_number(self.tol, f"For {rows.points.dtype} rows, tol", least)
+        )
         wanted = self.n_components
         if isinstance(wanted, Real) and 0 < float(wanted) < 1:
             return Target(FIRST_COUNT_FOR_A_FRACTION, float(wanted), tol, keeps_scores)
