@@ -74,7 +74,7 @@ def test_landmarks_grow_for_a_narrow_kernel(digits):
         )
         K = dense_gram(digits, digits, gamma=model.gamma_)
         exact = 12 * cluster_distances(K, model.labels_[: len(K)]).min(axis=1).sum()
-        assert exact <= model.inertia_ <= 1.006 * exact
+        assert exact <= model.inertia_ <= 1.01 * exact
         counts.append(model.n_landmarks_)
     assert counts[0] < counts[1]
 

@@ -64,11 +64,7 @@ class Rows:
         return self.points[index if self.kept is None else self.kept[index]]
 
     def weights(self, index: slice) -> Array:
-        return (
-            np.ones(len(range(self.n_rows)[index]))
-            if self._weights is None
-            else self._weights[index]
-        )
+        return np.ones(index.stop - index.start) if self._weights is None else self._weights[index]
 
     def whole(self) -> Block:
         points = self.points if self.kept is None else self.points[self.kept]

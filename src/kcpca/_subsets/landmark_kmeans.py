@@ -22,10 +22,10 @@ from kcpca._subsets.landmarks import (
 )
 from kcpca._typing import Array
 
-SAMPLE_ROWS_PER_CLUSTER = 2000
-MOST_SAMPLE_ROWS = 100_000
+SAMPLE_ROWS_PER_CLUSTER = 3000
+SMALL_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 3000, 100_000
 FEWEST_LANDMARKS, MOST_LANDMARKS = 48, 2048
-MOST_LOST_SHARE = 2e-3  # of the inertia, for having the centres on landmarks
+MOST_LOST_SHARE = 5e-3  # of the inertia, for having the centres on landmarks
 
 
 class Step(NamedTuple):
@@ -41,14 +41,15 @@ class Step(NamedTuple):
 def landmark_kmeans(
     rows: Rows, pilot: Pilot, n_landmarks: int | None, search: Search, rng: np.random.Generator
 ) -> Clustering:
-    """Clusters the landmarks exactly, then a sample from there, and then all the rows.
+    """Clusters the landmarks exactly, and from there a small sample, a larger one, and all the rows.
 
     With `n_landmarks` None, they grow until they hold the centres of the sample's clusters.
     """
     engine, (n_clusters, init, n_init, max_iter, tol) = pilot.engine, search
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
     pool = Pool(rows, distance_from_pilot(pilot), rng)
-    sample = pool.sample(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
+    larger = pool.sample(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
+    sample = pool.sample(max(SMALL_SAMPLE_ROWS, 50 * n_clusters))
     sampled = Rows(rows.take(sample.numbers), sample.weights)
 
     def cluster_sample(span: Span) -> Clustering:
@@ -57,7 +58,7 @@ def landmark_kmeans(
             start = best_of_starts(engine, points, weights, search._replace(n_init=1), rng).centres
         else:
             start = _centres_of(sampled, engine, span, init[sample.numbers], n_clusters)
-        return _lloyd(sampled, engine, span, start, max_iter, tol / 2)
+        return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
 
     size = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters)
     while True:
@@ -74,21 +75,21 @@ def landmark_kmeans(
     else:
         runs = [best, *(cluster_sample(span) for _ in range(n_init - 1))]
         start = min(runs, key=lambda run: run.inertia).centres
+        more_rows = Rows(rows.take(larger.numbers), larger.weights)
+        start = _lloyd(more_rows, engine, span, start, max_iter, tol / 3).centres
     return _lloyd(rows, engine, span, start, max_iter, tol)
 
 
 def _holds_centres(rows: Rows, engine: Engine, span: Span, clustering: Clustering) -> bool:
-    """Whether, on a few of the rows, exact centres would hardly lower the inertia."""
+    """Whether, on these few rows, exact centres would hardly lower the inertia."""
     n_clusters = len(clustering.centres.norms)
-    some = slice(0, rows.n_rows, max(1, rows.n_rows // max(3000, 50 * n_clusters)))
-    points, weights, labels = rows.take(some), rows.weights(some), clustering.labels[some]
-    weights, labels = weights.copy(), labels.copy()  # the engine reads them without strides
+    (points, weights, _), labels = rows.whole(), clustering.labels
 
     sums = engine.matmul_sparse(points, points, labels[None], weights[None], n_clusters)
     shares = weights / np.bincount(labels, weights)[labels]
     diagonal = engine.diagonal(points)
     exact = weights @ diagonal - shares @ sums[np.arange(len(labels)), labels]
-    centres = _centres_of(Rows(points, weights), engine, span, labels, n_clusters)
+    centres = _centres_of(rows, engine, span, labels, n_clusters)
     inertia = weights @ (diagonal + engine.assign(points, *centres).least)
     # An exact centre is also drawn toward each row by that row's own share of it.
     allowed = MOST_LOST_SHARE + weights @ shares / weights.sum() / 2
