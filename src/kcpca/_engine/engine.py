@@ -114,10 +114,17 @@ class Engine(NamedTuple):
         labels, least, sums = zip(*parts, strict=True)
         return Assignment(_join(labels), _join(least), np.sum(sums, axis=0) if with_sums else None)
 
-    def nearest(self, products: Array, norms: Array, margin: float) -> Assignment:
-        """As `assign`, from the products of each row with each centre."""
+    def nearest(
+        self, products: Array, norms: Array, margin: float, scales: Array | None = None
+    ) -> Assignment:
+        """As `assign`, from the products of each row with each centre, times their `scales`."""
+        V = None
+        if scales is not None and len(scales) <= 32:  # NumPy is slow along short rows
+            V = np.diag(scales)
+        elif scales is not None:
+            products = products * scales
         matrix = KernelMatrix(PRECOMPUTED, products, None, False, self.n_jobs, None)
-        return Assignment(*matrix.assign(None, norms, margin, None, False))
+        return Assignment(*matrix.assign(V, norms, margin, None, False))
 
     def rotate(self, scores: Array, rotation: Array, offset: Array | None = None) -> Array:
         """scores rotation - offset, summed in float64; in place, if the width stays."""

@@ -47,7 +47,7 @@ def exact_kmeans(
     the kernel over each cluster. When rows move, only their own terms of S are computed again.
     """
     everyone, diagonal = np.arange(len(labels)), engine.diagonal(points)
-    moved, members = everyone, labels
+    moved, members, row_starts = everyone, labels, everyone * n_clusters
 
     for n_iter in range(1, max_iter + 1):
         engine.progress.start(f"step {n_iter}", len(labels) * len(moved))
@@ -62,12 +62,14 @@ def exact_kmeans(
         sizes = np.bincount(members, weights, n_clusters)
         shares = 1 / np.where(sizes > 0, sizes, np.inf)
         norms = (
-            np.bincount(members, weights * sums[everyone, members], n_clusters) * shares * shares
+            np.bincount(members, weights * sums.take(row_starts + members), n_clusters)
+            * shares
+            * shares
         )
         norms[sizes == 0] = np.inf
         if n_iter == 1:
             margin = rounding_margin(engine, diagonal, norms)
-        nearest, least, _ = engine.nearest(sums * shares, norms, margin)
+        nearest, least, _ = engine.nearest(sums, norms, margin, shares)
 
         labels = refill(nearest, diagonal + least, n_clusters, 100 * margin)
         moved = np.flatnonzero(labels != members)
