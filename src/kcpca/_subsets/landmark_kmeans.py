@@ -41,7 +41,7 @@ class Step(NamedTuple):
 def landmark_kmeans(
     rows: Rows, pilot: Pilot, n_landmarks: int | None, search: Search, rng: np.random.Generator
 ) -> Clustering:
-    """Clusters the landmarks exactly, and from there a small sample, a larger one, and all the rows.
+    """Clusters the landmarks exactly; then a small sample, a larger one, and all the rows.
 
     With `n_landmarks` None, they grow until they hold the centres of the sample's clusters.
     """
