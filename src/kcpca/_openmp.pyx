@@ -8,21 +8,22 @@ cdef extern from * nogil:
     #include <pthread.h>
     #ifdef _OPENMP
     #include <omp.h>
+    #define KCPCA_OPENMP _OPENMP
     #else
-    #define _OPENMP 0
+    #define KCPCA_OPENMP 0
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
     #endif
     """
-    int _OPENMP
+    int KCPCA_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
     int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)())
 
-OPENMP_VERSION = _OPENMP
+OPENMP_VERSION = KCPCA_OPENMP
 
 # GNU OpenMP waits forever for threads that a fork did not copy, so a child runs serially.
-cdef bint is_serial = _OPENMP == 0
+cdef bint is_serial = KCPCA_OPENMP == 0
 
 
 cdef void become_serial() noexcept nogil:
