@@ -43,13 +43,13 @@ def leading_eigenpairs(matrix: Array, count: int) -> Eigenpairs:
 def whitener(matrix: Array, floor: float) -> Array:
     """W with W' matrix W = I, where the matrix is positive and well above `floor`.
 
-    Cholesky's factor spans the same directions as the eigenvectors, at a tenth of the cost.
+    Cholesky's factor spans the same directions as the eigenvectors, at a fraction of the cost.
     """
     ridged = np.array(matrix, order="F")
     np.fill_diagonal(ridged, matrix.diagonal() + floor)
     factor, is_indefinite = lapack.dpotrf(ridged, overwrite_a=True)
     if not is_indefinite:
         return lapack.dtrtri(factor, overwrite_c=True)[0]
-    values, vectors = all_eigenpairs(matrix)
-    values, vectors = Eigenpairs(values, vectors).above(max(floor, -values[-1] * 1e-3))
+    pairs = all_eigenpairs(matrix)
+    values, vectors = pairs.above(max(floor, -pairs.values[-1] * 1e-3))
     return vectors / np.sqrt(values)

@@ -21,6 +21,7 @@ from kcpca._subsets import (
     ROWS_PER_LANDMARK,
     BlockMatrix,
     Recipe,
+    Span,
     distance_from_pilot,
     draw_landmarks,
 )
@@ -46,6 +47,7 @@ class _Solution(NamedTuple):
     eigenvalues: Array
     expansion: Expansion
     engine: Engine  # in the precision that these eigenvalues allow
+    span: Span | None = None  # once a power step has needed it
 
     def giving(self, fit: Fit) -> Approximation:
         return Approximation(fit, self.blocks.labels, self.blocks.ranks)
@@ -71,7 +73,7 @@ def approximate(
                 "variance has no shares."
             )
         if not target.lacks_variance(result.fit):
-            return result._replace(fit=result.fit.first(target.needed(result.fit)))
+            return result._replace(fit=target.kept(result.fit))
         target = target._replace(n_components=2 * target.n_components)
 
 
@@ -118,7 +120,7 @@ class _Search:
                     return solution.giving(fit)
                 self.pool = Pool(self.rows, partial(fit.expansion.residuals, fit.engine), self.rng)
             if growth.is_last:
-                self.report_limit(fit.first(self.target.needed(fit)).error())
+                self.report_limit(self.target.kept(fit).error())
                 return solution.giving(fit)
             growth.grow(self.target.excess(fit))
             if growth.exact_is_cheaper():
@@ -163,16 +165,17 @@ class _Search:
 
     def refine(self, rows: Rows, solution: _Solution) -> tuple[Fit, _Solution]:
         """The checked fit to these rows, and the start that they give for other rows."""
-        blocks, _, start, engine = solution
-        expansion, probes = power_step(rows, engine, blocks.span(engine.single), start, self.rng)
+        blocks, _, start, engine, span = solution
+        span = span or blocks.span(engine.single)
+        expansion, probes = power_step(rows, engine, span, start, self.rng)
         keeps_scores = self.target.keeps_scores and rows is self.rows
         check = Check(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
         fit = check.run(rows, expansion.first(min(expansion.width, self.count)))
         start = expansion.first(min(expansion.width, self.count + SPARE_AFTER_REHEARSAL))
-        return fit, solution._replace(expansion=start)
+        return fit, solution._replace(expansion=start, span=span)
 
     def check_as_it_is(self, solution: _Solution) -> Fit:
-        blocks, eigenvalues, expansion, engine = solution
+        blocks, eigenvalues, expansion, engine, _ = solution
         probes = Pool(self.rows, partial(expansion.residuals, engine), self.rng).sample(N_PROBES)
         check = Check(engine, engine, probes, blocks.center, blocks.floor, self.target.keeps_scores)
         fit = check._replace(rotates=False).run(self.rows, expansion)
@@ -183,9 +186,9 @@ class _Search:
         return self.solve_exactly(self.solve_on_landmarks(min(growth.size, 512))[0])
 
     def solve_exactly(self, solution: _Solution) -> Approximation:
-        blocks, _, start, engine = solution
+        blocks, _, start, engine, _ = solution
         fit = exact(self.rows, engine, start, self.target, blocks.center, self.rng)
-        error = fit.first(self.target.needed(fit)).error()
+        error = self.target.kept(fit).error()
         if error > self.tol and not self.target.lacks_variance(fit):
             _warn(
                 f"The exact solver reached an error of {error:.2g}, not tol={self.tol:g}: the last "

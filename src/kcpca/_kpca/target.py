@@ -34,15 +34,18 @@ class Target(NamedTuple):
         short = np.cumsum(fit.eigenvalues) < self.fraction * fit.total_variance
         return max(1, min(int(short.sum()) + 1, len(fit.eigenvalues)))
 
+    def kept(self, fit: Fit) -> Fit:
+        """The fit without the components that are not needed."""
+        return fit.first(self.needed(fit))
+
     def excess(self, fit: Fit) -> float:
         """By what factor a fit on landmarks is too rough. At most 1 is accepted."""
         assert self.tol is not None
-        count = self.needed(fit)
-        kept = fit.first(count)
+        kept = self.kept(fit)
         # A small residual shows that these are components, but not that they are the largest.
         # A group of rows that no landmark fell on holds at most about this much variance.
         unseen = abs(fit.unexplained) / len(fit.expansion.mean)
-        smallest = kept.eigenvalues[-1] if len(kept.eigenvalues) == count else fit.floor
+        smallest = kept.eigenvalues[-1] if len(kept.eigenvalues) == self.needed(fit) else fit.floor
         return max(
             kept.error() / (0.8 * self.tol),
             kept.error(deviations=3) / self.tol,
