@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 import peers
 from benchmarks.common import load_rows, patches, true_error
+from sklearn import decomposition
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from kcpca import KCKPCA, KernelKMeans
+from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca.pairwise import estimate_gamma, gram, kernel_diagonal, kernel_matmul
 
 Call = Callable[[], object]
@@ -47,10 +48,10 @@ def race(ours: Call, *theirs: Call, turns: int = 3, calls: int = 1) -> tuple[flo
     return times[:, 0].min(), times[:, 1:].min()
 
 
-def working_megabytes(X: np.ndarray, kernel: str = "rbf") -> float:
-    """NumPy's peak in a fit, which has no output. The engine adds a few megabytes a thread."""
+def peak_megabytes(call: Call) -> float:
+    """NumPy's peak. The engine adds a few megabytes a thread."""
     tracemalloc.start()
-    KCKPCA(10, kernel=kernel, random_state=0).fit(X)
+    call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
@@ -124,7 +125,7 @@ def race_kckpca(name: str, X: np.ndarray, kernel_name: str) -> Iterator[Result]:
     work = f"{kernel_name}, {name} {n_rows:,} x {X.shape[1]}"
     remark = (
         f"error {error:.1e}; {model.n_landmarks_} landmarks against {count}"
-        f"{'' if reached else ', which are too few'}; {working_megabytes(X, kernel_name):.0f} MB"
+        f"{'' if reached else ', which are too few'}; {peak_megabytes(partial(model.fit, X)):.0f} MB"
     )
     yield Result("KCKPCA.fit_transform", work, *times, must, remark)
     for count, calls in [(100_000, 1), (1, 100)] * (n_rows >= 2e5):
@@ -139,6 +140,46 @@ def kckpca_races(data: dict) -> Iterator[Result]:
     for name, X in sets:
         for kernel in KERNELS:
             yield from race_kckpca(name, X, kernel)
+
+
+def race_kernel_pca(name: str, X: np.ndarray, kernel: str, count: int | None) -> Iterator[Result]:
+    settings = {"n_components": count, "kernel": kernel, "gamma": estimate_gamma(X)}
+    model, (n_rows, depth) = KernelPCA(**settings), X.shape
+    # Its dense solver is hopeless for a few components of many rows.
+    solvers = ["arpack", "randomized"] * bool(count) + ["dense"] * (n_rows <= 3000 or not count)
+    theirs = [
+        decomposition.KernelPCA(eigen_solver=solver, n_jobs=n_jobs, **settings)
+        for solver in solvers
+        for n_jobs in peers.JOBS
+    ]
+    fits = [partial(estimator.fit_transform, X) for estimator in (model, *theirs)]
+    times = race(*fits, turns=2 if n_rows > 8000 else 3 if n_rows > 1500 else 7)
+    ours, peer = model.transform(X[:200])[:, :10], theirs[0].transform(X[:200])[:, :10]
+    difference = np.linalg.norm(ours - peer, axis=0) / np.linalg.norm(peer, axis=0)
+    remark = f"components differ by {difference.max():.0e}"
+    if n_rows >= 20_000:
+        remark += f"; {peak_megabytes(fits[0]):.0f} MB against {peak_megabytes(fits[1]):,.0f}"
+    must = 1 if not count else 10 if n_rows >= 20_000 and depth <= 16 else 3
+    work = f"{kernel}, {name} {n_rows:,} x {depth}{'' if count else ', all components'}"
+    yield Result("KernelPCA.fit_transform", work, *times, must, remark)
+    for n_new, calls, must in [(10_000, 1, 8), (1, 100, 10)] * (
+        n_rows // 2000 == 5 and depth <= 16
+    ):
+        calls_on = [partial(m.transform, X[:n_new].copy()) for m in (model, *theirs[:2])]
+        yield Result(
+            "KernelPCA.transform", f"{n_new:,} of {work}", *race(*calls_on, calls=calls), must
+        )
+
+
+def exact_races(data: dict) -> Iterator[Result]:
+    shapes = [(500, 16), (530, 64), (1100, 36), (2300, 64), (2700, 16), (4900, 64), (10_000, 16)]
+    shapes += [(20_000, 16), (10_000, 800)]
+    sets = data.items() or (("patches", patches(*shape, seed=4)) for shape in shapes)
+    for name, X in sets:
+        for kernel in KERNELS:
+            yield from race_kernel_pca(name, X, kernel, 10)
+        if len(X) <= 3000:
+            yield from race_kernel_pca(name, X, "rbf", None)
 
 
 def kmeans_races(data: dict) -> Iterator[Result]:
@@ -187,9 +228,9 @@ def race_landmark_kmeans(X: np.ndarray, kernel: dict, work: str) -> Result:
 
 def scaling_races(_: dict) -> Iterator[Result]:
     X, V = patches(2_300_000, 16, seed=3), np.ones((8000, 12))
-    fit = KCKPCA(10, random_state=0).fit_transform
-    large, small = race(partial(fit, X), partial(fit, X[:230_000]))
-    remark = f"against 12 times a tenth; {working_megabytes(X):.0f} MB"
+    model = KCKPCA(10, random_state=0)
+    large, small = race(partial(model.fit_transform, X), partial(model.fit_transform, X[:230_000]))
+    remark = f"against 12 times a tenth; {peak_megabytes(partial(model.fit, X)):.0f} MB"
     yield Result("KCKPCA.fit_transform", "2,300,000 x 16", large, 12 * small, 1, remark)
 
     million, few, others = X[:1_000_000], X[:8000], X[8000:16_000]
@@ -198,6 +239,9 @@ def scaling_races(_: dict) -> Iterator[Result]:
         "kernel_matmul": lambda n: kernel_matmul(few, others, V, n_jobs=n),
         "KCKPCA.fit_transform": lambda n: KCKPCA(10, random_state=0, n_jobs=n).fit_transform(
             million
+        ),
+        "KernelPCA.fit_transform": lambda n: KernelPCA(10, kernel="rbf", n_jobs=n).fit_transform(
+            X[:20_000]
         ),
         "KernelKMeans, exact": lambda n: KernelKMeans(random_state=0, n_jobs=n).fit(X[:10_000]),
         "KernelKMeans, default": lambda n: KernelKMeans(random_state=0, n_jobs=n).fit(million),
@@ -211,6 +255,7 @@ GROUPS = {
     "pairwise": pairwise_races,
     "symmetry": symmetry_races,
     "kckpca": kckpca_races,
+    "exact": exact_races,
     "kmeans": kmeans_races,
     "scaling": scaling_races,
 }
@@ -224,7 +269,7 @@ def duration(seconds: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
-    parser.add_argument("--data", nargs="*", default=[], help="rows for kckpca and kmeans to use")
+    parser.add_argument("--data", nargs="*", default=[], help="rows for the estimators")
     arguments = parser.parse_args()
     data = {Path(path).stem: load_rows(path) for path in arguments.data}
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import normal
 
-from kcpca._eigen import block_krylov, whitener
+from kcpca._eigen import Operator, block_krylov, whitener
 
 
 def with_spectrum(values):
@@ -18,7 +18,8 @@ def with_spectrum(values):
 )
 def test_block_krylov(spectrum):
     matrix, start = with_spectrum(spectrum), normal(len(spectrum), 12, 1)
-    values, vectors = block_krylov(matrix.__matmul__, start, 6, 1e-9, lambda _: 1e-14).first(6)
+    operator = Operator(matrix.__matmul__, lambda _: 1e-14)
+    values, vectors, _ = block_krylov(operator, start, 6, 1e-9).first(6)
     assert_allclose(values, spectrum[:6])
     assert_allclose(matrix @ vectors, vectors * values, atol=1e-8)
     assert_allclose(vectors.T @ vectors, np.eye(6), atol=1e-12)

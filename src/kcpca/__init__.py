@@ -7,13 +7,26 @@ if TYPE_CHECKING:
     from kcpca import cluster, decomposition, pairwise
     from kcpca._config import show_config
     from kcpca.cluster import KernelKMeans
-    from kcpca.decomposition import KCKPCA
+    from kcpca.decomposition import KCKPCA, KernelPCA
 
 __version__ = "0.1.0"
-__all__ = ["KCKPCA", "KernelKMeans", "cluster", "decomposition", "pairwise", "show_config"]
+__all__ = [
+    "KCKPCA",
+    "KernelKMeans",
+    "KernelPCA",
+    "cluster",
+    "decomposition",
+    "pairwise",
+    "show_config",
+]
 
 # Names load on first use, because importing scikit-learn takes a second.
-_HOMES = {"KCKPCA": "decomposition", "KernelKMeans": "cluster", "show_config": "_config"}
+_HOMES = {
+    "KCKPCA": "decomposition",
+    "KernelKMeans": "cluster",
+    "KernelPCA": "decomposition",
+    "show_config": "_config",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -15,7 +15,7 @@ from kcpca._eigen import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
 from kcpca._rows import Rows
-from kcpca._typing import Points
+from kcpca._typing import Array, Points
 
 
 class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -40,7 +40,7 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             validate_data(self, X, skip_check_array=True)
             self.n_features_in_ = points.shape[1]
             if kernel.name == "precomputed":
-                points = as_precomputed(_check_symmetric(points))
+                points = as_precomputed(self._as_symmetric(_checks.check_square(points)))
             rows = Rows(points, _checks.check_weights(sample_weight, points.shape[0]), rescale=True)
             verbose = _checks.check_flag(self.verbose, "verbose")
             with one_blas_thread, Progress.shown(verbose) as progress:
@@ -58,13 +58,18 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         is_number = self.gamma is not None and not isinstance(self.gamma, str)
         return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
 
+    def _as_symmetric(self, matrix: Points) -> Points:
+        if not _checks.is_symmetric(matrix):
+            raise ValueError("A precomputed kernel must be symmetric. Try (X + X.T) / 2.")
+        return matrix
+
     def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
-        if not kernel.has_gamma:
-            return None
         if isinstance(self.gamma, str):
+            if not kernel.has_gamma:
+                return None
             gamma = gamma_by_rule(rows, self.gamma, kernel, n_jobs)
         else:
-            gamma = 1 / self.n_features_in_ if self.gamma is None else kernel.gamma
+            gamma = 1 / self.n_features_in_ if self.gamma is None else float(self.gamma)
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
     def _check_new_rows(self, X: Any) -> tuple[Points, Engine]:
@@ -102,12 +107,14 @@ def own_copy(points: Points) -> Points:
     return np.array(points, order="C") if isinstance(points, np.ndarray) else points.copy()
 
 
-def _check_symmetric(matrix: Points) -> Points:
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel must be square, but X has shape {matrix.shape}.")
-    step = -(-matrix.shape[0] // 512)  # a sample: the fit itself may read far less than all
-    part = matrix[::step, ::step]
-    part = part.toarray() if scipy.sparse.issparse(part) else part
-    if np.abs(part - part.T).max() > 1e-4 * np.abs(part).max():
-        raise ValueError("A precomputed kernel must be symmetric, and X is not.")
-    return matrix
+def diagonal_of(engine: Engine, points: Points, given: ArrayLike | None) -> Array:
+    """k(x, x) for new rows, which for a precomputed kernel the user must give."""
+    if not isinstance(points, GramRows):
+        if given is not None:
+            raise ValueError("diagonal is for kernel='precomputed' only.")
+        return engine.diagonal(points)
+    if np.shape(given) != (points.shape[0],):  # type: ignore[arg-type]
+        raise ValueError(
+            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
+        )
+    return _checks.check_points(np.asarray(given)[None], "diagonal")[0]

@@ -59,6 +59,19 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}.")
 
 
+def check_square(matrix: Points) -> Points:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"A precomputed kernel must be square, but X has shape {matrix.shape}.")
+    return matrix
+
+
+def is_symmetric(matrix: Points) -> bool:
+    step = -(-matrix.shape[0] // 256)  # a sample: the fit itself may read far less than all
+    part = matrix[::step, ::step]
+    part = part.toarray() if scipy.sparse.issparse(part) else part
+    return bool(np.abs(part - part.T).max() <= 1e-4 * np.abs(part).max())
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None

@@ -5,8 +5,12 @@ ctypedef enum Epilogue:
     STORE  # out = K
     DIAGONAL  # out = k(x, x)
     MULTIPLY  # out = K V - offset
+    MULTIPLY_FEW  # the same, for rows of X that are too few to fill the lanes
     POWER_STEP  # Z = K V - offset is summarised in out, and sent back
     ASSIGN  # labels, out = argmin, min of norms - 2 K V; the memberships may be sent back
+
+cdef enum:
+    FEW_ROWS = 4
 
 # V is dense, or sparse, with `n_layers` entries in each row, or absent, and then the identity.
 ctypedef struct Plan:

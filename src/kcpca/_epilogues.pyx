@@ -20,6 +20,7 @@ from kcpca._tiles cimport (
     some_columns,
     some_rows,
     tile_formula,
+    transposed,
 )
 
 
@@ -65,6 +66,8 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     cdef Py_ssize_t n_lanes = group_rows(plan) if is_product else round_up(y_size, tiles.lanes)
     if plan.is_precomputed:
         n_rows = n_lanes = 0
+    elif plan.epilogue == MULTIPLY_FEW:
+        n_rows, n_lanes = chunk, FEW_ROWS
     space.rows = Operand(
         claim(memory, &used, n_rows * stride * item),
         claim(memory, &used, n_rows * has_biases * item), 0, stride)
@@ -74,6 +77,11 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     space.staging = claim(memory, &used, tiles.lanes * (stride + 16) * item)
     space.y_loaded, space.all_finite = -1, True
     if not is_product:
+        return used
+    if plan.epilogue == MULTIPLY_FEW:
+        space.v_rows = Operand(claim(memory, &used, plan.n_outputs * chunk * item), NULL, 0, chunk)
+        space.values = claim(memory, &used, chunk * item)
+        space.sums = claim(memory, &used, round_up(plan.n_outputs, tiles.width) * item)
         return used
 
     stride = row_stride(tiles, plan.v.n_columns) if plan.v.data else 0
@@ -87,6 +95,7 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     space.flipped = claim(memory, &used, sends_back * GROUP * chunk * item)
     if space.flipped:  # their spare lanes are computed on, though never read
         memset(space.flipped, 0, GROUP * chunk * item)
+        memset(space.values, 0, chunk * STRIDE * item)
     return used
 
 
@@ -104,6 +113,8 @@ cdef inline void typed_task(
 ) noexcept nogil:
     if plan.epilogue == DIAGONAL:
         diagonal_block(plan, space, task, <floating*>space.rows.biases)
+    elif plan.epilogue == MULTIPLY_FEW:
+        few_rows_block(plan, space, task, sums)
     else:
         product_block(plan, space, task, sums)
 
@@ -144,6 +155,38 @@ cdef void diagonal_block(
     for i in range(task.x_count):
         out[i] = -2 * biases[i] if has_products else 0
     space.all_finite &= plan.frame.tiles.map(&plan.frame.formula, out, task.x_count)
+
+
+cdef void few_rows_block(
+    const Plan* plan, Workspace* space, const Task* task, floating* sums
+) noexcept nogil:
+    """Pairs each row of X with a chunk of Y, and then its kernel values with the columns of V."""
+    cdef const Tiles* tiles = plan.frame.tiles
+    cdef Py_ssize_t chunk = chunk_rows(tiles), part, first, count, i
+    cdef Matrix columns
+    load_rows(&plan.frame, plan.x, &space.panels)
+    space.v_rows.count = plan.n_outputs
+    for part in range(ceil_divide(task.y_count, chunk)):
+        first, count = task.y_first + part * chunk, min(chunk, task.y_count - part * chunk)
+        load_rows(&plan.frame, some_rows(plan.y, first, count), &space.rows)
+        columns = transposed(some_rows(plan.v, first, count))
+        tiles.convert(&columns, NULL, 1, &space.v_rows)
+        for i in range(plan.x.n_rows):
+            tiles.pair(
+                plan.frame.formula.sum, past(tiles, space.panels.values, i * space.panels.stride),
+                &space.rows, plan.x.n_columns, space.values)
+            space.all_finite &= tiles.map(&plan.frame.formula, space.values, count)
+            tiles.pair(SUM_PRODUCTS, space.values, &space.v_rows, count, sums)
+            space.all_finite &= sums_are_finite(plan, sums, plan.n_outputs)
+            add_transposed(
+                sums, 1, some_rows(plan.out, task.slot * plan.x.n_rows + i, 1),
+                task.is_first and part == 0, plan.offset if task.slot == 0 else NULL)
+
+
+cdef inline bint sums_are_finite(const Plan* plan, void* sums, Py_ssize_t count) noexcept nogil:
+    """Finite kernel values can have an infinite sum, unless they are bounded."""
+    cdef tile_formula unchanged = tile_formula(SUM_PRODUCTS, MAP_NONE, False, 1, 0, 1)
+    return plan.frame.formula.map == MAP_EXP or plan.frame.tiles.map(&unchanged, sums, count)
 
 
 cdef void product_block(
@@ -195,11 +238,10 @@ cdef void multiply_group(
     cdef const Tiles* tiles = plan.frame.tiles
     cdef Py_ssize_t chunk = chunk_rows(tiles), n_lanes = round_up(count, tiles.lanes)
     cdef Py_ssize_t part, start, n_rows, i
-    cdef Matrix x = some_rows(plan.x, first, count), v
+    cdef Matrix x = some_rows(plan.x, first, count), v, mirrored
     cdef Operand rows = space.rows, lanes
     cdef void* values
     cdef bint has_v = plan.v.data != NULL or plan.n_layers > 0
-    cdef tile_formula unchanged = tile_formula(SUM_PRODUCTS, MAP_NONE, False, 1, 0, 1)
 
     if not plan.is_precomputed:
         load_lanes(
@@ -218,8 +260,11 @@ cdef void multiply_group(
         start = part * chunk
         n_rows = min(chunk, task.y_count - start)
         values = past(tiles, space.values, start * STRIDE if plan.schedule.order == ALONG_X else 0)
-        if plan.is_precomputed:
-            lanes = Operand(values, NULL, 0, 0)
+        lanes = Operand(values, NULL, 0, STRIDE)
+        if plan.is_precomputed and plan.schedule.order == ROUND_ROBIN:  # K' is K
+            mirrored = some_columns(some_rows(plan.x, task.y_first + start, n_rows), first, count)
+            tiles.convert(&mirrored, NULL, 1, &lanes)
+        elif plan.is_precomputed:
             load_lanes(
                 &plan.frame, some_columns(x, task.y_first + start, n_rows), space.staging, &lanes,
                 tiles.lanes, STRIDE)
@@ -245,8 +290,8 @@ cdef void multiply_group(
                 round_up(n_rows, tiles.lanes), past(tiles, space.back_sums, start),
                 space.back_stride)
 
-    if has_v and plan.frame.formula.map != MAP_EXP:  # finite values can have an infinite sum
-        space.all_finite &= tiles.map(&unchanged, space.sums, plan.n_outputs * GROUP)
+    if has_v:
+        space.all_finite &= sums_are_finite(plan, space.sums, plan.n_outputs * GROUP)
     if has_v and plan.epilogue == ASSIGN:
         tiles.nearest(
             plan.offset, plan.margin, 0, space.sums, GROUP, plan.n_outputs, n_lanes, least, which)

@@ -7,7 +7,9 @@ from libc.stdlib cimport free, malloc
 from kcpca._epilogues cimport (
     ASSIGN,
     DIAGONAL,
+    FEW_ROWS,
     MULTIPLY,
+    MULTIPLY_FEW,
     POWER_STEP,
     STORE,
     Epilogue,
@@ -55,6 +57,9 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     if plan.epilogue == DIAGONAL:
         x = split(n_x, rows_within(plan, 1 << 16, 1024), 1)
         plan.schedule = schedule(ANY_ORDER, x, y, 1)
+    elif plan.epilogue == MULTIPLY_FEW:
+        y = split(n_y, max(1024, n_y // 2 + 1) if n_y < 16384 else 8192, TILE_ROWS)
+        plan.schedule = schedule(ALONG_Y, x, y, min(16, y.n_blocks, most_slots))
     elif sends_back:
         plan.schedule = schedule(ALONG_X, x, y, min(x.n_blocks, 16, most_slots))
     elif plan.epilogue in (ASSIGN, POWER_STEP):
@@ -79,7 +84,8 @@ cdef double work_per_value(const Plan* plan) noexcept nogil:
     cdef double degree = plan.frame.formula.degree
     cdef bint is_scalar = plan.frame.formula.map == MAP_POWER and (degree % 1 or degree > 64)
     cdef Py_ssize_t depth = 0 if plan.is_precomputed else plan.x.n_columns
-    return depth + plan.v.n_columns + (500 if is_scalar else 16)
+    cdef double work = depth + plan.v.n_columns + (500 if is_scalar else 16)
+    return 12 * work if plan.epilogue == MULTIPLY_FEW else work  # mostly, reading Y and V
 
 
 cdef Py_ssize_t try_task(
@@ -115,7 +121,7 @@ cdef class KernelMatrix:
     Parameters
     ----------
     kernel : Kernel
-        For "precomputed", X holds the kernel values and Y is ignored.
+        For "precomputed", X holds the kernel values, and Y is None, or X if that is symmetric.
     X, Y : ndarray
         Aligned, finite, float32 or float64, with any strides. Passing one array twice halves
         the work.
@@ -127,7 +133,7 @@ cdef class KernelMatrix:
     """
 
     cdef Plan plan
-    cdef bint is_symmetric
+    cdef bint is_symmetric, has_few_rows
     cdef object kernel, n_jobs, report, kept_alive
 
     def __init__(self, kernel, X, Y, bint single, n_jobs, report):
@@ -142,9 +148,13 @@ cdef class KernelMatrix:
             plan.x.n_rows and plan.y.n_rows and plan.x.n_columns
         ):
             raise ValueError("The engine needs two arrays of one width, neither of them empty.")
-        self.is_symmetric = X is Y and not plan.is_precomputed
+        self.is_symmetric = X is Y
+        # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
+        self.has_few_rows = plan.x.n_rows <= FEW_ROWS and plan.y.n_rows > 96 and not (
+            plan.is_precomputed or (single and plan.x.is_double))
         self.kernel, self.n_jobs, self.report = kernel, n_jobs, report
-        self.kept_alive = X, Y, choose_frame(&plan.frame, kernel, plan.x, plan.y, single)
+        self.kept_alive = X, Y, choose_frame(
+            &plan.frame, kernel, plan.x, plan.y, single, self.has_few_rows)
 
     @property
     def dtype(self):
@@ -171,7 +181,7 @@ cdef class KernelMatrix:
 
     def multiply(self, V, const double[::1] offset, out):
         """out = K V - offset, or without an offset, K V."""
-        cdef Plan plan = self.start(MULTIPLY, V)
+        cdef Plan plan = self.start(MULTIPLY_FEW if self.has_few_rows else MULTIPLY, V)
         plan.offset = address(offset)
         self.run_product(&plan, out)
 

@@ -8,11 +8,16 @@ from typing import Any
 import scipy.sparse
 
 from kcpca._engine import Kernel
-from kcpca._kpca import Expansion
+from kcpca._kpca import Expansion, Inverse
 from kcpca._subsets import Centres
 
 STATE_VERSION = 1
-RECORDS: dict[str, Any] = {"kernel": Kernel, "expansion": Expansion, "centres": Centres}
+RECORDS: dict[str, Any] = {
+    "kernel": Kernel,
+    "expansion": Expansion,
+    "centres": Centres,
+    "inverse": Inverse,
+}
 KIND = "kcpca_kind"
 
 

@@ -34,6 +34,7 @@ cdef extern from "tile.h" nogil:
             const tile_formula*, const Operand*, const Operand*, ptrdiff_t, void*, ptrdiff_t
         ) noexcept nogil
         bint (*map)(const tile_formula*, void*, ptrdiff_t) noexcept nogil
+        void (*pair)(tile_sum, const void*, const Operand*, ptrdiff_t, void*) noexcept nogil
         void (*multiply)(
             const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t,
             ptrdiff_t, void*, ptrdiff_t) noexcept nogil
@@ -55,7 +56,7 @@ ctypedef struct Frame:
 
 
 cdef Matrix view(object array) except *
-cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single)
+cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single, bint is_brief)
 cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil
 cdef void load_lanes(
     const Frame* frame, Matrix source, void* staging, Operand* lanes, Py_ssize_t panel_step,
@@ -80,6 +81,10 @@ cdef inline Matrix some_columns(Matrix matrix, Py_ssize_t first, Py_ssize_t coun
     matrix.data += first * matrix.column_step
     matrix.n_columns = count
     return matrix
+
+
+cdef inline Matrix transposed(Matrix m) noexcept nogil:
+    return Matrix(m.data, m.n_columns, m.n_rows, m.column_step, m.row_step, m.is_double)
 
 
 cdef inline void* past(const Tiles* tiles, const void* values, Py_ssize_t count) noexcept nogil:

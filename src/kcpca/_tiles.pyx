@@ -112,10 +112,10 @@ cdef double find_centre(Matrix rows, double scale, double* centre, double* scrat
     return largest
 
 
-cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single):
+cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single, bint is_brief):
     """Picks the fastest way that keeps the kernel's values accurate.
 
-    `single` allows float32. Returns the owner of `frame.shift`.
+    `single` allows float32. Brief work would not repay a shift. Returns the owner of `frame.shift`.
     """
     cdef double[::1] shift
     set_formula(frame, kernel, True)
@@ -127,7 +127,7 @@ cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint s
 
     cdef Py_ssize_t depth = x.n_columns
     cdef bint narrows = single and (x.is_double or y.is_double)
-    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and depth > 2
+    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and depth > 2 and not is_brief
     if frame.formula.map != MAP_EXP or not (narrows or may_expand):
         return None
 

@@ -2,10 +2,16 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads its own BLAS, for the controller to find)
 from threadpoolctl import ThreadpoolController
+
+from kcpca._openmp import default_thread_count
+
+LONG_WORK = 3e7  # multiply-adds, below which more threads gain less than their spinning costs
 
 
 class _Guard:
@@ -47,3 +53,16 @@ class _Guard:
 
 
 one_blas_thread = _Guard()
+
+
+@contextmanager
+def blas_threads_for(work: float, n_jobs: int | None) -> Iterator[None]:
+    """Within `one_blas_thread`, steps out of it for long work, if `n_jobs` allows every thread."""
+    if work < LONG_WORK or not (n_jobs in (None, -1) or (n_jobs or 0) >= default_thread_count()):
+        yield
+        return
+    one_blas_thread.__exit__()
+    try:
+        yield
+    finally:
+        one_blas_thread.__enter__()

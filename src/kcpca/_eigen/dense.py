@@ -1,11 +1,18 @@
 """Stored symmetric matrices, through LAPACK."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg import eigh, lapack
 
+from kcpca._eigen.lanczos import lanczos
 from kcpca._typing import Array
+
+T = TypeVar("T")
+
+LONG_ORDER = 1500  # above which LAPACK would keep Ctrl-C waiting
 
 
 class Eigenpairs(NamedTuple):
@@ -21,17 +28,32 @@ class Eigenpairs(NamedTuple):
         return self.first(int(np.count_nonzero(self.values > floor)))
 
 
+def interruptibly(function: Callable[..., T], *arguments: Array) -> T:
+    """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
+    worker = ThreadPoolExecutor(1)
+    try:
+        return worker.submit(function, *arguments).result()
+    finally:
+        worker.shutdown(wait=False)
+
+
 def all_eigenpairs(matrix: Array) -> Eigenpairs:
-    # Directly: eigh's own checks take longer than the small matrices that this mostly sees.
-    values, vectors, failure = lapack.dsyevd(matrix, lower=True)
-    if failure:
-        raise np.linalg.LinAlgError("LAPACK could not decompose a matrix of kernel values.")
+    """From the lower triangle."""
+    if len(matrix) > LONG_ORDER:
+        values, vectors = interruptibly(np.linalg.eigh, matrix)
+    else:  # directly: eigh's own checks take longer than the small matrices that this mostly sees
+        values, vectors, failure = lapack.dsyevd(matrix, lower=True)
+        if failure:
+            raise np.linalg.LinAlgError("LAPACK could not decompose a matrix of kernel values.")
     return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
 
 
 def leading_eigenpairs(matrix: Array, count: int) -> Eigenpairs:
+    """From the lower triangle, which is quickest in Fortran order."""
     order = len(matrix)
-    if 5 * count < order:
+    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count)):
+        return Eigenpairs(*pairs)
+    if 5 * count < order <= LONG_ORDER:
         values, vectors = eigh(
             matrix, subset_by_index=(order - count, order - 1), check_finite=False
         )

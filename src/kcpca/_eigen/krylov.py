@@ -1,71 +1,153 @@
 """The leading eigenpairs of a symmetric operator that is dear to apply."""
 
+import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import qr
+from sklearn.exceptions import ConvergenceWarning
 
-from kcpca._eigen.dense import Eigenpairs, all_eigenpairs
+from kcpca._eigen.dense import all_eigenpairs
 from kcpca._typing import Array
 
-MOST_BLOCKS = 6  # in the basis, before it restarts from its best half
-MOST_PASSES = 300
+MOST_BLOCKS = 7  # in the basis, before it restarts
+MOST_PASSES = 500
+
+
+class Operator(NamedTuple):
+    apply: Callable[[Array], Array]
+    noise: Callable[[float], float]  # its error on a unit vector, given the largest eigenvalue
+
+
+class Ritz(NamedTuple):
+    """Approximate eigenpairs, largest first."""
+
+    values: Array
+    vectors: Array
+    images: Array | None  # of the vectors under the operator, unless they are exact
+
+    def first(self, count: int) -> "Ritz":
+        images = None if self.images is None else self.images[:, :count]
+        return Ritz(self.values[:count], self.vectors[:, :count], images)
 
 
 def block_krylov(
-    apply: Callable[[Array], Array],
+    operator: Operator,
     start: Array,
     count: int,
     tol: float,
-    noise: Callable[[float], float],
-) -> Eigenpairs:
+    rough: Operator | None = None,
+    precondition: Callable[[Array, Array], Array] = lambda residuals, values: residuals,
+) -> Ritz:
     """As many eigenpairs as `start` has columns, of which the first `count` are converged.
 
-    Each has a residual below `tol` times its value, or below the error of `apply`, which
-    `noise` gives for the largest value.
-    """
-    order, width = start.shape
-    basis = np.empty((order, min(order, MOST_BLOCKS * width)), order="F")
-    images = np.empty_like(basis)
-    projected = np.empty((basis.shape[1], basis.shape[1]))
-    size, previous = 0, np.full(count, np.inf)
-    block = _orthonormalise(start, basis[:, :0])
+    The basis grows by their residuals, after `precondition` (Davidson's method), until each of
+    those is below `tol` times its value, or below the noise.
 
+    `rough` is a cheaper form of the operator. Its error counts only in proportion to how far the
+    vectors move after the operator itself was applied, so one precise pass, well placed, will do.
+    """
+    space, previous = _Space(start, rough or operator), np.full(count, np.inf)
     for _ in range(MOST_PASSES):
-        new, size = slice(size, size + block.shape[1]), size + block.shape[1]
-        basis[:, new], images[:, new] = block, apply(block)
-        projected[new, :size] = images[:, new].T @ basis[:, :size]
-        ritz = all_eigenpairs(projected[:size, :size])
-        values, mixing = ritz.first(width)
-        vectors = basis[:, :size] @ mixing
-        residuals = images[:, :size] @ mixing - vectors * values
+        ritz, residuals, moved = space.extract(start.shape[1])
+        values, sizes = ritz.values, np.abs(ritz.values)
+        steps = precondition(residuals, values)
+        allowed = np.maximum(tol * sizes, max(operator.noise(values[0]), 1e-300))
+        noise = rough.noise(values[0]) if rough else 0
+        is_anchored = space.first_operator is operator
+        blur = noise * (moved if is_anchored else np.ones(len(values)))
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        allowed = np.maximum(tol * np.abs(values[:count]), noise(values[0]))
-        errors = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))[:count]
-        if np.all(np.maximum(errors, np.abs(values[:count] - previous[: len(values)])) <= allowed):
-            break
-        previous[: len(values)] = values[:count]
+        errors = _lengths(steps)
+        errors[:count] = np.maximum(errors[:count], np.abs(values[:count] - previous) - noise)
+        previous, is_open = values[:count], errors > np.maximum(allowed, blur)
+        if is_anchored and (np.maximum(errors, blur) <= allowed)[:count].all():
+            return ritz
 
-        if size + width > basis.shape[1] < order:
-            kept, mixing = ritz.first(size // 2)
-            basis[:, : len(kept)] = basis[:, :size] @ mixing
-            images[:, : len(kept)] = images[:, :size] @ mixing
-            size = len(kept)
-            projected[:size, :size] = np.diag(kept)
-        block = _orthonormalise(residuals, basis[:, :size])[:, : basis.shape[1] - size]
+        lengths = np.maximum(np.maximum(sizes, allowed), _lengths(steps))
+        is_near = not is_anchored and (noise * _lengths(steps / lengths) <= allowed)[:count].all()
+        if is_near or not is_open[:count].any():
+            space = _Space(ritz.vectors + steps / lengths, operator)
+            continue
+        is_open[count:] &= is_open[count - 1]  # the spare ones serve the last
+        if not space.grow(steps[:, is_open], rough or operator):
+            if not rough:
+                return ritz
+            space, rough = _Space(ritz.vectors, operator), None
+    worst = (errors / np.maximum(sizes, allowed))[:count].max()
+    warnings.warn(
+        f"The eigenvectors have not converged in {MOST_PASSES} passes: their residuals are up to "
+        f"{worst:.1g} of their eigenvalues, which are very close. A wider kernel would part them.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    return ritz
+
+
+class _Space:
+    """An orthonormal basis and its images. The first block, the anchor, is never replaced."""
+
+    def __init__(self, start: Array, operator: Operator) -> None:
+        order, width = start.shape
+        self.first_operator, self.size = operator, 0
+        self.basis = np.empty((order, min(order, MOST_BLOCKS * width)), order="F")
+        self.images = np.empty_like(self.basis)
+        self.projected = np.empty((self.basis.shape[1],) * 2)
+        self.mixings: list[Array] = []  # the Ritz vectors of the last two steps, in the basis
+        self.grow(start, operator)
+        self.n_anchored = self.size
+
+    def extract(self, width: int) -> tuple[Ritz, Array, Array]:
+        """The Ritz pairs, their residuals, and how far each vector is from the anchor."""
+        basis = self.basis[:, : self.size]
+        values, mixing = all_eigenpairs(self.projected[: self.size, : self.size]).first(2 * width)
+        self.mixings = [mixing, *(earlier[:, :width] for earlier in self.mixings[:1])]
+        mixing = mixing[:, :width]
+        images = self.images[:, : self.size] @ mixing
+        # Not images - vectors * values, in which any asymmetry of the operator would stay for good.
+        residuals = images - basis @ (basis.T @ images)
+        ritz = Ritz(values[:width], basis @ mixing, images)
+        return ritz, residuals, _lengths(mixing[self.n_anchored :])
+
+    def grow(self, block: Array, operator: Operator) -> bool:
+        """Returns whether the block had anything to add."""
+        order, capacity = self.basis.shape
+        if self.size + block.shape[1] > capacity < order:
+            self._restart()
+        block = _orthonormalise(block, self.basis[:, : self.size])[:, : capacity - self.size]
         if not block.size:
-            break
-    return Eigenpairs(values, vectors)
+            return False
+        new, self.size = slice(self.size, self.size + block.shape[1]), self.size + block.shape[1]
+        self.basis[:, new], self.images[:, new] = block, operator.apply(block)
+        self.projected[new, : self.size] = block.T @ self.images[:, : self.size]
+        return True
+
+    def _restart(self) -> None:
+        """Keeps the best vectors, and those of the step before, which hold the way of travel."""
+        first, size = self.n_anchored, self.size
+        wanted = np.hstack([np.pad(m, ((0, size - len(m)), (0, 0))) for m in self.mixings])
+        turn = qr(wanted[first:], mode="economic", check_finite=False)[0]
+        self.size, self.mixings = first + turn.shape[1], []
+        kept = slice(first, self.size)
+        self.basis[:, kept] = self.basis[:, first:size] @ turn
+        self.images[:, kept] = self.images[:, first:size] @ turn
+        self.projected[kept, : self.size] = self.basis[:, kept].T @ self.images[:, : self.size]
+
+
+def _lengths(columns: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
 def _orthonormalise(block: Array, basis: Array) -> Array:
-    """What the block adds to the basis. Done twice, since the first time only comes close."""
+    """What the block adds to the basis. Done again if the first time can only have come close."""
     for least in (1e-14, 0.25):
-        squares = np.einsum("ij,ij->j", block, block)
-        scales = 1 / np.sqrt(np.where(squares > 1e-300, squares, np.inf))
-        block = block - basis @ (basis.T @ block)
-        values, vectors = all_eigenpairs(block.T @ block * np.outer(scales, scales)).above(least)
+        lengths = _lengths(block)
+        scales = 1 / np.where(lengths > 1e-150, lengths, np.inf)
+        if basis.size:
+            block = block - basis @ (basis.T @ block)
+        values, vectors = all_eigenpairs(block.T @ block * (scales[:, None] * scales)).above(least)
         block = block @ (scales[:, None] * vectors / np.sqrt(values))
-        if not block.size:
+        if not block.size or values[-1] > 0.02:
             break
     return block

@@ -34,6 +34,10 @@ class GramRows:
         return GramRows(self.matrix, self.index[key], self.dtype)
 
 
+class StoredGram(GramRows):
+    """All of a matrix that we made: it is exactly symmetric, so half of it need be read."""
+
+
 def as_precomputed(matrix: Points) -> GramRows:
     return GramRows(matrix, np.arange(matrix.shape[0]))
 
@@ -49,7 +53,9 @@ class Strip(NamedTuple):
     values: Array
 
 
-def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator[Strip]:
+def strips(
+    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, may_be_whole: bool = False
+) -> Iterator[Strip]:
     """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers."""
     height = STRIP_VALUES // Y.shape[0]
     if kernel.name == "precomputed":
@@ -58,9 +64,10 @@ def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator
         if is_view and isinstance(X.matrix, np.ndarray):
             height = X.shape[0]
     elif kernel.name == "callable":
-        height = X.shape[0] if X is Y and height >= X.shape[0] else STRIP_CALLS // Y.shape[0]
+        is_whole = X is Y and (may_be_whole or height >= X.shape[0])  # and so half the calls
+        height = X.shape[0] if is_whole else STRIP_CALLS // Y.shape[0]
     else:
-        indexed = SparseRows(_prepare_sparse(kernel, Y))
+        indexed = SparseRows(sparse_features(kernel, Y))
         height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
         height = min(height, int(STRIP_VALUES / (1 + stored_values_per_row(X))))
 
@@ -73,7 +80,7 @@ def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator
         elif kernel.name == "callable":
             yield Strip(rows, _call_on_pairs(kernel, part, Y))
         else:
-            sparse_rows = SparseRows(_prepare_sparse(kernel, part))
+            sparse_rows = SparseRows(sparse_features(kernel, part))
             sums = pair_sums(sparse_rows, indexed, kernel.distance_power, n_jobs)
             yield Strip(rows, _apply(kernel, sums))
 
@@ -85,7 +92,7 @@ def diagonal(kernel: Kernel, X: Points) -> Array:
         return _call(kernel, ((x, x) for x in _each_row(X)))
     if kernel.distance_power:
         return _apply(kernel, np.zeros(X.shape[0]))
-    X = _prepare_sparse(kernel, X)
+    X = sparse_features(kernel, X)
     return _apply(kernel, X.multiply(X).sum(axis=1))
 
 
@@ -103,7 +110,8 @@ def _gather(X: GramRows, columns: slice | Array) -> Array:
     return X.matrix[np.ix_(rows, columns)]
 
 
-def _prepare_sparse(kernel: Kernel, X: Points) -> Sparse:
+def sparse_features(kernel: Kernel, X: Points) -> Sparse:
+    """The rows as the kernel sees them: shifted to its origin, or of unit length."""
     X = scipy.sparse.csr_array(X, dtype=np.float64)
     if kernel.origin is not None:  # few of its entries are not zero
         ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))

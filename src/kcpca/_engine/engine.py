@@ -16,7 +16,6 @@ T = TypeVar("T")
 
 PRECOMPUTED = Kernel("precomputed")
 LONGEST_IN_HAND = 4096  # rows of Y of which each thread may keep a copy
-STORE_BYTES = 150e6
 
 
 class Assignment(NamedTuple):
@@ -32,6 +31,7 @@ class Engine(NamedTuple):
     single: bool = False  # whether the work may be done in float32
     n_jobs: int | None = None
     progress: Progress = Progress()
+    store_bytes: float = 150e6  # the most that a stored kernel matrix may take
 
     def gram(self, X: Points, Y: Points, out: Array | None = None) -> Array:
         """K(X, Y): in `out`, or else in the precision of the work."""
@@ -42,7 +42,7 @@ class Engine(NamedTuple):
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
-            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs):
+            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs, True):
                 if out.dtype != values.dtype and np.abs(values).max() > np.finfo(out.dtype).max:
                     raise self.kernel.not_finite_error()
                 out[rows] = values
@@ -64,6 +64,10 @@ class Engine(NamedTuple):
     ) -> Array:
         """K(X, Y) V - offset: in `out`, or else in float64."""
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
+        if not product.size:
+            return product
+        if self._factors(X, Y, V):
+            return self._factored_matmul(X, Y, V, offset, product)
         self._sweep(
             X,
             Y,
@@ -150,18 +154,43 @@ class Engine(NamedTuple):
 
     def is_worth_storing(self, X: Points, n_rows: int) -> bool:
         """Whether K, for such rows, is quicker to read than to make, and small enough to keep."""
-        room = physical_memory() / 8 if self.kernel.name == "callable" else STORE_BYTES
-        return self.cost_per_value(X) > 64 and n_rows**2 * (4 if self.single else 8) <= room
+        room = physical_memory() / 8
+        if self.kernel.name != "callable":
+            room = min(room, self.store_bytes)
+        if self.kernel.is_linear and not isinstance(X, np.ndarray):
+            return False
+        return self.cost_per_value(X) > 100 and n_rows**2 * (4 if self.single else 8) <= room
 
     def for_reuse(self, X: Points) -> tuple["Engine", Points]:
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
         if not self.is_worth_storing(X, X.shape[0]):
             return self, X
-        stored = blocks.GramRows(self.gram(X, X), np.arange(X.shape[0]), X.dtype)
+        stored = blocks.StoredGram(self.gram(X, X), np.arange(X.shape[0]), X.dtype)
         return self._replace(kernel=PRECOMPUTED), stored
 
     def _has_tile(self, X: Points, Y: Points) -> bool:
         return type(X) is type(Y) is np.ndarray and self.kernel.function is None
+
+    def _factors(self, X: Points, Y: Points, V: Array) -> bool:
+        """Whether X (Y' V) is the shorter way: its middle is as long as a row is wide."""
+        is_sparse = not self._has_tile(X, Y)
+        return (
+            self.kernel.is_linear
+            and is_sparse
+            and X.shape[1] * V.shape[1] <= max(1 << 20, min(X.shape[0] * Y.shape[0], 1 << 25))
+        )
+
+    def _factored_matmul(
+        self, X: Points, Y: Points, V: Array, offset: Array | None, out: Array
+    ) -> Array:
+        left = blocks.sparse_features(self.kernel, X)
+        right = left if X is Y else blocks.sparse_features(self.kernel, Y)
+        product = left @ (right.T @ V) - (0 if offset is None else offset)
+        if not np.abs(product).max() <= np.finfo(out.dtype).max:
+            raise self.kernel.not_finite_error()
+        out[...] = product
+        self.progress.advance(X.shape[0] * Y.shape[0])
+        return out
 
     def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, single: bool) -> KernelMatrix:
         return KernelMatrix(kernel, X, Y, single, self.n_jobs, self.progress.advance)
@@ -173,6 +202,10 @@ class Engine(NamedTuple):
         try:
             if self._has_tile(X, Y):
                 return [end(self._matrix(self.kernel, X, Y, self.single), slice(None))]
+            if X is Y and isinstance(X, blocks.StoredGram):
+                return [
+                    end(self._matrix(PRECOMPUTED, X.matrix, X.matrix, self.single), slice(None))
+                ]
             return [
                 end(self._matrix(PRECOMPUTED, values, None, self.single), rows)
                 for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs)

@@ -34,6 +34,11 @@ class Kernel(NamedTuple):
         return self.name in ("rbf", "laplacian", "poly", "sigmoid")
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the rows, shifted or scaled, are their own features."""
+        return self.name in ("linear", "cosine")
+
+    @property
     def distance_power(self) -> int:
         """p, if the kernel is a function of the sum of |x - y|^p; else 0."""
         if self.name in ("rbf", "minus_sqeuclidean"):

@@ -1,7 +1,25 @@
 """Kernel PCA: approximate on landmarks, or exact. Both give one Expansion."""
 
 from kcpca._kpca.approximate import Approximation, approximate
+from kcpca._kpca.check import Fit
+from kcpca._kpca.exact import exact
 from kcpca._kpca.expansion import Expansion, first_columns
-from kcpca._kpca.target import Target
+from kcpca._kpca.inverse import Inverse, fit_inverse, tuned_inverse
+from kcpca._kpca.linear import is_plain_pca, plain_pca
+from kcpca._kpca.target import ALL, Target
 
-__all__ = ["Approximation", "Expansion", "Target", "approximate", "first_columns"]
+__all__ = [
+    "ALL",
+    "Approximation",
+    "Expansion",
+    "Fit",
+    "Inverse",
+    "Target",
+    "approximate",
+    "exact",
+    "first_columns",
+    "fit_inverse",
+    "is_plain_pca",
+    "plain_pca",
+    "tuned_inverse",
+]

@@ -38,6 +38,8 @@ class Approximation(NamedTuple):
     fit: Fit
     subset_labels: Array  # one for each point of the fit's expansion
     subset_ranks: Array
+    weights: Array  # of the expansion's points
+    is_exact: bool = False
 
 
 class _Solution(NamedTuple):
@@ -50,7 +52,7 @@ class _Solution(NamedTuple):
     span: Span | None = None  # once a power step has needed it
 
     def giving(self, fit: Fit) -> Approximation:
-        return Approximation(fit, self.blocks.labels, self.blocks.ranks)
+        return Approximation(fit, self.blocks.labels, self.blocks.ranks, self.blocks.mean)
 
 
 def approximate(
@@ -65,16 +67,10 @@ def approximate(
     pilot = condition(rows, engine, rng, recipe.center)
     while True:
         result = _Search(rows, pilot, target, recipe, rng).run(n_landmarks)
-        if target.fraction is not None and (
-            result.fit.is_indefinite or engine.kernel.name == "sigmoid"
-        ):
-            raise ValueError(
-                "n_components must be a count: this kernel has negative eigenvalues, so its "
-                "variance has no shares."
-            )
-        if not target.lacks_variance(result.fit):
+        target.refuse_if_undefined(result.fit)
+        if result.is_exact or not target.lacks_variance(result.fit):
             return result._replace(fit=target.kept(result.fit))
-        target = target._replace(n_components=2 * target.n_components)
+        target = target.raised(result.fit)
 
 
 class _Search:
@@ -84,7 +80,7 @@ class _Search:
         self, rows: Rows, pilot: Pilot, target: Target, recipe: Recipe, rng: np.random.Generator
     ) -> None:
         self.rows, self.engine, self.recipe, self.rng = rows, pilot.engine, recipe, rng
-        self.target = target
+        self.target, self.pilot = target, pilot
         self.count, self.tol = min(target.n_components, rows.n_rows), target.tol or 1e-2
         self.pool = Pool(rows, distance_from_pilot(pilot), rng)
 
@@ -182,14 +178,14 @@ class _Search:
         return fit._replace(eigenvalues=eigenvalues)
 
     def go_straight_to_exact(self, growth: Growth) -> Approximation:
-        """The paper's answer is then only a start, for which a few landmarks are enough."""
-        return self.solve_exactly(self.solve_on_landmarks(min(growth.size, 512))[0])
+        """The paper's steps then only give the subsets, for which a few landmarks are enough."""
+        return self.solve_exactly(self.solve_on_landmarks(min(growth.size, 128))[0])
 
     def solve_exactly(self, solution: _Solution) -> Approximation:
-        blocks, _, start, engine, _ = solution
-        fit = exact(self.rows, engine, start, self.target, blocks.center, self.rng)
+        blocks, engine = solution.blocks, solution.engine
+        fit = exact(self.rows, self.pilot, self.target, blocks.center, self.rng, measured=True)
         error = self.target.kept(fit).error()
-        if error > self.tol and not self.target.lacks_variance(fit):
+        if error > self.tol:
             _warn(
                 f"The exact solver reached an error of {error:.2g}, not tol={self.tol:g}: the last "
                 "components are close to rounding. Lower n_components, or raise tol."
@@ -202,7 +198,9 @@ class _Search:
             points = blocks.landmarks.points
             nearest = engine.assign(fit.expansion.points, points, None, engine.diagonal(points))
             labels = blocks.labels[nearest.labels]
-        return Approximation(fit, labels, blocks.ranks)
+        return Approximation(
+            fit, labels, blocks.ranks, self.rows.everything().weights, is_exact=True
+        )
 
     def is_promising(self, rehearsed: Fit, is_last: bool) -> bool:
         """Whether to spend passes over all the rows. A sample's own noise adds to its error."""
@@ -215,7 +213,7 @@ class _Search:
             f"These {self.rows.n_rows:,} rows are too many to solve exactly by default, and "
             f"{MOST_LANDMARKS:,} landmarks cannot confirm tol={self.tol:g}: the error is about "
             f"{error:.2g}. Use a smaller gamma or a larger tol; or fix n_landmarks, which accepts "
-            'any error; or wait for the exact answer with n_landmarks="all".'
+            'any error; or wait for the exact answer with KernelPCA or n_landmarks="all".'
         )
         if error > max(WORST_ERROR, self.tol):
             raise ValueError(ways_out)

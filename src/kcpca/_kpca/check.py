@@ -1,6 +1,6 @@
 """The last pass: Rayleigh-Ritz on the scores, and the error of the result."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,11 @@ from kcpca._engine import Engine
 from kcpca._kpca.expansion import Expansion
 from kcpca._rows import Block, Rows, Sample, add_fields
 from kcpca._typing import Array
+
+
+def zero_level(largest: float, dtype: np.dtype[Any]) -> float:
+    """Eigenvalues up to this count as zero, as in scikit-learn."""
+    return float(largest) * (2e-7 if dtype == np.float32 else 1e-12)
 
 
 class Fit(NamedTuple):
@@ -85,8 +90,7 @@ class Check(NamedTuple):
         values, rotation = squares.diagonal(), np.eye(width)
         if width and self.rotates:
             pairs = all_eigenpairs(squares)
-            zero_share = 2e-7 if rows.points.dtype == np.float32 else 1e-12
-            floor = max(floor, zero_share * pairs.values[0])
+            floor = max(floor, zero_level(pairs.values[0], rows.points.dtype))
             values, rotation = pairs.above(floor)
         probed = np.concatenate(sums.at_probes) - shift
         rotation = rotation * signs(probed @ rotation)

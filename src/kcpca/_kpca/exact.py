@@ -1,123 +1,143 @@
-"""Kernel PCA on all the rows, without the N x N matrix."""
+"""Kernel PCA on all the rows, without the N x N matrix unless it is small."""
+
+import math
 
 import numpy as np
+from scipy.linalg import blas
 
-from kcpca._checks import check_memory
-from kcpca._conditioning import single_suffices
-from kcpca._eigen import Eigenpairs, block_krylov, leading_eigenpairs
-from kcpca._engine import Engine
-from kcpca._kpca.check import Check, Fit
+from kcpca._checks import check_memory, physical_memory
+from kcpca._conditioning import Pilot, single_suffices
+from kcpca._eigen import (
+    Eigenpairs,
+    Ritz,
+    blas_threads_for,
+    block_krylov,
+    leading_eigenpairs,
+    signs,
+)
+from kcpca._kpca.check import Check, Fit, zero_level
 from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.problem import Problem
+from kcpca._kpca.sketch import Sketch
 from kcpca._kpca.target import Target
 from kcpca._rows import Rows
-from kcpca._typing import Array, Points
+from kcpca._typing import Array
 
 SPARE_COLUMNS = 8
-RANDOM_COLUMNS = 2  # of the spare ones, to find what the start has missed altogether
-DENSE_ROWS = 300
+DENSE_COPIES = 5  # of the N x N matrix, at LAPACK's peak
 
 
 def exact(
     rows: Rows,
-    engine: Engine,
-    start: Expansion,
+    pilot: Pilot,
     target: Target,
     center: bool,
     rng: np.random.Generator,
+    measured: bool = False,
 ) -> Fit:
-    """By block Krylov from the scores under `start`; or if the problem is small, by LAPACK."""
+    """The leading components, to `target.tol`.
+
+    A loose `tol` calls for `measured`: one more pass then gives the scores that `transform` would,
+    and their error. Otherwise they come from the solver, and the error is a bound.
+    """
+    problem = Problem(pilot, rows, center)
+    while True:
+        count = min(target.n_components, rows.n_rows)
+        if _is_dense(rows.n_rows, count, target):
+            ritz = _decompose(problem, count)
+        else:
+            ritz = _iterate(problem, count, target, rng)
+        fit = _as_fit(problem, ritz, target)
+        target.refuse_if_undefined(fit)
+        if not target.lacks_variance(fit) or count == rows.n_rows:
+            return _measure(problem, fit) if measured and len(fit.eigenvalues) else fit
+        target = target.raised(fit)
+
+
+def _is_dense(n_rows: int, count: int, target: Target) -> bool:
+    """Whether to hold the matrix: it is small, or the components are a good part of it."""
     assert target.tol is not None
-    points, weights, _ = rows.whole()
-    count = min(target.n_components, rows.n_rows)
-    width, tol = count + SPARE_COLUMNS, target.tol / 2
-    is_dense = rows.n_rows <= max(DENSE_ROWS, 6 * width)
+    dense_bytes, krylov_bytes = 8 * DENSE_COPIES * n_rows**2, 8 * 24 * count * n_rows
+    is_dense = n_rows <= (2400 if target.tol < 1e-4 else 800) or dense_bytes <= krylov_bytes
+    is_dense |= 14 * count > n_rows and dense_bytes < physical_memory() / 2
     check_memory(
-        8 * rows.n_rows * (4 * rows.n_rows if is_dense else 16 * width),
-        f"Finding {count:,} components of {rows.n_rows:,} rows",
-        "Lower n_components.",
+        dense_bytes if is_dense else krylov_bytes,
+        f"Finding {count:,} components of {n_rows:,} rows",
+        "Set n_components to a lower count.",
+    )
+    return is_dense
+
+
+def _decompose(problem: Problem, count: int) -> Ritz:
+    matrix = problem.matrix()
+    with blas_threads_for(len(matrix) * count**2, problem.engine.n_jobs):
+        values, vectors = leading_eigenpairs(matrix, count)
+        # The entries for very light rows are lost in rounding, and a product brings them back.
+        images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
+    return Ritz(values, vectors, images)
+
+
+def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Generator) -> Ritz:
+    """Block Krylov, started from the landmarks' answer and preconditioned by it."""
+    assert target.tol is not None
+    n_rows, tol = len(problem.mean), target.tol / 2
+    sketch = Sketch(problem, count, rng)
+    # The sketch's values are lower bounds. Those just past the cut would slow the last component.
+    largest, smallest = np.pad(sketch.values, (0, count))[[0, count - 1]]
+    width = count + 1 + int((sketch.values[count:][: SPARE_COLUMNS - 1] > 0.9 * smallest).sum())
+    # Noise well above tol, in every direction, brings out any component that the landmarks missed.
+    start = rng.standard_normal((n_rows, width)) * min(200 * tol, 0.03 / math.sqrt(n_rows))
+    start[:, : len(sketch.values)] += sketch.leading(width)
+
+    may_be_single, magnitude = problem.pilot.engine.single, problem.magnitude(largest)
+    single = may_be_single and tol > 1e-6 and single_suffices(magnitude, tol * smallest)
+    problem.store(single and problem.whole.points.dtype == np.float32)
+    is_mixed = may_be_single and not single and single_suffices(magnitude, 1e-2 * smallest)
+    rough = problem.operator(True, is_rough=True) if is_mixed else None
+    ritz = block_krylov(problem.operator(single), start, count, tol, rough, sketch.correct)
+    return ritz.first(count)
+
+
+def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
+    """Turns unit eigenvectors into scores, and into directions in feature space."""
+    points, largest = problem.whole.points, ritz.values[0]
+    floor = max(problem.floor(largest), zero_level(largest, points.dtype))
+    target.refuse_negative(ritz.values, floor, points.dtype)
+    values, vectors = Eigenpairs(ritz.values, ritz.vectors).above(floor)
+
+    squared_residuals: Array = np.zeros(len(values))
+    if ritz.images is None:
+        scores = vectors * np.sqrt(values)
+    else:  # these are one step further than the vectors, and are what `transform` gives
+        scores = ritz.images[:, : len(values)] / np.sqrt(values)
+        squared_residuals = ((scores - vectors * np.sqrt(values)) ** 2).sum(axis=0)
+    scores /= problem.roots
+    flips = signs(scores)
+    scores *= flips
+
+    coefficients = problem.coefficients(vectors * (flips / np.sqrt(values)))
+    offset, mean_norm = problem.mean_products @ coefficients, problem.mean_products @ problem.mean
+    single = problem.pilot.engine.single and points.dtype == np.float32 and len(values) > 0
+    single = single and single_suffices(problem.magnitude(largest), 1e-4 * values[-1])
+    return Fit(
+        problem.pilot.engine._replace(single=single),
+        Expansion(points, coefficients, offset, problem.mean, float(mean_norm)),
+        values,
+        problem.trace() - problem.total_weight * float(mean_norm),
+        floor,
+        squared_residuals[None],
+        np.ones(1),
+        scores if target.keeps_scores else None,
     )
 
-    if is_dense:
-        problem = _Problem(engine._replace(single=False), points, weights, center, rng)
-        pairs = leading_eigenpairs(problem.matrix(), count)
-    else:
-        scores = start.first(width - RANDOM_COLUMNS).project(engine, points)
-        problem = _Problem(engine, points, weights, center, rng)
-        pairs = problem.solve(scores * problem.roots, count, tol)
-        largest, smallest = pairs.values[0], pairs.values[count - 1]
-        if engine.single and not single_suffices(problem.magnitude(largest), tol * smallest / 3):
-            problem = _Problem(engine._replace(single=False), points, weights, center, rng)
-            pairs = problem.solve(pairs.vectors, count, tol)
 
-    floor = problem.floor(pairs.values[0])
-    _refuse_negative(pairs.values[:count], floor, points.dtype == np.float32)
-    return problem.checked(pairs.first(count).above(floor), floor, target.keeps_scores)
-
-
-class _Problem:
-    """The matrix W^1/2 Kc W^1/2, for the weights W."""
-
-    def __init__(
-        self, engine: Engine, points: Points, weights: Array, center: bool, rng: np.random.Generator
-    ) -> None:
-        self.points, self.weights, self.center, self.rng = points, weights, center, rng
-        self.roots = np.sqrt(weights)[:, None]
-        self.mean = weights / weights.sum() * center
-        self.rounding = max(engine.rounding(points), 1e-8 if engine.single else 0)
-        # A symmetric product sums in its own order, and in float32, transform would differ.
-        self.final = engine._replace(single=engine.single and points.dtype == np.float32)
-        self.engine, self.rows = engine.for_reuse(points)
-        self.some = self.rows[Rows(points, weights).choose(64, rng)]
-        self.constant = abs(float(self.engine.gram(self.some, self.some).mean())) * weights.sum()
-        self.n_passes = 0
-
-    def magnitude(self, largest: float) -> float:
-        """The size of the uncentred matrix, to which its rounding is proportional."""
-        return float(self.constant + abs(largest))
-
-    def floor(self, largest: float) -> float:
-        return 4 * self.rounding * self.magnitude(largest)
-
-    def matrix(self) -> Array:
-        gram = self.engine.gram(self.rows, self.rows)
-        gram -= self.mean @ gram
-        gram -= (gram @ self.mean)[:, None]
-        return gram * self.roots * self.roots.T
-
-    def solve(self, start: Array, count: int, tol: float) -> Eigenpairs:
-        start = start[:, start.any(axis=0)]
-        spare = self.rng.standard_normal((len(start), count + SPARE_COLUMNS - start.shape[1]))
-        return block_krylov(self._apply, np.hstack([start, spare]), count, tol, self.floor)
-
-    def checked(self, pairs: Eigenpairs, floor: float, keeps_scores: bool) -> Fit:
-        coefficients = self._coefficients(pairs.vectors / np.sqrt(pairs.values))
-        offset = np.zeros(len(pairs.values))
-        if self.center and len(offset):  # roughly, so that the check sums small numbers
-            offset = self.engine.matmul(self.some, self.rows, coefficients).mean(axis=0)
-        engine, points = self.engine, self.rows
-        if self.final.single != engine.single:
-            engine, points = self.final, self.points
-        rows = Rows(points, self.weights)
-        probing = engine._replace(single=self.engine.single)
-        check = Check(engine, probing, rows.everything(), self.center, floor, keeps_scores)
-        fit = check.run(rows, Expansion(points, coefficients, offset, self.mean, np.nan))
-        return fit._replace(engine=self.final, expansion=fit.expansion._replace(points=self.points))
-
-    def _coefficients(self, vectors: Array) -> Array:
-        coefficients = vectors * self.roots
-        return coefficients - np.outer(self.mean, coefficients.sum(axis=0))
-
-    def _apply(self, vectors: Array) -> Array:
-        self.n_passes += 1
-        self.engine.progress.start(f"exact pass {self.n_passes}", len(vectors) ** 2)
-        images = self.engine.matmul(self.rows, self.rows, self._coefficients(vectors))
-        return (images - self.mean @ images) * self.roots
-
-
-def _refuse_negative(values: Array, floor: float, is_float32: bool) -> None:
-    if values[-1] < -max(floor, (5e-3 if is_float32 else 1e-5) * values[0]):
-        raise ValueError(
-            f"There are significant negative eigenvalues ({values[-1]:.3g}, when the largest is "
-            f"{values[0]:.3g}): the kernel is not positive semi-definite, and only "
-            f"{np.count_nonzero(values > floor)} components are positive. Lower n_components."
-        )
+def _measure(problem: Problem, fit: Fit) -> Fit:
+    rows = Rows(problem.points, problem.whole.weights)
+    probing = problem.engine._replace(single=problem.is_single)
+    engine = problem.engine._replace(single=fit.engine.single)
+    check = Check(
+        engine, probing, rows.everything(), problem.center, fit.floor, fit.scores is not None
+    )
+    checked = check.run(rows, fit.expansion._replace(points=problem.points, mean_norm=np.nan))
+    expansion = checked.expansion._replace(points=fit.expansion.points)
+    return checked._replace(engine=fit.engine, expansion=expansion)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcpca._checks import check_memory
 from kcpca._engine import Engine
 from kcpca._typing import Array, Points
 
@@ -27,6 +28,8 @@ class Expansion(NamedTuple):
         return len(self.offset) if self.rotation is None else self.rotation.shape[1]
 
     def project(self, engine: Engine, X: Points) -> Array:
+        n_bytes = X.shape[0] * self.width * X.dtype.itemsize
+        check_memory(n_bytes, "The result", "Pass fewer rows at a time, or lower n_components.")
         scores = np.empty((X.shape[0], len(self.offset)), X.dtype)
         engine.matmul(X, self.points, self.coefficients, self.offset, scores)
         return scores if self.rotation is None else engine.rotate(scores, self.rotation)
@@ -43,11 +46,12 @@ class Expansion(NamedTuple):
         _, coefficients, offset, mean, mean_norm, _ = self.folded()
         return np.column_stack([coefficients, mean]), np.append(offset, mean_norm / 2)
 
-    def residuals(self, engine: Engine, X: Points) -> Array:
+    def residuals(self, engine: Engine, X: Points, diagonal: Array | None = None) -> Array:
         """Each row's squared distance in feature space from its projection."""
+        diagonal = engine.diagonal(X) if diagonal is None else diagonal
         both = engine.matmul(X, self.points, *self.with_mean())
         scores = both[:, :-1]
-        return engine.diagonal(X) - np.einsum("ij,ij->i", scores, scores) - 2 * both[:, -1]
+        return diagonal - np.einsum("ij,ij->i", scores, scores) - 2 * both[:, -1]
 
     def first(self, count: int) -> "Expansion":
         """Exactly `count` directions: zeros stand for those that do not exist."""

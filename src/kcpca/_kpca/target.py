@@ -1,10 +1,15 @@
 """What the user asked for, and whether a fit provides it."""
 
-from typing import NamedTuple
+import math
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcpca._kpca.check import Fit
+from kcpca._typing import Array
+
+ALL = sys.maxsize  # as n_components: those with a positive eigenvalue
 
 
 class Target(NamedTuple):
@@ -19,6 +24,31 @@ class Target(NamedTuple):
             return False
         return bool(fit.eigenvalues[: self.n_components].sum() < self.fraction * fit.total_variance)
 
+    def raised(self, fit: Fit) -> "Target":
+        """The next try, for a fit that lacks variance. No later eigenvalue is above its last."""
+        assert self.fraction is not None
+        lacking = self.fraction * fit.total_variance - fit.eigenvalues.sum()
+        least = self.n_components + math.ceil(lacking / fit.eigenvalues[-1])
+        return self._replace(n_components=max(2 * self.n_components, least))
+
+    def refuse_if_undefined(self, fit: Fit) -> None:
+        if self.fraction is not None and (fit.is_indefinite or fit.engine.kernel.name == "sigmoid"):
+            raise ValueError(
+                "n_components must be a count: this kernel has negative eigenvalues, so its "
+                "variance has no shares."
+            )
+
+    def refuse_negative(self, values: Array, floor: float, dtype: np.dtype[Any]) -> None:
+        is_count = self.fraction is None and self.n_components != ALL
+        if is_count and values[-1] < -max(
+            floor, (5e-3 if dtype == np.float32 else 1e-5) * values[0]
+        ):
+            raise ValueError(
+                f"There are significant negative eigenvalues ({values[-1]:.3g}, when the largest "
+                f"is {values[0]:.3g}): the kernel is not positive semi-definite, and only "
+                f"{np.count_nonzero(values > floor)} components are positive. Lower n_components."
+            )
+
     def is_short(self, fit: Fit) -> bool:
         """Whether components that were asked for are missing, though variance is left for them."""
         if self.fraction is not None:
@@ -30,7 +60,7 @@ class Target(NamedTuple):
 
     def needed(self, fit: Fit) -> int:
         if self.fraction is None:
-            return self.n_components
+            return len(fit.eigenvalues) if self.n_components == ALL else self.n_components
         short = np.cumsum(fit.eigenvalues) < self.fraction * fit.total_variance
         return max(1, min(int(short.sum()) + 1, len(fit.eigenvalues)))
 

@@ -60,6 +60,14 @@ class Rows:
         """Of one value for each of the caller's rows, those for ours."""
         return values if self.kept is None else values[self.kept]
 
+    def with_absent(self, values: Array) -> Array:
+        """The reverse, with zeros for the rows that have no weight."""
+        if self.kept is None:
+            return values
+        every = np.zeros((self.points.shape[0], *values.shape[1:]), values.dtype)
+        every[self.kept] = values
+        return every
+
     def take(self, index: slice | Array) -> Points:
         return self.points[index if self.kept is None else self.kept[index]]
 

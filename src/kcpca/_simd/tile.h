@@ -65,6 +65,11 @@ typedef struct {
     /* Replaces sums by the formula's values. Returns whether all of them are finite. */
     int (*map)(const tile_formula *formula, void *sums, ptrdiff_t count);
 
+    /* out[r] = the sum between one converted row and row r, with the columns in the lanes.
+     * `out` has room for whole vectors. */
+    void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t depth,
+                 void *out);
+
     /* The rest work on whole panels: n_lanes is a multiple of `lanes`. */
 
     /* out[c, lane] += the sum over r of left[c column_step + r row_step] in[r, lane] */

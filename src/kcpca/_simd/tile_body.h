@@ -61,18 +61,19 @@ static TARGET void NAMED(transpose)(const void *in_, ptrdiff_t in_stride, ptrdif
             out[j * out_stride + i] = in[i * in_stride + j];
 }
 
+INLINE vec NAMED(add_term)(vec total, tile_sum sum, vec x, vec y) {
+    if (sum == SUM_SQUARES) return total - (x - y) * (x - y);
+    return sum == SUM_ABSOLUTE ? total - absolute(x - y) : total + x * y;
+}
+
 /* The register tile: adds `depth` terms to each of n_rows x LANES sums. */
 INLINE void NAMED(accumulate)(vec sums[TILE_ROWS][TILE_VECTORS], tile_sum sum, int n_rows,
                               const real *const rows[TILE_ROWS], ptrdiff_t first, ptrdiff_t step,
                               const real *panel, ptrdiff_t panel_step, ptrdiff_t depth) {
     _Pragma("GCC unroll 2")
     for (ptrdiff_t k = first; depth > 0; depth--, k += step, panel += panel_step)
-        EACH_SUM(n_rows) {
-            vec x = splat(rows[r][k]), y = load(panel + v * WIDTH);
-            if (sum == SUM_SQUARES) sums[r][v] -= (x - y) * (x - y);
-            else if (sum == SUM_ABSOLUTE) sums[r][v] -= absolute(x - y);
-            else sums[r][v] += x * y;
-        }
+        EACH_SUM(n_rows)
+            sums[r][v] = NAMED(add_term)(sums[r][v], sum, splat(rows[r][k]), load(panel + v * WIDTH));
 }
 
 /* Rows against panels, with the formula as constants, so that it is applied in registers. */
@@ -185,6 +186,28 @@ static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *row
     return finite;
 }
 
+INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,
+                           ptrdiff_t stride, ptrdiff_t depth, real *out) {
+    for (ptrdiff_t i = 0; i < n_rows; i += WIDTH) {
+        vec sums[WIDTH] = {{0}};
+        for (ptrdiff_t k = 0; k < depth; k += WIDTH)
+            UNROLLED for (int r = 0; r < WIDTH; r++)
+                sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
+                                          load(rows + LEAST(i + r, n_rows - 1) * stride + k));
+        NAMED(transpose_square)(sums);
+        UNROLLED for (int r = 1; r < WIDTH; r++) sums[0] += sums[r];
+        store(out + i, sums[0]);
+    }
+}
+
+static TARGET void NAMED(pair)(tile_sum sum, const void *one, const tile_operand *rows,
+                               ptrdiff_t depth, void *out) {
+#define PAIR(sum) NAMED(pair_by)(sum, one, rows->values, rows->count, rows->stride, depth, out)
+    if (sum == SUM_SQUARES) PAIR(SUM_SQUARES);
+    else if (sum == SUM_ABSOLUTE) PAIR(SUM_ABSOLUTE);
+    else PAIR(SUM_PRODUCTS);
+}
+
 INLINE void NAMED(multiply_columns)(int n_columns, const real *left, ptrdiff_t column_step,
                                     ptrdiff_t row_step, const real *in, ptrdiff_t in_stride,
                                     ptrdiff_t n_rows, ptrdiff_t n_lanes, real *out,
@@ -250,5 +273,5 @@ static TARGET void NAMED(nearest)(const double *norms, double margin, ptrdiff_t 
 }
 
 static const tile_functions NAMED(functions) = {
-    sizeof(real),    WIDTH,      LANES,           NAMED(convert), NAMED(transpose),
-    NAMED(evaluate), NAMED(map), NAMED(multiply), NAMED(scatter), NAMED(nearest)};
+    sizeof(real), WIDTH, LANES, NAMED(convert), NAMED(transpose), NAMED(evaluate), NAMED(map),
+    NAMED(pair), NAMED(multiply), NAMED(scatter), NAMED(nearest)};

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._checks import check_memory
-from kcpca._eigen import Eigenpairs, all_eigenpairs, block_krylov, leading_eigenpairs, whitener
+from kcpca._eigen import (
+    Eigenpairs,
+    Operator,
+    all_eigenpairs,
+    block_krylov,
+    leading_eigenpairs,
+    whitener,
+)
 from kcpca._engine import Engine
 from kcpca._subsets.landmarks import Landmarks
 from kcpca._subsets.partition import cut_up, partition
@@ -74,8 +81,9 @@ class BlockMatrix:
             pairs = leading_eigenpairs(self._matrix, count)
         else:
             start = rng.standard_normal((self.order, count + 8))
-            tol, noise = 1e-8 if is_final else 1e-2, lambda _: self.floor
-            pairs = block_krylov(self._matrix.__matmul__, start, count, tol, noise).first(count)
+            operator = Operator(self._matrix.__matmul__, lambda _: self.floor)
+            ritz = block_krylov(operator, start, count, 1e-8 if is_final else 1e-2)
+            pairs = Eigenpairs(ritz.values, ritz.vectors).first(count)
         values, vectors = pairs.above(self.floor)
         return Eigenpairs(values, self._expand(vectors / np.sqrt(values)))
 

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base import KernelEstimator, own_copy
+from kcpca._base import KernelEstimator, diagonal_of, own_copy
 from kcpca._conditioning import condition, for_all_rows
-from kcpca._engine import Engine, GramRows
+from kcpca._engine import Engine
 from kcpca._rows import Rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
 from kcpca._typing import Array, Points
@@ -195,7 +195,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         ndarray of shape (n_new, n_clusters)
         """
         points, engine = self._check_new_rows(X)
-        return _distances(engine, points, self._centres, _diagonal(engine, points, diagonal))
+        return _distances(engine, points, self._centres, diagonal_of(engine, points, diagonal))
 
     def score(
         self,
@@ -219,7 +219,9 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         """
         points, engine = self._check_new_rows(X)
         weights = _checks.check_weights(sample_weight, points.shape[0])
-        squares = _diagonal(engine, points, diagonal) + engine.assign(points, *self._centres).least
+        squares = (
+            diagonal_of(engine, points, diagonal) + engine.assign(points, *self._centres).least
+        )
         return -float((squares if weights is None else squares * weights).sum())
 
     @property
@@ -282,18 +284,6 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-
-
-def _diagonal(engine: Engine, points: Points, given: ArrayLike | None) -> Array:
-    if not isinstance(points, GramRows):
-        if given is not None:
-            raise ValueError("diagonal is for kernel='precomputed' only.")
-        return engine.diagonal(points)
-    if np.shape(given) != (points.shape[0],):  # type: ignore[arg-type]
-        raise ValueError(
-            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
-        )
-    return _checks.check_points(np.asarray(given)[None], "diagonal")[0]
 
 
 def _distances(engine: Engine, points: Points, centres: Centres, diagonal: Array) -> Array:

@@ -1,7 +1,7 @@
 """The KCKPCA estimator."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -9,17 +9,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base import KernelEstimator, own_copy
-from kcpca._engine import Engine, Progress
-from kcpca._kpca import Target, approximate, first_columns
+from kcpca._base import own_copy
+from kcpca._engine import Engine
+from kcpca._kpca import Target, approximate, first_columns, tuned_inverse
 from kcpca._rows import Rows
 from kcpca._subsets import PARTITIONS, Recipe
 from kcpca._typing import Array, Points
+from kcpca.decomposition._components import KernelComponents, check_target
 
-FIRST_COUNT_FOR_A_FRACTION = 16
 
-
-class KCKPCA(KernelEstimator):
+class KCKPCA(KernelComponents):
     """Kernel PCA in time proportional to the rows, with a checked error.
 
     Kernel K-means splits a set of landmarks, each subset keeps its leading directions, and one
@@ -85,7 +84,7 @@ class KCKPCA(KernelEstimator):
         matrix Kc. It is zero for exact kernel PCA.
     n_components_ : int
     gamma_ : float or None
-        The gamma in use; None for a kernel without one.
+        The gamma in use; None if a rule was named for a kernel without one.
     landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
         The points that a row is compared with: all the rows after an exact solve. For a
         precomputed kernel, their numbers.
@@ -191,34 +190,36 @@ class KCKPCA(KernelEstimator):
             engine = engine._replace(kernel=self._kernel, single=self._single)
             return self._expansion.project(engine, rows.points)
 
-    def transform(self, X: ArrayLike) -> Array:
-        """Project rows onto the components.
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Find rows that have roughly these scores.
+
+        The first call fits a ridge regression from the landmarks' scores to the landmarks. It
+        chooses its own kernel and ridge, and is better with more landmarks.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new, n_features)
-            For a precomputed kernel, its values between the new rows and the training rows.
+        X : array-like of shape (n_new, n_components_)
 
         Returns
         -------
-        ndarray of shape (n_new, n_components_)
-            float32 if X is, and float64 otherwise.
+        ndarray of shape (n_new, n_features)
         """
-        points, engine = self._check_new_rows(X)
-        if not self.verbose:
-            return self._expansion.project(engine, points)
-        with Progress.shown(True) as progress:
-            progress.start("projecting", points.shape[0] * self.n_landmarks_)
-            return self._expansion.project(engine._replace(progress=progress), points)
+        check_is_fitted(self)
+        if self._kernel.name == "precomputed":
+            raise ValueError(
+                "inverse_transform has no rows to go back to: the kernel is precomputed."
+            )
+        scores, n_jobs = self._check_scores(X), _checks.check_n_jobs(self.n_jobs)
+        if self._inverse is None:
+            landmarks = Rows(self.landmarks_, self._landmark_weights)
+            engine = Engine(self._kernel, self._single, n_jobs)
+            self._inverse = tuned_inverse(engine, self._expansion, landmarks)
+        return self._inverse.predict(scores, n_jobs)
 
     @property
     def landmarks_(self) -> Points:
         check_is_fitted(self)
         return self._expansion.points
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
         target, recipe = self._check_target(rows, keeps_scores), self._check_recipe(rows)
@@ -226,21 +227,13 @@ class KCKPCA(KernelEstimator):
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
         rng = _checks.check_random_state(self.random_state)
 
-        fit, labels, ranks = approximate(rows, engine, target, n_landmarks, recipe, rng)
+        fit, labels, ranks, weights, _ = approximate(rows, engine, target, n_landmarks, recipe, rng)
 
-        self.n_components_ = count = min(target.needed(fit), rows.points.shape[0])
-        self._kernel, self._single = fit.engine.kernel, fit.engine.single
-        self._expansion = fit.expansion.first(count)._replace(points=own_copy(fit.expansion.points))
+        fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
+        self._keep(fit, min(target.needed(fit), rows.points.shape[0]), rows)
         self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = len(labels), labels, ranks
         self.approximation_error_ = fit.error()
-        values = first_columns(fit.eigenvalues, count)
-        ratios = values / fit.total_variance if fit.total_variance > fit.floor else 0 * values
-        if fit.is_indefinite:
-            ratios = np.full(count, np.nan)
-        dtype = rows.points.dtype
-        self.eigenvalues_ = (values * rows.unit_weight).astype(dtype)
-        self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
-        self.explained_variance_ratio_ = ratios.astype(dtype)
+        self._landmark_weights, self._inverse = weights, None
         return fit.scores
 
     def _check_target(self, rows: Rows, keeps_scores: bool) -> Target:
@@ -250,14 +243,7 @@ class KCKPCA(KernelEstimator):
             if self.tol is None
             else _checks.check_number(self.tol, f"For {rows.points.dtype} rows, tol", least)
         )
-        wanted = self.n_components
-        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
-            return Target(FIRST_COUNT_FOR_A_FRACTION, float(wanted), tol, keeps_scores)
-        if not isinstance(wanted, Integral) or isinstance(wanted, bool) or wanted < 1:
-            raise ValueError(
-                f"n_components must be a positive integer or a fraction in (0, 1), not {wanted!r}."
-            )
-        return Target(int(wanted), None, tol, keeps_scores)
+        return check_target(self.n_components, tol, keeps_scores)
 
     def _check_recipe(self, rows: Rows) -> Recipe:
         partition: str | Array

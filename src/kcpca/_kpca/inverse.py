@@ -1,0 +1,178 @@
+"""The way back from scores to rows: kernel ridge regression."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, pinvh
+from scipy.sparse.linalg import LinearOperator, minres
+from sklearn.exceptions import ConvergenceWarning
+
+from kcpca._checks import check_memory
+from kcpca._conditioning import condition
+from kcpca._eigen import all_eigenpairs, blas_threads_for, interruptibly
+from kcpca._engine import Engine, Kernel
+from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.linear import features
+from kcpca._kpca.problem import Problem
+from kcpca._kpca.sketch import Sketch
+from kcpca._rows import Rows
+from kcpca._typing import Array, Points
+
+TOL = 1e-10
+MOST_PASSES = 1000
+MOST_DENSE_ROWS = 8000  # whose kernel matrix takes half a gigabyte
+MOST_TUNED_ROWS = 1500
+
+
+class Inverse(NamedTuple):
+    """Scores z go back to k(z, points) coefficients + mean."""
+
+    kernel: Kernel
+    points: Array
+    coefficients: Array
+    mean: Array
+
+    def predict(self, scores: Array, n_jobs: int | None) -> Array:
+        shape = len(scores), len(self.mean)
+        check_memory(8 * shape[0] * shape[1], f"Rows of shape {shape}", "Pass fewer at a time.")
+        rows, engine = np.empty(shape, scores.dtype), Engine(self.kernel, n_jobs=n_jobs)
+        return engine.matmul(_never_empty(scores), self.points, self.coefficients, -self.mean, rows)
+
+
+def fit_inverse(
+    engine: Engine, scores: Array, rows: Rows, alpha: float, rng: np.random.Generator
+) -> tuple[Inverse, Array]:
+    """Also gives the dual C, for which (K + alpha / weights) C is the rows less their mean."""
+    points, weights, _ = rows.whole()
+    scores, (targets, mean) = _never_empty(scores), _centred(points, weights)
+    alpha /= rows.unit_weight
+    if engine.kernel.is_linear:
+        primal, dual = _linear_ridge(features(engine.kernel, scores), targets, weights, alpha)
+        return Inverse(engine.kernel, np.eye(len(primal)), primal, mean), dual
+
+    fitted = Rows(scores, weights)
+    problem = Problem(condition(fitted, engine, rng, center=False), fitted, center=False)
+    targets *= problem.roots
+    # Against a factorisation: about ten passes over half of K.
+    is_short = len(scores) < 30 * (scores.shape[1] + targets.shape[1] + 50)
+    if is_short and len(scores) <= MOST_DENSE_ROWS:
+        dual = _solve_directly(problem, targets, alpha)
+    else:
+        dual = _solve_by_passes(problem, targets, alpha, rng)
+    dual *= problem.roots
+    return Inverse(engine.kernel, scores, dual, mean), dual
+
+
+def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
+    """On a few rows, with a kernel that suits the scores and the ridge that validates best."""
+    points, weights, _ = rows.whole()
+    if rows.n_rows > MOST_TUNED_ROWS:
+        drawn = rows.choose(MOST_TUNED_ROWS, np.random.default_rng(0))
+        numbers, weights = np.unique(drawn, return_counts=True)
+        points = points[numbers]
+    scores = expansion.project(engine, points)
+    targets, mean = _centred(points, weights)
+    scores, weights = scores.astype(np.float64), weights / weights.sum()
+    centre = weights @ scores
+    if engine.kernel.name == "linear":
+        primal, _ = _linear_ridge(scores - centre, targets, weights, 0)
+        return Inverse(Kernel("linear"), np.eye(len(primal)), primal, mean - centre @ primal)
+
+    kernel = Kernel("rbf", GAMMA / ((weights @ (scores - centre) ** 2).sum() or 1))
+    roots = np.sqrt(weights)[:, None]
+    values, vectors = all_eigenpairs(
+        Engine(kernel, n_jobs=engine.n_jobs).gram(scores, scores) * roots * roots.T
+    )
+    parts = vectors.T @ (roots * targets)
+    overlaps = parts @ parts.T
+
+    def left_out_error(alpha: float) -> float:
+        inverse = vectors / (values + alpha)
+        squares = np.einsum("ij,ij->i", inverse @ overlaps, inverse)
+        return float((squares / np.einsum("ij,ij->i", inverse, vectors) ** 2).sum())
+
+    alpha = min(np.logspace(-8, -1, 8), key=left_out_error)
+    return Inverse(kernel, scores, roots * (vectors / (values + alpha) @ parts), mean)
+
+
+GAMMA = 0.25
+
+
+def _never_empty(scores: Array) -> Array:
+    return scores if scores.shape[1] else np.zeros((len(scores), 1), scores.dtype)
+
+
+def _centred(points: Points, weights: Array) -> tuple[Array, Array]:
+    check_memory(
+        24 * points.shape[0] * points.shape[1],
+        f"The inverse transform of rows of shape {points.shape}",
+        "Do without it (fit_inverse_transform=False), or use fewer columns.",
+    )
+    targets = features(Kernel("linear"), points)
+    mean = weights @ targets / weights.sum()
+    targets -= mean
+    return targets, mean
+
+
+def _linear_ridge(
+    inputs: Array, targets: Array, weights: Array, alpha: float
+) -> tuple[Array, Array]:
+    """The primal coefficients, and the dual ones."""
+    weighted = inputs * weights[:, None]
+    inverse = pinvh(weighted.T @ inputs + alpha * np.eye(inputs.shape[1]))
+    primal = inverse @ (weighted.T @ targets)
+    if alpha:
+        return primal, (targets - inputs @ primal) * (weights[:, None] / alpha)
+    return primal, weighted @ (inverse @ primal)
+
+
+def _least_ridge(problem: Problem, alpha: float) -> float:
+    """Less than the matrix's rounding would solve for that rounding."""
+    return max(alpha, 1e-15 * max(abs(problem.trace()), problem.magnitude(0)), 1e-300)
+
+
+def _solve_directly(problem: Problem, targets: Array, alpha: float) -> Array:
+    matrix = problem.matrix()
+    np.fill_diagonal(matrix, matrix.diagonal() + _least_ridge(problem, alpha))
+    with blas_threads_for(len(matrix) ** 3 / 6, problem.engine.n_jobs):
+        if len(matrix) < 4000:  # Cholesky is twice as quick, but keeps Ctrl-C waiting
+            _, solution, is_indefinite = lapack.dposv(matrix, targets, lower=True)
+            if not is_indefinite:
+                return np.ascontiguousarray(solution)
+        return interruptibly(np.linalg.solve, matrix, targets)
+
+
+def _solve_by_passes(
+    problem: Problem, targets: Array, alpha: float, rng: np.random.Generator
+) -> Array:
+    """By MINRES, since K may be indefinite, on all the columns as one vector."""
+    alpha, shape = _least_ridge(problem, alpha), targets.shape
+    sketch, apply = Sketch(problem, LANDMARK_COUNT, rng), problem.operator(single=False).apply
+    rest = alpha + sketch.values[-1:].sum()  # what the sketch leaves is brought to this level
+    gains = (rest / (sketch.values + alpha))[:, None]
+    lengths = np.linalg.norm(targets, axis=0)
+    targets /= np.where(lengths, lengths, 1)
+
+    def flat(function):  # type: ignore[no-untyped-def]
+        return LinearOperator(
+            (targets.size,) * 2, lambda v: function(v.reshape(shape)).ravel(), dtype=float
+        )
+
+    solution, ran_out = minres(
+        flat(lambda columns: (apply(columns) + alpha * columns) / rest),
+        targets.ravel(),
+        M=flat(lambda columns: sketch.scaled(columns, gains)),
+        rtol=TOL,
+        maxiter=MOST_PASSES,
+    )
+    if ran_out:
+        warnings.warn(
+            f"The inverse transform has not converged in {MOST_PASSES} passes. Raise alpha.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return solution.reshape(shape) * (lengths / rest)
+
+
+LANDMARK_COUNT = 100

@@ -1,0 +1,100 @@
+"""Plain PCA, for kernels whose features are the columns: the d x d side is the short one."""
+
+import numpy as np
+from scipy.linalg import block_diag, norm
+
+from kcpca._checks import check_memory
+from kcpca._conditioning import Pilot
+from kcpca._eigen import blas_threads_for, leading_eigenpairs, signs
+from kcpca._engine import Kernel
+from kcpca._kpca.check import Fit, zero_level
+from kcpca._kpca.exact import DENSE_COPIES
+from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.target import Target
+from kcpca._rows import Block, Rows, add_fields
+from kcpca._typing import Array, Points
+
+
+def is_plain_pca(rows: Rows, kernel: Kernel, target: Target) -> bool:
+    """For a few components of wide sparse rows, Krylov on the rows' side is quicker."""
+    n_columns = rows.points.shape[1]
+    is_sparse = not isinstance(rows.points, np.ndarray)
+    is_long_way = is_sparse and n_columns > max(256, 14 * target.n_components)
+    return kernel.is_linear and n_columns <= rows.n_rows and not is_long_way
+
+
+def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
+    engine, n_columns = pilot.engine._replace(single=False), rows.points.shape[1]
+    check_memory(
+        8 * DENSE_COPIES * n_columns**2,
+        f"The covariance of {n_columns:,} columns",
+        "Use sparse rows and a lower n_components, or KCKPCA.",
+    )
+    mean, scatter = _moments(rows, engine.kernel)
+    count = n_columns if target.fraction else min(target.n_components, n_columns)
+    with blas_threads_for(n_columns * count**2, engine.n_jobs):
+        pairs = leading_eigenpairs(scatter.T, count)
+
+    largest = pairs.values[0]
+    magnitude = largest + rows.total_weight * (mean @ mean)
+    floor = max(
+        4 * engine.rounding(rows.points) * magnitude, zero_level(largest, rows.points.dtype)
+    )
+    values, axes = pairs.above(floor)
+    expansion, no_residuals = _expansion(engine.kernel, axes, mean), np.zeros((1, len(values)))
+    fit = Fit(engine, expansion, values, scatter.trace(), floor, no_residuals, np.ones(1), None)
+
+    expansion = (fit := target.kept(fit)).expansion
+    engine.progress.start("projecting", rows.n_rows * len(expansion.mean))
+    scores = expansion.project(engine, rows.whole().points)
+    flips = signs(scores)
+    scores *= flips.astype(scores.dtype)
+    flipped = expansion._replace(
+        coefficients=expansion.coefficients * flips, offset=expansion.offset * flips
+    )
+    return fit._replace(expansion=flipped, scores=scores)
+
+
+def features(kernel: Kernel, points: Points) -> Array:
+    """Dense rows whose plain products are the kernel's values."""
+    rows = np.array(points if isinstance(points, np.ndarray) else points.toarray(), np.float64)
+    if kernel.origin is not None:
+        rows -= kernel.origin
+    if kernel.name == "cosine":
+        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-308)  # against overflow
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        rows /= np.where(lengths, lengths, 1)[:, None]
+    return rows
+
+
+def _moments(rows: Rows, kernel: Kernel) -> tuple[Array, Array]:
+    """The features' mean, and their weighted sums of products about it."""
+
+    def total(block: Block) -> tuple[Array]:
+        return (block.weights @ features(kernel, block.points),)
+
+    def products(block: Block) -> tuple[Array]:
+        centred = features(kernel, block.points)
+        centred -= mean
+        if rows.is_weighted:
+            centred *= np.sqrt(block.weights)[:, None]
+        return (centred.T @ centred,)
+
+    width = 2 * rows.points.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = rows.reduce(total, add_fields, width)[0] / rows.total_weight
+        (scatter,) = rows.reduce(products, add_fields, width)
+        if not np.isfinite(scatter.trace()):
+            raise kernel.not_finite_error()
+    return mean, scatter
+
+
+def _expansion(kernel: Kernel, axes: Array, mean: Array) -> Expansion:
+    """On one point for each axis and one for the mean, so that a row costs what it does in PCA."""
+    length = norm(mean)
+    points, scale = np.vstack([axes.T, mean / (length or 1)]), 1.0
+    if kernel.origin is not None:  # far enough from the origin that taking it off again is harmless
+        scale = np.abs(kernel.origin).max() or 1.0
+        points = kernel.origin + scale * points
+    both = block_diag(np.eye(axes.shape[1]), length) / scale
+    return Expansion(points, both[:, :-1], mean @ axes, both[:, -1], float(length**2))

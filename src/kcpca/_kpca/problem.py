@@ -1,0 +1,90 @@
+"""The matrix that exact kernel PCA decomposes."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import blas
+
+from kcpca._conditioning import Pilot
+from kcpca._eigen import Operator
+from kcpca._rows import Rows
+from kcpca._typing import Array
+
+SINGLE_NOISE = 5e-8  # of a product in float32, relative to the uncentred matrix
+DOUBLE_NOISE = 1e-15
+
+
+class Problem:
+    """W^1/2 Kc W^1/2, for the weights W; or without centring, W^1/2 K W^1/2."""
+
+    mean_products: Array  # K times the mean, which comes with the matrix or its first product
+
+    def __init__(self, pilot: Pilot, rows: Rows, center: bool) -> None:
+        self.pilot, self.whole, self.center = pilot, rows.whole(), center
+        self.engine, self.points = pilot.engine._replace(single=False), self.whole.points
+        self.total_weight, self.is_weighted = rows.total_weight, rows.is_weighted
+        self.roots = np.sqrt(self.whole.weights)[:, None]
+        self.mean = self.whole.weights * (center / rows.total_weight)  # as coefficients of the rows
+        self.is_single = False  # whether all the work on it was in float32
+        self._constant = abs(float(pilot.gram.mean())) * rows.total_weight
+        self._n_passes = 0
+
+    def store(self, single: bool) -> None:
+        """Holds K from now on, if that is worth it."""
+        self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
+        engine, self.points = self.engine._replace(single=single).for_reuse(self.points)
+        self.engine = engine._replace(single=False)
+
+    def magnitude(self, largest: float) -> float:
+        """The size of the uncentred matrix, to which its rounding is proportional."""
+        return float(self._constant + abs(largest))
+
+    def floor(self, largest: float) -> float:
+        """The level at which an eigenvalue is only rounding."""
+        return 4 * self.pilot.engine.rounding(self.whole.points) * self.magnitude(largest)
+
+    def trace(self) -> float:
+        """Of the matrix before centring."""
+        return float(self.whole.weights @ self.engine.diagonal(self.points))
+
+    def matrix(self) -> Array:
+        """In the lower triangle."""
+        self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
+        matrix = self.engine.gram(self.points, self.points).T
+        self.mean_products = products = blas.dsymv(1, matrix, self.mean, lower=True)
+        if self.center:
+            halves, ones = products - products @ self.mean / 2, np.ones(len(matrix))
+            matrix = blas.dsyr2(-1, halves, ones, lower=True, a=matrix, overwrite_a=True)
+        if self.is_weighted:
+            matrix *= self.roots
+            matrix *= self.roots.T
+        return matrix
+
+    def operator(self, single: bool, is_rough: bool = False) -> Operator:
+        """A rough one is for use beside another, which will find the mean's products."""
+        if not is_rough:
+            self.is_single, self._lacks_mean = single, self.center
+            self.mean_products = np.zeros(len(self.mean))
+        noise = SINGLE_NOISE if single else DOUBLE_NOISE
+        return Operator(
+            partial(self._apply, single, is_rough), lambda largest: noise * self.magnitude(largest)
+        )
+
+    def coefficients(self, vectors: Array) -> Array:
+        """The directions in feature space that the vectors stand for, written on the rows."""
+        coefficients = np.multiply(vectors, self.roots, order="F")
+        if not coefficients.size:
+            return coefficients
+        sums = coefficients.sum(axis=0)
+        return blas.dger(-1, self.mean, sums, a=coefficients, overwrite_a=True)
+
+    def _apply(self, single: bool, is_rough: bool, vectors: Array) -> Array:
+        self._n_passes += 1
+        engine, columns = self.engine._replace(single=single), self.coefficients(vectors)
+        engine.progress.start(f"exact pass {self._n_passes}", len(vectors) ** 2)
+        if self._lacks_mean and not is_rough:
+            both = engine.matmul(self.points, self.points, np.column_stack([columns, self.mean]))
+            images, self.mean_products, self._lacks_mean = both[:, :-1], both[:, -1].copy(), False
+        else:
+            images = engine.matmul(self.points, self.points, columns)
+        return (images - self.mean @ images) * self.roots

@@ -1,0 +1,130 @@
+"""What the two kernel PCAs share: a fitted set of components, and its uses."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcpca import _checks
+from kcpca._base import KernelEstimator, diagonal_of
+from kcpca._engine import Progress
+from kcpca._kpca import Expansion, Fit, Inverse, Target, first_columns
+from kcpca._rows import Rows
+from kcpca._typing import Array
+
+FIRST_COUNT_FOR_A_FRACTION = 16
+
+
+class KernelComponents(KernelEstimator):
+    _expansion: Expansion
+    _inverse: Inverse | None
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Project rows onto the components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+            For a precomputed kernel, its values between the new rows and the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components_)
+            float32 if X is, and float64 otherwise.
+        """
+        points, engine = self._check_new_rows(X)
+        if not self.verbose:
+            return self._expansion.project(engine, points)
+        with Progress.shown(True) as progress:
+            progress.start("projecting", points.shape[0] * len(self._expansion.mean))
+            return self._expansion.project(engine._replace(progress=progress), points)
+
+    def score_samples(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
+        """Find how well the components describe each row.
+
+        The score is minus the squared distance, in feature space, between the row and its
+        projection. It is 0 at best, and lowest for outliers.
+
+        Parameters
+        ----------
+        X
+            As for :meth:`transform`.
+        diagonal : array-like of shape (n_new,), default=None
+            k(x, x) for each row: for a precomputed kernel only, whose X does not hold it.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        points, engine = self._check_new_rows(X)
+        own_values = diagonal_of(engine, points, diagonal)
+        with Progress.shown(self.verbose) as progress:
+            progress.start("scoring", points.shape[0] * len(self._expansion.mean))
+            residuals = self._expansion.residuals(
+                engine._replace(progress=progress), points, own_values
+            )
+        return np.minimum(-residuals, 0).astype(points.dtype, copy=False)
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
+    ) -> float:
+        """Find the mean of :meth:`score_samples`.
+
+        Each kernel and gamma has its own feature space, so scores cannot choose between them.
+
+        Parameters
+        ----------
+        X, diagonal
+            As for :meth:`score_samples`.
+        y, sample_weight
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        float
+        """
+        scores = self.score_samples(X, diagonal).astype(np.float64)
+        return float(np.average(scores, weights=_checks.check_weights(sample_weight, len(scores))))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _keep(self, fit: Fit, count: int, rows: Rows) -> None:
+        """Sets the attributes for exactly `count` components, of which some may not exist."""
+        self.n_components_, self._expansion = count, fit.expansion.first(count)
+        self._kernel, self._single = fit.engine.kernel, fit.engine.single
+        values, dtype = first_columns(fit.eigenvalues, count), rows.points.dtype
+        ratios = values / fit.total_variance if fit.total_variance > fit.floor else 0 * values
+        if fit.is_indefinite:
+            ratios = np.full(count, np.nan)
+        self.eigenvalues_ = (values * rows.unit_weight).astype(dtype)
+        self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
+        self.explained_variance_ratio_ = ratios.astype(dtype)
+
+    def _check_scores(self, X: Any) -> Array:
+        if self.n_components_ == 0 and np.shape(X)[1:] == (0,):
+            return np.asarray(X, self.eigenvalues_.dtype)
+        scores = _checks.check_points(X)
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but inverse_transform takes scores on "
+                f"{self.n_components_} components."
+            )
+        return scores if isinstance(scores, np.ndarray) else scores.toarray()
+
+
+def check_target(n_components: Any, tol: float | None, keeps_scores: bool) -> Target:
+    if isinstance(n_components, Real) and 0 < float(n_components) < 1:
+        return Target(FIRST_COUNT_FOR_A_FRACTION, float(n_components), tol, keeps_scores)
+    if not isinstance(n_components, Integral) or isinstance(n_components, bool) or n_components < 1:
+        raise ValueError(
+            "n_components must be a positive integer or a fraction in (0, 1), not "
+            f"{n_components!r}."
+        )
+    return Target(int(n_components), None, tol, keeps_scores)
