@@ -55,6 +55,7 @@ setup(
             extension("_epilogues"),
             extension("_kernels"),
             extension("_sparse"),
+            extension("_lanczos"),
         ],
         build_dir="build",
         include_path=["src"],

@@ -37,7 +37,8 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         try:
             kernel, n_jobs = self._check_kernel(), _checks.check_n_jobs(self.n_jobs)
             points = _checks.check_points(X)
-            validate_data(self, X, skip_check_array=True)
+            if type(X) is not np.ndarray or "feature_names_in_" in earlier:
+                validate_data(self, X, skip_check_array=True)
             self.n_features_in_ = points.shape[1]
             if kernel.name == "precomputed":
                 points = as_precomputed(self._as_symmetric(_checks.check_square(points)))

@@ -19,6 +19,7 @@ ctypedef struct Plan:
     Schedule schedule
     Matrix x, y
     bint is_precomputed  # x holds K itself, and y only its shape
+    bint is_upper_only  # STORE may leave what is below the diagonal of a symmetric K
     Py_ssize_t n_outputs  # the columns of V
     Matrix v
     Py_ssize_t n_layers

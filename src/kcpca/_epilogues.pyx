@@ -138,7 +138,7 @@ cdef void store_block(const Plan* plan, Workspace* space, const Task* task) noex
         load_rows(&plan.frame, some_rows(plan.x, first, count), &space.rows)
         space.all_finite &= tiles.evaluate(
             &plan.frame.formula, &space.rows, &space.panels, plan.x.n_columns, corner, stride)
-        if task.has_mirror:
+        if task.has_mirror and not plan.is_upper_only:
             tiles.transpose(
                 corner, stride, count, task.y_count,
                 past(tiles, plan.out.data, task.y_first * stride + first), stride)

@@ -161,12 +161,13 @@ cdef class KernelMatrix:
         """The precision of the work."""
         return np.float32 if self.plan.frame.tiles.item_size == 4 else np.float64
 
-    def store(self, out):
+    def store(self, out, bint is_upper_only=False):
         """out = K. It has our dtype, and each of its rows is contiguous."""
         cdef Plan plan = self.start(STORE, None)
-        plan.out = view(out)
+        plan.out, plan.is_upper_only = view(out), is_upper_only
         # Narrow rows are quicker to evaluate twice, to the same bits, than to mirror.
-        choose_schedule(&plan, self.is_symmetric and plan.x.n_columns > 16, False)
+        is_halved = self.is_symmetric and (is_upper_only or plan.x.n_columns > 16)
+        choose_schedule(&plan, is_halved, False)
         self.run(&plan)
 
     def diagonal(self):

@@ -67,6 +67,7 @@ cdef inline bint find_task(
             return False
         i = (round + index) % circle
         j = (round + circle - index) % circle if index else circle
+        i, j = min(i, j), max(i, j)
     task.x_first, task.y_first = i * plan.x.size, j * plan.y.size
     task.x_count = min(plan.x.size, plan.x.count - task.x_first)
     task.y_count = min(plan.y.size, plan.y.count - task.y_first)

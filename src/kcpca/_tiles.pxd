@@ -35,6 +35,8 @@ cdef extern from "tile.h" nogil:
         ) noexcept nogil
         bint (*map)(const tile_formula*, void*, ptrdiff_t) noexcept nogil
         void (*pair)(tile_sum, const void*, const Operand*, ptrdiff_t, void*) noexcept nogil
+        void (*symmetric)(
+            const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, void*) noexcept nogil
         void (*multiply)(
             const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t,
             ptrdiff_t, void*, ptrdiff_t) noexcept nogil
@@ -55,6 +57,7 @@ ctypedef struct Frame:
     bint unit_rows  # scale each row to length 1 instead
 
 
+cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
 cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single, bint is_brief)
 cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil

@@ -39,6 +39,10 @@ cdef const InstructionSet* chosen = choose_instruction_set()
 INSTRUCTION_SET = chosen.name.decode()
 
 
+cdef const Tiles* double_tiles() noexcept nogil:
+    return chosen.float64
+
+
 cdef Matrix view(object array) except *:
     """An aligned 2-D array of float32 or float64. The caller keeps it alive."""
     cdef Py_buffer buffer

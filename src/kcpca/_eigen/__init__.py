@@ -1,6 +1,6 @@
 """Symmetric eigenproblems: dense through LAPACK, and block Krylov on an operator."""
 
-from kcpca._eigen.blas_threads import blas_threads_for, one_blas_thread
+from kcpca._eigen.blas_threads import one_blas_thread
 from kcpca._eigen.dense import (
     Eigenpairs,
     all_eigenpairs,
@@ -16,7 +16,6 @@ __all__ = [
     "Operator",
     "Ritz",
     "all_eigenpairs",
-    "blas_threads_for",
     "block_krylov",
     "interruptibly",
     "leading_eigenpairs",

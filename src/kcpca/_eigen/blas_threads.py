@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from kcpca._openmp import default_thread_count
 
-LONG_WORK = 3e7  # multiply-adds, below which more threads gain less than their spinning costs
+LONG_WORK = 1e8  # multiply-adds, below which more threads gain less than their spinning costs
 
 
 class _Guard:
@@ -40,6 +40,19 @@ class _Guard:
             self._holders.remove(threading.get_ident())
             self._lift_if_free()
 
+    @contextmanager
+    def lifted_for(self, work: float, n_jobs: int | None) -> Iterator[None]:
+        """Lets go during long work, if `n_jobs` allows every thread."""
+        is_long = work >= LONG_WORK and threading.get_ident() in self._holders
+        if not is_long or (n_jobs not in (None, -1) and (n_jobs or 0) < default_thread_count()):
+            yield
+            return
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
     def _lift_if_free(self) -> None:
         if self._limit is not None and not self._holders:
             with self._limit:  # leaving it restores the limits
@@ -53,16 +66,3 @@ class _Guard:
 
 
 one_blas_thread = _Guard()
-
-
-@contextmanager
-def blas_threads_for(work: float, n_jobs: int | None) -> Iterator[None]:
-    """Within `one_blas_thread`, steps out of it for long work, if `n_jobs` allows every thread."""
-    if work < LONG_WORK or not (n_jobs in (None, -1) or (n_jobs or 0) >= default_thread_count()):
-        yield
-        return
-    one_blas_thread.__exit__()
-    try:
-        yield
-    finally:
-        one_blas_thread.__enter__()

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.linalg import eigh, lapack
 
+from kcpca._eigen.blas_threads import one_blas_thread
 from kcpca._eigen.lanczos import lanczos
 from kcpca._typing import Array
 
@@ -48,18 +49,18 @@ def all_eigenpairs(matrix: Array) -> Eigenpairs:
     return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
 
 
-def leading_eigenpairs(matrix: Array, count: int) -> Eigenpairs:
+def leading_eigenpairs(matrix: Array, count: int, n_jobs: int | None = 1) -> Eigenpairs:
     """From the lower triangle, which is quickest in Fortran order."""
     order = len(matrix)
-    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count)):
+    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count, n_jobs)):
         return Eigenpairs(*pairs)
-    if 5 * count < order <= LONG_ORDER:
-        values, vectors = eigh(
-            matrix, subset_by_index=(order - count, order - 1), check_finite=False
-        )
-        if len(values) == count:  # bisection finds too few when the cut falls among equal ones
-            return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
-    return all_eigenpairs(matrix).first(count)
+    with one_blas_thread.lifted_for(order**3, n_jobs):
+        if 5 * count < order <= LONG_ORDER:
+            wanted = order - count, order - 1
+            values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+            if len(values) == count:  # bisection finds too few when the cut falls among equal ones
+                return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
+        return all_eigenpairs(matrix).first(count)
 
 
 def whitener(matrix: Array, floor: float) -> Array:

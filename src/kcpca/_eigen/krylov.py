@@ -13,6 +13,7 @@ from kcpca._typing import Array
 
 MOST_BLOCKS = 7  # in the basis, before it restarts
 MOST_PASSES = 500
+CONTRACTION = 0.2  # of the error in a step. Where this is too hopeful, it costs one precise pass
 
 
 class Operator(NamedTuple):
@@ -66,7 +67,8 @@ def block_krylov(
             return ritz
 
         lengths = np.maximum(np.maximum(sizes, allowed), _lengths(steps))
-        is_near = not is_anchored and (noise * _lengths(steps / lengths) <= allowed)[:count].all()
+        to_go = CONTRACTION * _lengths(steps) / lengths  # after this step
+        is_near = not is_anchored and (noise * to_go <= allowed)[:count].all()
         if is_near or not is_open[:count].any():
             space = _Space(ritz.vectors + steps / lengths, operator)
             continue

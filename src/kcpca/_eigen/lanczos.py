@@ -1,77 +1,81 @@
 """A few eigenpairs of a matrix that fits in cache, where single vectors beat blocks."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from kcpca._lanczos import Lanczos
 from kcpca._typing import Array
 
-TOL = 1e-9  # of a residual, relative to its eigenvalue
+TOL = 3e-9  # of a residual, relative to its eigenvalue
 ROUNDING = 1e-15
+RISK = 1e-5  # of missing a copy of a repeated eigenvalue
 
 
-def lanczos(matrix: Array, count: int) -> tuple[Array, Array] | None:
+def lanczos(matrix: Array, count: int, n_jobs: int | None) -> tuple[Array, Array] | None:
     """The largest eigenvalues and their vectors, from the lower triangle of a Fortran array.
 
     Returns None if convergence is slow, or if an eigenvalue is repeated and a copy was missed.
     """
-    most = min(len(matrix) // 2, 4 * count + 300)
-    basis = np.empty((len(matrix), most + most // 4 + 2), order="F")
-    rng = np.random.Generator(np.random.SFC64(0))
-    next_look = 2 * count + 10
-    for size, diagonal, couplings in _steps(matrix, basis, 0, rng):
-        if size == next_look:
-            values, mixing = _solve(diagonal, couplings)
-            noise = ROUNDING * max(values[0], -values[-1])
-            values, mixing = values[:count], mixing[:, :count]
-            if (np.abs(couplings[-1] * mixing[-1]) <= TOL * np.abs(values) + noise).all():
-                break
-            next_look += 4 + size // 16
-        if next_look > most:
+    order = len(matrix)
+    if not 1e-100 < np.abs(matrix.diagonal()).max() < 1e100:  # squares must stay in range
+        return None
+    most = min(order // 2, 4 * count + 300)
+    space, rng = Lanczos(matrix, 2 * most, n_jobs), np.random.default_rng(0)
+    steps, entries = _steps(space, order, rng), []
+    more = 2 * count + 12
+    while True:
+        if space.size + more > most:
             return None
-
-    # One vector sees one copy of each eigenvalue. Another copy would stand out in what is left, and
-    # it need only be noticed, not resolved to nine digits.
-    for n_more, diagonal, couplings in _steps(matrix, basis, size, rng):
-        if n_more > size // 4:
-            if _solve(diagonal, couplings)[0][0] > values[-1] + TOL * abs(values[-1]) + 10 * noise:
-                return None
+        entries += islice(steps, more)
+        values, mixing, _ = lapack.dsbevd(np.transpose(entries), lower=True)
+        values, mixing = values[::-1], mixing[:, ::-1]
+        residuals, noise = np.abs(entries[-1][1] * mixing[-1]), ROUNDING * np.abs(values).max()
+        if (residuals <= TOL * np.abs(values) + noise)[:count].all():
             break
-    return values, basis[:, :size] @ mixing
+        more = 3 + space.size // 16
+    vectors, last = space.vectors @ mixing, values[count - 1]
+
+    # One vector sees one copy of each eigenvalue, so look for others outside the vectors that have
+    # settled. Only copies of the last eigenvalue would change nothing.
+    higher = values[values > last + TOL * abs(last) + 10 * noise]
+    if len(higher):
+        margin = (higher[-1] - last) / 8
+        is_settled = residuals**2 * space.size <= margin * np.abs(higher[-1] - values)
+        is_settled[:count] = True
+        space.size = int(is_settled.sum())
+        space.vectors[:] = vectors[:, is_settled]
+        if not _is_below(
+            float(higher[-1] - margin), islice(_steps(space, order, rng), most), order
+        ):
+            return None
+    return values[:count], vectors[:, :count]
 
 
-def _steps(
-    matrix: Array, basis: Array, first: int, rng: np.random.Generator
-) -> Iterator[tuple[int, list[float], list[float]]]:
-    """Fills the columns of the basis from `first`, and yields the tridiagonal matrix so far."""
-    diagonal: list[float] = []
-    couplings: list[float] = []
-    length = largest = 0.0
-    for j in range(first, basis.shape[1]):
-        if not length:  # at the start, and when the space closes on itself
-            vector = _outside(_outside(rng.random(len(matrix)) - 0.5, basis, j), basis, j)
-        column = np.divide(vector, length or blas.dnrm2(vector), out=basis[:, j])
-        vector = blas.dsymv(1.0, matrix, column, lower=True)
-        diagonal.append(blas.ddot(column, vector))
-        blas.daxpy(column, vector, a=-diagonal[-1])
-        if length:
-            blas.daxpy(basis[:, j - 1], vector, a=-length)
-        length = blas.dnrm2(_outside(vector, basis, j + 1))
-        largest = max(largest, length, abs(diagonal[-1]))
-        length *= length > 10 * ROUNDING * largest
-        couplings.append(length)
-        yield len(diagonal), diagonal, couplings
+def _steps(space: Lanczos, order: int, rng: np.random.Generator) -> Iterator[tuple[float, float]]:
+    """The rows of the tridiagonal matrix, from a random vector outside the space so far."""
+    coupling = largest = 0.0
+    while True:
+        if not coupling:  # at the start, and when the space closes on itself
+            space.restart(rng.random(order) - 0.5)
+        diagonal, coupling = space.step()
+        largest = max(largest, coupling, abs(diagonal))
+        coupling *= coupling > 10 * ROUNDING * largest
+        yield diagonal, coupling
 
 
-def _outside(vector: Array, basis: Array, size: int) -> Array:
-    """Takes from the vector, in place, its part in the first columns of the basis."""
-    if size:
-        known = basis[:, :size]
-        blas.dgemv(-1.0, known, vector.dot(known), 1.0, vector, overwrite_y=True)
-    return vector
+def _is_below(level: float, steps: Iterator[tuple[float, float]], order: int) -> bool:
+    """Whether all the eigenvalues that the steps can reach are below the level.
 
-
-def _solve(diagonal: list[float], couplings: list[float]) -> tuple[Array, Array]:
-    values, vectors, _ = lapack.dsbevd([diagonal, couplings], lower=True)
-    return values[::-1], vectors[:, ::-1]
+    A random start holds about order^-1/2 of each eigenvector, and at most the inverse of the
+    Lanczos polynomial at its eigenvalue.
+    """
+    before, polynomial, earlier_coupling = 0.0, 1.0, 0.0
+    for diagonal, coupling in steps:
+        scaled = (level - diagonal) * polynomial - earlier_coupling * before
+        if scaled <= 0 or scaled * RISK > coupling * order**0.5:
+            return scaled > 0
+        before, polynomial, earlier_coupling = polynomial, scaled / coupling, coupling
+    return False

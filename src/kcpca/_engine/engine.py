@@ -33,12 +33,17 @@ class Engine(NamedTuple):
     progress: Progress = Progress()
     store_bytes: float = 150e6  # the most that a stored kernel matrix may take
 
-    def gram(self, X: Points, Y: Points, out: Array | None = None) -> Array:
-        """K(X, Y): in `out`, or else in the precision of the work."""
+    def gram(
+        self, X: Points, Y: Points, out: Array | None = None, is_upper_only: bool = False
+    ) -> Array:
+        """K(X, Y): in `out`, or else in the precision of the work.
+
+        With `is_upper_only` and Y as X, what is below the diagonal may be left unset.
+        """
         if self._has_tile(X, Y):
             matrix = self._matrix(self.kernel, X, Y, self.single)
             out = np.empty((len(X), len(Y)), matrix.dtype) if out is None else out
-            matrix.store(out)
+            matrix.store(out, is_upper_only)
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)

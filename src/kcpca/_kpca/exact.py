@@ -10,7 +10,6 @@ from kcpca._conditioning import Pilot, single_suffices
 from kcpca._eigen import (
     Eigenpairs,
     Ritz,
-    blas_threads_for,
     block_krylov,
     leading_eigenpairs,
     signs,
@@ -43,7 +42,7 @@ def exact(
     problem = Problem(pilot, rows, center)
     while True:
         count = min(target.n_components, rows.n_rows)
-        if _is_dense(rows.n_rows, count, target):
+        if _is_dense(problem, count, target):
             ritz = _decompose(problem, count)
         else:
             ritz = _iterate(problem, count, target, rng)
@@ -54,11 +53,13 @@ def exact(
         target = target.raised(fit)
 
 
-def _is_dense(n_rows: int, count: int, target: Target) -> bool:
+def _is_dense(problem: Problem, count: int, target: Target) -> bool:
     """Whether to hold the matrix: it is small, or the components are a good part of it."""
     assert target.tol is not None
+    n_rows, is_narrow = len(problem.mean), problem.engine.cost_per_value(problem.points) < 40
+    most_rows = 800 if target.tol > 1e-4 else 3000 if is_narrow else 5000  # where the times cross
     dense_bytes, krylov_bytes = 8 * DENSE_COPIES * n_rows**2, 8 * 24 * count * n_rows
-    is_dense = n_rows <= (2400 if target.tol < 1e-4 else 800) or dense_bytes <= krylov_bytes
+    is_dense = n_rows <= most_rows or dense_bytes <= krylov_bytes
     is_dense |= 14 * count > n_rows and dense_bytes < physical_memory() / 2
     check_memory(
         dense_bytes if is_dense else krylov_bytes,
@@ -70,10 +71,9 @@ def _is_dense(n_rows: int, count: int, target: Target) -> bool:
 
 def _decompose(problem: Problem, count: int) -> Ritz:
     matrix = problem.matrix()
-    with blas_threads_for(len(matrix) * count**2, problem.engine.n_jobs):
-        values, vectors = leading_eigenpairs(matrix, count)
-        # The entries for very light rows are lost in rounding, and a product brings them back.
-        images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
+    values, vectors = leading_eigenpairs(matrix, count, problem.engine.n_jobs)
+    # The entries for very light rows are lost in rounding, and a product brings them back.
+    images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
     return Ritz(values, vectors, images)
 
 
@@ -93,6 +93,9 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
     single = may_be_single and tol > 1e-6 and single_suffices(magnitude, tol * smallest)
     problem.store(single and problem.whole.points.dtype == np.float32)
     is_mixed = may_be_single and not single and single_suffices(magnitude, 1e-2 * smallest)
+    is_mixed = is_mixed and isinstance(
+        problem.points, np.ndarray
+    )  # others are read, or made, whole
     rough = problem.operator(True, is_rough=True) if is_mixed else None
     ritz = block_krylov(problem.operator(single), start, count, tol, rough, sketch.correct)
     return ritz.first(count)

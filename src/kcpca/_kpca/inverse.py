@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks import check_memory
 from kcpca._conditioning import condition
-from kcpca._eigen import all_eigenpairs, blas_threads_for, interruptibly
+from kcpca._eigen import all_eigenpairs, interruptibly, one_blas_thread
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.linear import features
@@ -135,7 +135,7 @@ def _least_ridge(problem: Problem, alpha: float) -> float:
 def _solve_directly(problem: Problem, targets: Array, alpha: float) -> Array:
     matrix = problem.matrix()
     np.fill_diagonal(matrix, matrix.diagonal() + _least_ridge(problem, alpha))
-    with blas_threads_for(len(matrix) ** 3 / 6, problem.engine.n_jobs):
+    with one_blas_thread.lifted_for(len(matrix) ** 3 / 6, problem.engine.n_jobs):
         if len(matrix) < 4000:  # Cholesky is twice as quick, but keeps Ctrl-C waiting
             _, solution, is_indefinite = lapack.dposv(matrix, targets, lower=True)
             if not is_indefinite:

@@ -5,7 +5,7 @@ from scipy.linalg import block_diag, norm
 
 from kcpca._checks import check_memory
 from kcpca._conditioning import Pilot
-from kcpca._eigen import blas_threads_for, leading_eigenpairs, signs
+from kcpca._eigen import leading_eigenpairs, signs
 from kcpca._engine import Kernel
 from kcpca._kpca.check import Fit, zero_level
 from kcpca._kpca.exact import DENSE_COPIES
@@ -32,8 +32,7 @@ def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
     )
     mean, scatter = _moments(rows, engine.kernel)
     count = n_columns if target.fraction else min(target.n_components, n_columns)
-    with blas_threads_for(n_columns * count**2, engine.n_jobs):
-        pairs = leading_eigenpairs(scatter.T, count)
+    pairs = leading_eigenpairs(scatter.T, count, engine.n_jobs)
 
     largest = pairs.values[0]
     magnitude = largest + rows.total_weight * (mean @ mean)

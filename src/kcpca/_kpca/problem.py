@@ -48,9 +48,11 @@ class Problem:
         return float(self.whole.weights @ self.engine.diagonal(self.points))
 
     def matrix(self) -> Array:
-        """In the lower triangle."""
+        """In Fortran order. With centring, only its lower triangle is set."""
         self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
-        matrix = self.engine.gram(self.points, self.points).T
+        matrix = self.engine.gram(
+            self.points, self.points, None, self.center and not self.is_weighted
+        ).T
         self.mean_products = products = blas.dsymv(1, matrix, self.mean, lower=True)
         if self.center:
             halves, ones = products - products @ self.mean / 2, np.ones(len(matrix))

@@ -38,12 +38,12 @@ class Sketch:
 
     def leading(self, count: int) -> Array:
         """The first columns of U."""
-        return self._products.T @ self._mixing[:, :count]
+        return (self._mixing[:, :count].T @ self._products).T
 
     def scaled(self, columns: Array, gains: Array) -> Array:
         """The columns, with their parts along U multiplied by the gains."""
-        parts = self._mixing.T @ (self._products @ columns)
-        return columns + self._products.T @ (self._mixing @ (parts * (gains - 1)))
+        parts = columns.T @ self._products.T @ self._mixing  # BLAS is quicker this way round
+        return columns + (parts * (gains - 1).T @ self._mixing.T @ self._products).T
 
     def correct(self, residuals: Array, values: Array) -> Array:
         """Each residual times value / (value - the sketch), kept positive near its value."""

@@ -70,6 +70,10 @@ typedef struct {
     void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t depth,
                  void *out);
 
+    /* out = one of n_shares that add up to matrix in. Only entries i order + j with j >= i are read. */
+    void (*symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share, ptrdiff_t n_shares,
+                      const void *in, void *out);
+
     /* The rest work on whole panels: n_lanes is a multiple of `lanes`. */
 
     /* out[c, lane] += the sum over r of left[c column_step + r row_step] in[r, lane] */

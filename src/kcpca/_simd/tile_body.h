@@ -208,6 +208,36 @@ static TARGET void NAMED(pair)(tile_sum sum, const void *one, const tile_operand
     else PAIR(SUM_PRODUCTS);
 }
 
+static TARGET void NAMED(symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share,
+                                    ptrdiff_t n_shares, const void *in_, void *out_) {
+    enum { BAND = 4 }; /* rows that meet each vector of `in` and `out` together */
+    const real *restrict in = in_;
+    real *restrict out = memset(out_, 0, order * sizeof(real));
+    for (ptrdiff_t i = share * BAND; i < order; i += n_shares * BAND) {
+        const real *band = (const real *)matrix + i * order;
+        const ptrdiff_t first = LEAST(order, i + BAND + (order - i - BAND + WIDTH * BAND) % WIDTH);
+        vec sums[BAND] = {{0}}, own[BAND];
+        UNROLLED for (int r = 0; r < BAND; r++) own[r] = splat(in[LEAST(i + r, order - 1)]);
+        for (ptrdiff_t j = first; j < order; j += WIDTH) {
+            vec mirrored = load(out + j);
+            UNROLLED for (int r = 0; r < BAND; r++) {
+                /* volatile, or GCC loads it once for each use */
+                vec entries = *(const volatile NAMED(unaligned) *)(band + r * order + j);
+                sums[r] += entries * load(in + j);
+                mirrored += entries * own[r];
+            }
+            store(out + j, mirrored);
+        }
+        UNROLLED for (int r = 0; r < BAND; r++) if (i + r < order) {
+            const real *row = band + r * order;
+            real sum = NAMED(total)(sums[r]) + row[i + r] * in[i + r];
+            for (ptrdiff_t j = i + r + 1; j < first; j++)
+                sum += row[j] * in[j], out[j] += row[j] * in[i + r];
+            out[i + r] += sum;
+        }
+    }
+}
+
 INLINE void NAMED(multiply_columns)(int n_columns, const real *left, ptrdiff_t column_step,
                                     ptrdiff_t row_step, const real *in, ptrdiff_t in_stride,
                                     ptrdiff_t n_rows, ptrdiff_t n_lanes, real *out,
@@ -274,4 +304,4 @@ static TARGET void NAMED(nearest)(const double *norms, double margin, ptrdiff_t 
 
 static const tile_functions NAMED(functions) = {
     sizeof(real), WIDTH, LANES, NAMED(convert), NAMED(transpose), NAMED(evaluate), NAMED(map),
-    NAMED(pair), NAMED(multiply), NAMED(scatter), NAMED(nearest)};
+    NAMED(pair), NAMED(symmetric), NAMED(multiply), NAMED(scatter), NAMED(nearest)};
