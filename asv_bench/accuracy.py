@@ -27,7 +27,7 @@ def centred_gram(X, kernel: str, gamma: float) -> np.ndarray:
     K = np.empty((X.shape[0], X.shape[0]))
     for first in range(0, len(K), 1000):
         K[first : first + 1000] = pairwise_kernels(
-            X[first : first + 1000], X, metric=kernel, gamma=gamma
+            X[first : first + 1000], X, metric=kernel, filter_params=True, gamma=gamma
         )
     K -= K.mean(axis=0)
     K -= K.mean(axis=1, keepdims=True)

@@ -17,7 +17,7 @@ from kcpca._eigen import (
 from kcpca._kpca.check import Check, Fit, zero_level
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.problem import Problem
-from kcpca._kpca.sketch import Sketch
+from kcpca._kpca.sketch import MOST_VALUES, Sketch
 from kcpca._kpca.target import Target
 from kcpca._rows import Rows
 from kcpca._typing import Array
@@ -81,7 +81,8 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
     """Block Krylov, started from the landmarks' answer and preconditioned by it."""
     assert target.tol is not None
     n_rows, tol = len(problem.mean), target.tol / 2
-    sketch = Sketch(problem, count, rng)
+    size = min(round(2.2 * math.sqrt(n_rows)), MOST_VALUES // n_rows)  # a third of a pass
+    sketch = Sketch(problem, max(size, 3 * count + 16), rng)
     # The sketch's values are lower bounds. Those just past the cut would slow the last component.
     largest, smallest = np.pad(sketch.values, (0, count))[[0, count - 1]]
     width = count + 1 + int((sketch.values[count:][: SPARE_COLUMNS - 1] > 0.9 * smallest).sum())

@@ -1,28 +1,23 @@
 """The way back from scores to rows: kernel ridge regression."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, pinvh
-from scipy.sparse.linalg import LinearOperator, minres
-from sklearn.exceptions import ConvergenceWarning
+from scipy.linalg import pinvh
 
 from kcpca._checks import check_memory
 from kcpca._conditioning import condition
-from kcpca._eigen import all_eigenpairs, interruptibly, one_blas_thread
+from kcpca._eigen import all_eigenpairs
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.linear import features
 from kcpca._kpca.problem import Problem
-from kcpca._kpca.sketch import Sketch
+from kcpca._kpca.ridge import solve_ridge
 from kcpca._rows import Rows
 from kcpca._typing import Array, Points
 
-TOL = 1e-10
-MOST_PASSES = 1000
-MOST_DENSE_ROWS = 8000  # whose kernel matrix takes half a gigabyte
 MOST_TUNED_ROWS = 1500
+TUNED_GAMMA = 0.25  # over the variance of the scores
 
 
 class Inverse(NamedTuple):
@@ -54,12 +49,7 @@ def fit_inverse(
     fitted = Rows(scores, weights)
     problem = Problem(condition(fitted, engine, rng, center=False), fitted, center=False)
     targets *= problem.roots
-    # Against a factorisation: about ten passes over half of K.
-    is_short = len(scores) < 30 * (scores.shape[1] + targets.shape[1] + 50)
-    if is_short and len(scores) <= MOST_DENSE_ROWS:
-        dual = _solve_directly(problem, targets, alpha)
-    else:
-        dual = _solve_by_passes(problem, targets, alpha, rng)
+    dual = solve_ridge(problem, targets, alpha, rng)
     dual *= problem.roots
     return Inverse(engine.kernel, scores, dual, mean), dual
 
@@ -79,7 +69,7 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
         primal, _ = _linear_ridge(scores - centre, targets, weights, 0)
         return Inverse(Kernel("linear"), np.eye(len(primal)), primal, mean - centre @ primal)
 
-    kernel = Kernel("rbf", GAMMA / ((weights @ (scores - centre) ** 2).sum() or 1))
+    kernel = Kernel("rbf", TUNED_GAMMA / ((weights @ (scores - centre) ** 2).sum() or 1))
     roots = np.sqrt(weights)[:, None]
     values, vectors = all_eigenpairs(
         Engine(kernel, n_jobs=engine.n_jobs).gram(scores, scores) * roots * roots.T
@@ -94,9 +84,6 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
 
     alpha = min(np.logspace(-8, -1, 8), key=left_out_error)
     return Inverse(kernel, scores, roots * (vectors / (values + alpha) @ parts), mean)
-
-
-GAMMA = 0.25
 
 
 def _never_empty(scores: Array) -> Array:
@@ -125,54 +112,3 @@ def _linear_ridge(
     if alpha:
         return primal, (targets - inputs @ primal) * (weights[:, None] / alpha)
     return primal, weighted @ (inverse @ primal)
-
-
-def _least_ridge(problem: Problem, alpha: float) -> float:
-    """Less than the matrix's rounding would solve for that rounding."""
-    return max(alpha, 1e-15 * max(abs(problem.trace()), problem.magnitude(0)), 1e-300)
-
-
-def _solve_directly(problem: Problem, targets: Array, alpha: float) -> Array:
-    matrix = problem.matrix()
-    np.fill_diagonal(matrix, matrix.diagonal() + _least_ridge(problem, alpha))
-    with one_blas_thread.lifted_for(len(matrix) ** 3 / 6, problem.engine.n_jobs):
-        if len(matrix) < 4000:  # Cholesky is twice as quick, but keeps Ctrl-C waiting
-            _, solution, is_indefinite = lapack.dposv(matrix, targets, lower=True)
-            if not is_indefinite:
-                return np.ascontiguousarray(solution)
-        return interruptibly(np.linalg.solve, matrix, targets)
-
-
-def _solve_by_passes(
-    problem: Problem, targets: Array, alpha: float, rng: np.random.Generator
-) -> Array:
-    """By MINRES, since K may be indefinite, on all the columns as one vector."""
-    alpha, shape = _least_ridge(problem, alpha), targets.shape
-    sketch, apply = Sketch(problem, LANDMARK_COUNT, rng), problem.operator(single=False).apply
-    rest = alpha + sketch.values[-1:].sum()  # what the sketch leaves is brought to this level
-    gains = (rest / (sketch.values + alpha))[:, None]
-    lengths = np.linalg.norm(targets, axis=0)
-    targets /= np.where(lengths, lengths, 1)
-
-    def flat(function):  # type: ignore[no-untyped-def]
-        return LinearOperator(
-            (targets.size,) * 2, lambda v: function(v.reshape(shape)).ravel(), dtype=float
-        )
-
-    solution, ran_out = minres(
-        flat(lambda columns: (apply(columns) + alpha * columns) / rest),
-        targets.ravel(),
-        M=flat(lambda columns: sketch.scaled(columns, gains)),
-        rtol=TOL,
-        maxiter=MOST_PASSES,
-    )
-    if ran_out:
-        warnings.warn(
-            f"The inverse transform has not converged in {MOST_PASSES} passes. Raise alpha.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return solution.reshape(shape) * (lengths / rest)
-
-
-LANDMARK_COUNT = 100
