@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from benchmarks.common import load_rows, patches
 from scipy.sparse.linalg import eigsh
+from scipy.special import expit
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from kcpca import KCKPCA
@@ -26,6 +27,10 @@ def centred_gram(X, kernel: str, gamma: float) -> np.ndarray:
     """By scikit-learn, so that the reference owes nothing to kcpca."""
     K = np.empty((X.shape[0], X.shape[0]))
     for first in range(0, len(K), 1000):
+        if kernel == "sigmoid":  # less 1, which centring removes: tanh loses its digits near 1
+            products = pairwise_kernels(X[first : first + 1000], X, metric="linear")
+            K[first : first + 1000] = -2 * expit(-2 * (gamma * products + 1))
+            continue
         K[first : first + 1000] = pairwise_kernels(
             X[first : first + 1000], X, metric=kernel, filter_params=True, gamma=gamma
         )

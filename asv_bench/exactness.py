@@ -36,7 +36,7 @@ def reference(K: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def errors(X) -> Iterator[tuple[float, float, int]]:
-    """For each case: the worst errors of an eigenvalue and of a component; how many were compared."""
+    """For each case: the worst errors of an eigenvalue and a component; how many were compared."""
     if scipy.sparse.issparse(X):  # scikit-learn's L1 distances take no other indices
         X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     for kernel, scale in CASES:

@@ -123,9 +123,10 @@ def race_kckpca(name: str, X: np.ndarray, kernel_name: str) -> Iterator[Result]:
         (4 if n_rows >= 6e4 else 1) if wide else 10 if n_rows >= 2e5 else 3 if n_rows >= 1e4 else 1
     )
     work = f"{kernel_name}, {name} {n_rows:,} x {X.shape[1]}"
+    megabytes = peak_megabytes(partial(model.fit, X))
     remark = (
         f"error {error:.1e}; {model.n_landmarks_} landmarks against {count}"
-        f"{'' if reached else ', which are too few'}; {peak_megabytes(partial(model.fit, X)):.0f} MB"
+        f"{'' if reached else ', which are too few'}; {megabytes:.0f} MB"
     )
     yield Result("KCKPCA.fit_transform", work, *times, must, remark)
     for count, calls in [(100_000, 1), (1, 100)] * (n_rows >= 2e5):

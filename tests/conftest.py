@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -17,3 +19,10 @@ def digits():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["stored", "krylov"])
+def solver(request, monkeypatch):
+    """Lets a few hundred rows take the exact solver's way for many."""
+    if request.param == "krylov":
+        monkeypatch.setattr(import_module("kcpca._kpca.exact"), "DENSE_ROWS", 0)

@@ -49,6 +49,13 @@ def eigenvalues(K, count):
     return np.linalg.eigvalsh(K)[::-1][:count]
 
 
+def dense_kpca(K, count):
+    """Eigenvalues and unit eigenvectors, each with its largest entry positive."""
+    values, vectors = np.linalg.eigh(centred(K))
+    vectors = vectors[:, ::-1][:, :count]
+    return values[::-1][:count], vectors * np.sign(vectors[np.abs(vectors).argmax(0), range(count)])
+
+
 def true_error(K, Z):
     Z = Z[:, Z.any(axis=0)].astype(float)
     return np.linalg.norm(K @ Z / (Z**2).sum(axis=0) - Z) / np.linalg.norm(Z)

@@ -1,26 +1,28 @@
-"""A pytest plugin that runs scikit-learn's own tests on our drop-ins.
+"""A pytest plugin that puts our drop-ins in the place of scikit-learn's. See test_drop_ins.py."""
 
-PYTHONPATH=tests pytest -p swap --pyargs sklearn.decomposition.tests.test_kernel_pca
-"""
+from importlib import import_module
 
 import pytest
-import sklearn.decomposition
 
 import kcpca
 
+# Each module of tests, and the names to swap in the package that it tests.
+MODULES = {"sklearn.decomposition.tests.test_kernel_pca": ["KernelPCA"]}
+
 EXCEPTIONS = {
-    "test_precomputed_kernel_not_psd[randomized]": (
-        "It pins one solver's failure: the randomized one takes a negative eigenvalue for a large one."
-    ),
+    "test_precomputed_kernel_not_psd[randomized]": "It pins the randomized solver's failure.",
 }
 
 
 def pytest_configure():
-    sklearn.decomposition.KernelPCA = kcpca.KernelPCA
+    for module, names in MODULES.items():
+        for name in names:
+            setattr(import_module(module.split(".tests.")[0]), name, getattr(kcpca, name))
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        assert item.module.KernelPCA is kcpca.KernelPCA
+        for name in MODULES[item.module.__name__]:
+            assert getattr(item.module, name) is getattr(kcpca, name)
         if item.name in EXCEPTIONS:
             item.add_marker(pytest.mark.xfail(reason=EXCEPTIONS[item.name], strict=True))

@@ -8,7 +8,7 @@ import kcpca
 from kcpca import pairwise
 
 ROOT = Path(__file__).parents[1]
-PUBLIC = [kcpca.KCKPCA, kcpca.KernelKMeans, kcpca.show_config]
+PUBLIC = [kcpca.KCKPCA, kcpca.KernelKMeans, kcpca.KernelPCA, kcpca.show_config]
 PUBLIC += [getattr(pairwise, name) for name in pairwise.__all__]
 
 
@@ -21,7 +21,13 @@ def test_docstring_examples(public):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", ROOT / "docs/usage.md", ROOT / "docs/paper.md"]
+    "page",
+    [
+        ROOT / "README.md",
+        ROOT / "docs/usage.md",
+        ROOT / "docs/from-scikit-learn.md",
+        ROOT / "docs/paper.md",
+    ],
 )
 def test_code_in_the_manual_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)

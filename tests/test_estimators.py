@@ -1,13 +1,11 @@
-"""What both estimators owe to scikit-learn's conventions, and to their input."""
+"""What all the estimators owe to scikit-learn's conventions, and to their input."""
 
 import pickle
-import pickletools
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import LAYOUTS, dense_gram, normal
 from sklearn.datasets import make_circles
@@ -16,25 +14,44 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kcpca import KCKPCA, KernelKMeans
+from kcpca import KCKPCA, KernelKMeans, KernelPCA
 
 X = normal(1500, 3)
-both = pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans])
+
+
+def kernel_pca(n_components=2, **settings):
+    return KernelPCA(n_components, kernel="rbf", gamma="variance", **settings)
+
+
+each = pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans, kernel_pca])
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, KCKPCA):
+    if estimator.kernel == "precomputed":
+        checks = ["fit_score_takes_y", "pipeline_consistency"]
+        checks += [f"methods_{kind}_invariance" for kind in ("sample_order", "subset")]
+        return {f"check_{name}": "A score needs the diagonal= of new rows." for name in checks}
+    if not isinstance(estimator, KernelKMeans):
         return {}
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     return dict.fromkeys(checks, "A random start differs between weights and repeats.")
 
 
-@parametrize_with_checks([KCKPCA(), KernelKMeans(3)], expected_failed_checks=expected_failures)
+@parametrize_with_checks(
+    [
+        KCKPCA(),
+        KernelKMeans(3),
+        KernelPCA(),
+        kernel_pca(fit_inverse_transform=True),
+        KernelPCA(2, kernel="precomputed"),
+    ],
+    expected_failed_checks=expected_failures,
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@both
+@each
 def test_pipeline_and_grid_search(estimator):
     rows, ring = make_circles(300, factor=0.3, noise=0.05, random_state=0)
     pipeline = make_pipeline(estimator(5, random_state=0), LogisticRegression())
@@ -49,7 +66,7 @@ def test_precomputed_in_cross_validation():
     assert cross_val_score(pipeline, dense_gram(rows, rows, gamma=3), ring).min() > 0.95
 
 
-@both
+@each
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_gives_the_plain_result(layout, dtype, estimator):
@@ -58,19 +75,19 @@ def test_any_layout_gives_the_plain_result(layout, dtype, estimator):
     assert_allclose(result, plain, atol=1e-5, strict=True)
 
 
-@both
+@each
 @pytest.mark.parametrize("library", [pd, pl])
 def test_frames(library, estimator):
     frame = library.DataFrame(dict(zip("abc", X.T, strict=True)))
     model = estimator(2, random_state=0).set_output(transform=library.__name__)
     result = model.fit_transform(frame)
-    assert list(result.columns) == [f"{estimator.__name__.lower()}{i}" for i in range(2)]
+    assert list(result.columns) == [f"{type(model).__name__.lower()}{i}" for i in range(2)]
     assert_allclose(result.to_numpy(), estimator(2, random_state=0).fit_transform(X), atol=1e-5)
     with pytest.raises(ValueError, match="feature names"):
         model.transform(frame[["b", "a", "c"]])
 
 
-@both
+@each
 @pytest.mark.parametrize(
     ("settings", "rows", "cause"),
     [
@@ -81,7 +98,6 @@ def test_frames(library, estimator):
         ({"kernel": "precomputed"}, normal(9, 9), "symmetric"),
         ({"gamma": "scale"}, X, "gamma"),
         ({"gamma_scale": 0}, X, "gamma_scale"),
-        ({"n_landmarks": 0.5}, X, "n_landmarks"),
         ({"tol": -1}, X, "tol"),
         ({"random_state": "x"}, X, "random_state"),
     ],
@@ -104,6 +120,16 @@ def test_a_failed_fit_names_the_cause_and_keeps_the_model(settings, rows, cause,
         (KCKPCA, "partition", [0, 1]),
         (KCKPCA, "subset_variance", 2),
         (KCKPCA, "center", "no"),
+        (KCKPCA, "n_landmarks", 0.5),
+        (KernelPCA, "n_components", 1.0),
+        (KernelPCA, "kernel_params", [1]),
+        (KernelPCA, "alpha", -1),
+        (KernelPCA, "fit_inverse_transform", "yes"),
+        (KernelPCA, "eigen_solver", "lobpcg"),
+        (KernelPCA, "max_iter", 0),
+        (KernelPCA, "iterated_power", -1),
+        (KernelPCA, "remove_zero_eig", None),
+        (KernelPCA, "copy_X", "no"),
         (KernelKMeans, "n_clusters", 2000),
         (KernelKMeans, "init", np.full(1500, 8)),
         (KernelKMeans, "n_init", 0),
@@ -116,7 +142,7 @@ def test_bad_parameters_are_named(estimator, name, value):
         estimator(**{name: value}).fit(X)
 
 
-@both
+@each
 @pytest.mark.parametrize("n_rows", [50, 1500])
 def test_changing_x_after_fit_changes_nothing(n_rows, estimator):
     rows = X[:n_rows].copy()
@@ -125,16 +151,17 @@ def test_changing_x_after_fit_changes_nothing(n_rows, estimator):
     assert_array_equal(model.transform(X), before)
 
 
-@both
+@each
 def test_a_seed_fixes_the_bits_and_the_global_generator_is_untouched(estimator):
-    rows, state = normal(70_000, 3), pickle.dumps(np.random.get_state())  # noqa: NPY002
-    one, two = (estimator(random_state=1, n_jobs=n).fit_transform(rows) for n in (1, 2))
-    assert_array_equal(one, two)
+    state = pickle.dumps(np.random.get_state())  # noqa: NPY002
+    for rows in X, normal(6000 if estimator is kernel_pca else 70_000, 3):
+        one, two = (estimator(random_state=1, n_jobs=n).fit_transform(rows) for n in (1, 2))
+        assert_array_equal(one, two)
     estimator().fit(X)
     assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
 
 
-@both
+@each
 def test_progress_goes_to_stderr_only_when_asked(estimator, capfd):
     estimator().fit(X)
     assert capfd.readouterr() == ("", "")
@@ -142,17 +169,3 @@ def test_progress_goes_to_stderr_only_when_asked(estimator, capfd):
     out, err = capfd.readouterr()
     assert not out
     assert "100%" in err
-
-
-@both
-@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
-def test_a_pickle_names_no_private_class(convert, estimator):
-    model = estimator(random_state=0).fit(convert(X))
-    stored = pickle.dumps(model, protocol=3)
-    assert_array_equal(pickle.loads(stored).transform(X), model.transform(X))
-    names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
-    assert {name for name in names if not name.startswith("numpy")} == {
-        f"kcpca.{'decomposition' if estimator is KCKPCA else 'cluster'} {estimator.__name__}"
-    }
-    with pytest.raises(ValueError, match="state version 99"):
-        estimator().__setstate__(model.__getstate__() | {"state_version": 99})

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from reference import normal
 from threadpoolctl import threadpool_info
 
-from kcpca import KCKPCA, KernelKMeans, _tiles
+from kcpca import KCKPCA, KernelKMeans, KernelPCA, _tiles
 from kcpca.pairwise import kernel_matmul
 
 OTHER_SETS = [
@@ -29,7 +29,8 @@ def python(*arguments, **environment):
 
 
 def embed(seed):
-    return KCKPCA(3, random_state=seed).fit_transform(normal(30_000, 4))
+    exact = KernelPCA(3, kernel="rbf").fit_transform(normal(900, 4, seed))
+    return np.vstack([KCKPCA(3, random_state=seed).fit_transform(normal(30_000, 4)), exact])
 
 
 @pytest.mark.parametrize("name", OTHER_SETS)
@@ -38,7 +39,11 @@ def test_other_instruction_sets(name):
         f"set: {name}" in python("-c", "import kcpca; kcpca.show_config()", KCPCA_SIMD=name).stdout
     )
     run = python(
-        "-m", "pytest", "-q", str(Path(__file__).with_name("test_tiles.py")), KCPCA_SIMD=name
+        "-m",
+        "pytest",
+        "-q",
+        *[str(Path(__file__).with_name(f"test_{area}.py")) for area in ("tiles", "eigen")],
+        KCPCA_SIMD=name,
     )
     assert run.returncode == 0, run.stdout
 
@@ -58,7 +63,8 @@ def test_a_fit_in_a_forked_child():
     code = """if True:
         import os, signal, numpy, kcpca
         X = numpy.random.default_rng(0).random((30000, 4))
-        embed = lambda: kcpca.KCKPCA(random_state=0).fit_transform(X)
+        exact = kcpca.KernelPCA(2, kernel="rbf")
+        embed = lambda: exact.fit_transform(kcpca.KCKPCA(random_state=0).fit_transform(X)[:900])
         first = embed()
         if not os.fork():
             signal.alarm(60)
@@ -73,7 +79,7 @@ def test_fits_in_threads_and_workers():
         assert_array_equal(list(threads.map(embed, range(4))), expected)
     assert threadpool_info() == pools
     fit = joblib.delayed(KCKPCA(3, random_state=0).fit_transform)
-    assert_array_equal(joblib.Parallel(2)([fit(normal(30_000, 4))])[0], expected[0])
+    assert_array_equal(joblib.Parallel(2)([fit(normal(30_000, 4))])[0], expected[0][:30_000])
 
 
 @pytest.mark.parametrize(
@@ -82,6 +88,8 @@ def test_fits_in_threads_and_workers():
         lambda X: kernel_matmul(X, None, np.ones(len(X))),
         KernelKMeans(n_landmarks="all").fit,
         KCKPCA(gamma_scale=100, n_landmarks=4000).fit,
+        lambda X: KernelPCA(5, kernel="rbf").fit(X[:200_000]),
+        lambda X: KernelPCA(kernel="rbf").fit(X[:2500]),
     ],
 )
 def test_ctrl_c_ends_a_long_job(job):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, LAYOUTS, dense_gram, normal, precise_gram
 
 from kcpca._engine import Engine, Kernel
+from kcpca._engine.blocks import StoredGram
 from kcpca.pairwise import gram, kernel_diagonal, kernel_matmul
 
 BOUNDS = {np.float64: 1e-12, np.float32: 1e-5}
@@ -43,7 +44,9 @@ def test_any_shape_layout_and_dtype(n_x, n_y, depth, n_columns, kernel, dtype, l
 
 @both_precisions
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("shape", [(1, 1, 1), (5, 9001, 3), (1301, 7, 18), (67, 131, 1031)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (1, 20_001, 5), (4, 97, 33), (5, 9001, 3), (1301, 7, 18), (67, 131, 1031)]
+)
 def test_awkward_shapes(shape, kernel, dtype):
     n_x, n_y, depth = shape
     X, Y = normal(n_x, depth).astype(dtype), normal(n_y, depth, 1).astype(dtype)
@@ -61,6 +64,16 @@ def test_symmetric_schedule(n_rows, dtype):
     assert_array_equal(K, K.T)
     assert_array_equal(K.diagonal(), 1)
     assert_accurate(kernel_matmul(X, None, V), exact @ V, dtype)
+    stored, engine = (
+        StoredGram(K, np.arange(n_rows)),
+        Engine(Kernel("precomputed"), K.itemsize == 4),
+    )
+    assert_accurate(engine.matmul(stored, stored, V).astype(dtype), exact @ V, dtype)
+    assert_accurate(
+        np.triu(Engine(Kernel("rbf", 1 / 21), K.itemsize == 4).gram(X, X, K * 0, True)),
+        np.triu(exact),
+        dtype,
+    )
 
 
 @both_precisions

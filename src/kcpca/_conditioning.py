@@ -34,7 +34,10 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
         kernel = kernel._replace(origin=_central_row(points))
     elif center and kernel.has_gamma and (kernel.name != "poly" or kernel.coef0 > 0):
         flat = engine._replace(kernel=kernel._replace(gamma=0)).diagonal(points[:1])[0]
-        if np.abs(gram - flat).max() <= 0.1 * abs(flat):
+        is_saturated = kernel.name == "sigmoid" and np.median(gram) > 0.9
+        if is_saturated and np.median(1 - gram) <= np.abs(gram - flat).max():
+            kernel = kernel._replace(drop_limit=True)
+        elif np.abs(gram - flat).max() <= 0.1 * abs(flat):
             kernel = kernel._replace(drop_constant=True)
     if kernel is not engine.kernel:
         engine = engine._replace(kernel=kernel)
@@ -48,7 +51,8 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
 def for_all_rows(pilot: Pilot, rows: Rows) -> Pilot:
     """Allows float32 only if it still tells rows apart beside the largest, which may be rare."""
     engine = pilot.engine
-    single = engine.single and not engine.kernel.drop_constant  # its diagonal shows no outlier
+    # Without its constant, a kernel's diagonal shows no outlier.
+    single = engine.single and not (engine.kernel.drop_constant or engine.kernel.drop_limit)
     if single:
         largest = rows.reduce(lambda block: np.abs(engine.diagonal(block.points)).max(), max)
         single = single_suffices(largest, 1e-3 * (pilot.gram.diagonal().mean() - pilot.gram.mean()))

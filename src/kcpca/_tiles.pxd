@@ -7,7 +7,7 @@ cdef extern from "tile.h" nogil:
         SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
 
     ctypedef enum tile_map:
-        MAP_NONE, MAP_EXP, MAP_POWER, MAP_TANH
+        MAP_NONE, MAP_EXP, MAP_POWER, MAP_TANH, MAP_TANH_LESS_ONE
 
     ctypedef struct tile_formula:
         tile_sum sum

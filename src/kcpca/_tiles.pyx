@@ -80,7 +80,7 @@ cdef int set_formula(Frame* frame, object kernel, bint scale_rows) except -1:
     elif name == "poly":
         formula.map = MAP_POWER
     elif name == "sigmoid":
-        formula.map = MAP_TANH
+        formula.map = MAP_TANH_LESS_ONE if kernel.drop_limit else MAP_TANH
 
     # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
     cdef int power = 1 if formula.sum == SUM_ABSOLUTE else 2

@@ -37,14 +37,14 @@ def block_krylov(
     operator: Operator,
     start: Array,
     count: int,
-    tol: float,
+    tolerance: Callable[[Array], Array],
     rough: Operator | None = None,
     precondition: Callable[[Array, Array], Array] = lambda residuals, values: residuals,
 ) -> Ritz:
     """As many eigenpairs as `start` has columns, of which the first `count` are converged.
 
     The basis grows by their residuals, after `precondition` (Davidson's method), until each of
-    those is below `tol` times its value, or below the noise.
+    those is below the `tolerance` for its value, or below the noise.
 
     `rough` is a cheaper form of the operator. Its error counts only in proportion to how far the
     vectors move after the operator itself was applied, so one precise pass, well placed, will do.
@@ -54,7 +54,7 @@ def block_krylov(
         ritz, residuals, moved = space.extract(start.shape[1])
         values, sizes = ritz.values, np.abs(ritz.values)
         steps = precondition(residuals, values)
-        allowed = np.maximum(tol * sizes, max(operator.noise(values[0]), 1e-300))
+        allowed = np.maximum(tolerance(values), max(operator.noise(values[0]), 1e-300))
         noise = rough.noise(values[0]) if rough else 0
         is_anchored = space.first_operator is operator
         blur = noise * (moved if is_anchored else np.ones(len(values)))

@@ -33,14 +33,15 @@ def lanczos(matrix: Array, count: int, n_jobs: int | None) -> tuple[Array, Array
         values, mixing, _ = lapack.dsbevd(np.transpose(entries), lower=True)
         values, mixing = values[::-1], mixing[:, ::-1]
         residuals, noise = np.abs(entries[-1][1] * mixing[-1]), ROUNDING * np.abs(values).max()
-        if (residuals <= TOL * np.abs(values) + noise)[:count].all():
+        sizes = np.minimum(np.abs(values), values - values[-1])  # a shift must not ease the test
+        if (residuals <= TOL * sizes + noise)[:count].all():
             break
         more = 3 + space.size // 16
     vectors, last = space.vectors @ mixing, values[count - 1]
 
     # One vector sees one copy of each eigenvalue, so look for others outside the vectors that have
     # settled. Only copies of the last eigenvalue would change nothing.
-    higher = values[values > last + TOL * abs(last) + 10 * noise]
+    higher = values[values > last + TOL * sizes[count - 1] + 10 * noise]
     if len(higher):
         margin = (higher[-1] - last) / 8
         is_settled = residuals**2 * space.size <= margin * np.abs(higher[-1] - values)

@@ -16,9 +16,9 @@ class NotFiniteError(ValueError):
 class Kernel(NamedTuple):
     """A kernel function. Two more names serve us: "minus_sqeuclidean" and "minus_cityblock".
 
-    Distances in feature space survive two changes that keep large constants out of the values:
-    `drop_constant` subtracts the kernel's value at gamma = 0, and `origin` is subtracted from
-    the rows of the linear kernel.
+    Distances in feature space survive three changes that keep large constants out of the values:
+    `drop_constant` subtracts the kernel's value at gamma = 0, `drop_limit` subtracts 1 from the
+    sigmoid kernel, and `origin` is subtracted from the rows of the linear kernel.
     """
 
     name: str
@@ -27,6 +27,7 @@ class Kernel(NamedTuple):
     coef0: float = 1.0
     function: Callable[[Any, Any], float] | None = None  # when the name is "callable"
     drop_constant: bool = False
+    drop_limit: bool = False
     origin: Array | None = None
 
     @property

@@ -1,6 +1,7 @@
 """Kernel PCA on all the rows, without the N x N matrix unless it is small."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy.linalg import blas
@@ -23,6 +24,7 @@ from kcpca._rows import Rows
 from kcpca._typing import Array
 
 SPARE_COLUMNS = 8
+DENSE_ROWS = 5000  # where the two solvers take equally long, for wide rows and a tight tol
 DENSE_COPIES = 5  # of the N x N matrix, at LAPACK's peak
 
 
@@ -57,7 +59,7 @@ def _is_dense(problem: Problem, count: int, target: Target) -> bool:
     """Whether to hold the matrix: it is small, or the components are a good part of it."""
     assert target.tol is not None
     n_rows, is_narrow = len(problem.mean), problem.engine.cost_per_value(problem.points) < 40
-    most_rows = 800 if target.tol > 1e-4 else 3000 if is_narrow else 5000  # where the times cross
+    most_rows = DENSE_ROWS * (0.16 if target.tol > 1e-4 else 0.6 if is_narrow else 1)
     dense_bytes, krylov_bytes = 8 * DENSE_COPIES * n_rows**2, 8 * 24 * count * n_rows
     is_dense = n_rows <= most_rows or dense_bytes <= krylov_bytes
     is_dense |= 14 * count > n_rows and dense_bytes < physical_memory() / 2
@@ -98,14 +100,24 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
         problem.points, np.ndarray
     )  # others are read, or made, whole
     rough = problem.operator(True, is_rough=True) if is_mixed else None
-    ritz = block_krylov(problem.operator(single), start, count, tol, rough, sketch.correct)
-    return ritz.first(count)
+    tolerance = partial(_tolerance, tol)
+    operator = problem.operator(single)
+    return block_krylov(operator, start, count, tolerance, rough, sketch.correct).first(count)
+
+
+def _tolerance(tol: float, values: Array) -> Array:
+    """A vector errs by its residual over its gap to the rest, which a tight `tol` must allow for."""
+    sizes, gaps = np.abs(values), values - values[-1]
+    return tol * (sizes if tol > 1e-6 else np.clip(10 * gaps, 1e-3 * sizes, sizes))
 
 
 def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
     """Turns unit eigenvectors into scores, and into directions in feature space."""
     points, largest = problem.whole.points, ritz.values[0]
     floor = max(problem.floor(largest), zero_level(largest, points.dtype))
+    if problem.center:  # whatever is not orthogonal to the constant shows the rounding of the means
+        leaks = ritz.values * (problem.roots[:, 0] @ ritz.vectors) / math.sqrt(problem.total_weight)
+        floor = max(floor, 3 * np.abs(leaks[np.abs(ritz.values) < 1e3 * floor]).max(initial=0))
     target.refuse_negative(ritz.values, floor, points.dtype)
     values, vectors = Eigenpairs(ritz.values, ritz.vectors).above(floor)
 
@@ -121,13 +133,16 @@ def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
 
     coefficients = problem.coefficients(vectors * (flips / np.sqrt(values)))
     offset, mean_norm = problem.mean_products @ coefficients, problem.mean_products @ problem.mean
+    total = problem.trace - problem.total_weight * float(mean_norm)
+    if abs(total - values.sum()) <= 1e-13 * abs(problem.trace):  # the rest is rounding
+        total = float(values.sum())
     single = problem.pilot.engine.single and points.dtype == np.float32 and len(values) > 0
     single = single and single_suffices(problem.magnitude(largest), 1e-4 * values[-1])
     return Fit(
         problem.pilot.engine._replace(single=single),
         Expansion(points, coefficients, offset, problem.mean, float(mean_norm)),
         values,
-        problem.trace() - problem.total_weight * float(mean_norm),
+        total,
         floor,
         squared_residuals[None],
         np.ones(1),

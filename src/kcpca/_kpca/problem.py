@@ -26,7 +26,9 @@ class Problem:
         self.roots = np.sqrt(self.whole.weights)[:, None]
         self.mean = self.whole.weights * (center / rows.total_weight)  # as coefficients of the rows
         self.is_single = False  # whether all the work on it was in float32
-        self._constant = abs(float(pilot.gram.mean())) * rows.total_weight
+        diagonal = self.whole.weights * self.engine.diagonal(self.points)
+        self.trace = float(diagonal.sum())  # before centring
+        self._constant = abs(float(pilot.gram.mean())) * rows.total_weight - min(diagonal.min(), 0)
         self._n_passes = 0
 
     def store(self, single: bool) -> None:
@@ -42,10 +44,6 @@ class Problem:
     def floor(self, largest: float) -> float:
         """The level at which an eigenvalue is only rounding."""
         return 4 * self.pilot.engine.rounding(self.whole.points) * self.magnitude(largest)
-
-    def trace(self) -> float:
-        """Of the matrix before centring."""
-        return float(self.whole.weights @ self.engine.diagonal(self.points))
 
     def matrix(self) -> Array:
         """In Fortran order. With centring, only its lower triangle is set."""

@@ -14,19 +14,19 @@ from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import MOST_VALUES, Sketch
 from kcpca._typing import Array
 
-TOL = 1e-11
+TOL = 1e-12
 MOST_PASSES = 1000
 MOST_DENSE_ROWS = 6000
 
 
 def solve_ridge(problem: Problem, targets: Array, alpha: float, rng: np.random.Generator) -> Array:
     """Takes the cheapest way, by costs that count multiply-adds."""
-    (n_rows, n_targets), trace = targets.shape, problem.trace()
+    (n_rows, n_targets), trace = targets.shape, problem.trace
     # With less than the matrix's rounding, it is that rounding which would be solved for.
     alpha = max(alpha, 1e-14 * max(abs(trace), problem.magnitude(0)), 1e-300)
     each_pass = n_rows**2 * (problem.engine.cost_per_value(problem.points) / 2 + n_targets + 4)
     direct = n_rows**3 / 5 + 2 * each_pass if n_rows <= MOST_DENSE_ROWS else math.inf
-    if direct < 10 * each_pass or n_rows < 1000:
+    if direct < 10 * each_pass + 1e9:
         return _solve_directly(problem, targets, alpha)
 
     size = max(16, min(256, MOST_VALUES // n_rows))

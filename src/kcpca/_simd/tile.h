@@ -23,7 +23,8 @@ typedef enum {
     MAP_NONE,  /* s */
     MAP_EXP,   /* 2^t */
     MAP_POWER, /* (t + coef0)^degree */
-    MAP_TANH   /* tanh(t + coef0) */
+    MAP_TANH,  /* tanh(t + coef0) */
+    MAP_TANH_LESS_ONE
 } tile_map;
 
 typedef struct {

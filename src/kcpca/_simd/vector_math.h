@@ -84,6 +84,7 @@ INLINE void NAMED(transpose_square)(vec v[WIDTH]) {
 #undef EACH_LANE
 
 #define EXPONENT_BIAS BY_PRECISION(127, 1023)
+#define TWO_LOG2_E 2.8853900817779268
 
 /* A tile_formula's numbers as vectors. Sums below `lowest` underflow an exponential. */
 typedef struct {
@@ -130,10 +131,14 @@ INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
 }
 
 INLINE vec NAMED(tanh)(vec t) {
-    const double factor = 2.8853900817779268; /* 2 log2(e) */
-    vec m = NAMED(exp2)(-absolute(t), splat(factor), splat(-EXPONENT_BIAS / factor), 1);
+    vec m = NAMED(exp2)(-absolute(t), splat(TWO_LOG2_E), splat(-EXPONENT_BIAS / TWO_LOG2_E), 1);
     vec unless_infinite = t * 0; /* NaN marks a sum that overflowed */
     return (vec)((bits)absolute(m / (m + 2)) | ((bits)t & (bits)splat(-0.0))) + unless_infinite;
+}
+
+INLINE vec NAMED(tanh_less_one)(vec t) {
+    vec e = NAMED(exp2)(-absolute(t), splat(TWO_LOG2_E), splat(-EXPONENT_BIAS / TWO_LOG2_E), 0);
+    return -2 * choose((bits)(t > 0), e, splat(1)) / (1 + e) + t * 0;
 }
 
 INLINE vec NAMED(power)(vec t, const NAMED(constants) *c, int whole_degree, int drop_constant) {
@@ -161,6 +166,8 @@ INLINE vec NAMED(value)(vec s, const NAMED(constants) *c, tile_map map, int whol
     case MAP_TANH:
         s = NAMED(tanh)(t + c->coef0);
         return drop_constant ? NAMED(tanh)(t) * (1 - s * NAMED(tanh)(c->coef0)) : s;
+    case MAP_TANH_LESS_ONE:
+        return NAMED(tanh_less_one)(t + c->coef0);
     default:
         return s;
     }

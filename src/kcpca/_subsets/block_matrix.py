@@ -82,7 +82,8 @@ class BlockMatrix:
         else:
             start = rng.standard_normal((self.order, count + 8))
             operator = Operator(self._matrix.__matmul__, lambda _: self.floor)
-            ritz = block_krylov(operator, start, count, 1e-8 if is_final else 1e-2)
+            tol = 1e-8 if is_final else 1e-2
+            ritz = block_krylov(operator, start, count, lambda values: tol * np.abs(values))
             pairs = Eigenpairs(ritz.values, ritz.vectors).first(count)
         values, vectors = pairs.above(self.floor)
         return Eigenpairs(values, self._expand(vectors / np.sqrt(values)))

@@ -1,0 +1,98 @@
+"""Models pickled by each release must open, whole, in every later one.
+
+To add the fixtures of a new state version or estimator, run this file. It overwrites none.
+"""
+
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from reference import dense_gram, normal
+from sklearn.base import clone
+
+from kcpca import KCKPCA, KernelKMeans, KernelPCA
+from kcpca._saving import STATE_VERSION
+
+FOLDER = Path(__file__).with_name("saved")
+X = normal(40, 3)
+FORMS = {
+    "dense": X,
+    "float32": X.astype(np.float32),
+    "frame": pd.DataFrame(X, columns=list("abc")),
+    "sparse": scipy.sparse.csr_array(X * (X > -0.5)),
+    "precomputed": dense_gram(X[:20], X[:20]),
+}
+MODELS = {
+    "kckpca-dense": KCKPCA(3, n_landmarks=20, random_state=0),
+    "kckpca-sparse": KCKPCA(3, kernel="poly", random_state=0),
+    "kernel_kmeans-dense": KernelKMeans(3, n_landmarks=20, random_state=0),
+    "kernel_kmeans-sparse": KernelKMeans(3, random_state=0),
+    "kernel_pca-dense": KernelPCA(fit_inverse_transform=True),
+    "kernel_pca-float32": KernelPCA(3, kernel="rbf", gamma=1e-3),
+    "kernel_pca-frame": KernelPCA(3, kernel="rbf", fit_inverse_transform=True),
+    "kernel_pca-precomputed": KernelPCA(3, kernel="precomputed"),
+    "kernel_pca-sparse": KernelPCA(3, kernel="laplacian"),
+}
+
+
+def fitted(name):
+    rows = FORMS[name.split("-")[1]]
+    return clone(MODELS[name]).fit(rows), rows
+
+
+def answers(model, rows):
+    """All that a user can get from the model, as plain arrays."""
+    results = {"transform": model.transform(rows)}
+    if model.kernel != "precomputed":
+        results["score"] = model.score(rows)
+    if isinstance(model, KernelKMeans):
+        results["predict"] = model.predict(rows)
+    elif getattr(model, "fit_inverse_transform", True):
+        results["inverse_transform"] = model.inverse_transform(results["transform"])
+    for name, value in vars(model).items():
+        if name.endswith("_") and name != "feature_names_in_":
+            results[name] = value.toarray() if scipy.sparse.issparse(value) else value
+    return results
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.pkl")), ids=lambda p: p.stem)
+def test_a_saved_model_opens_whole(path):
+    model, expected = pickle.loads(path.read_bytes())
+    fresh, rows = fitted(path.stem)
+    assert vars(model).keys() == vars(fresh).keys()
+    assert model.get_params() == fresh.get_params()
+    results = answers(model, rows)
+    for name, value in expected.items():
+        assert_allclose(results[name], value, atol=1e-5, rtol=1e-5, strict=True, err_msg=name)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pickle_holds_only_public_names_and_arrays(name):
+    assert (FOLDER / f"v{STATE_VERSION}" / f"{name}.pkl").exists()
+    model, rows = fitted(name)
+    before, stored = answers(model, rows), pickle.dumps(model, protocol=3)
+    np.testing.assert_equal(answers(pickle.loads(stored), rows), before)
+    names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
+    (ours,) = {name for name in names if not name.startswith("numpy")}
+    assert "._" not in ours
+    assert ours.endswith(type(model).__name__)
+
+
+@pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans, KernelPCA])
+def test_a_newer_version_is_refused_by_name(estimator):
+    state = estimator().fit(X).__getstate__() | {"state_version": 99}
+    with pytest.raises(ValueError, match=f"{estimator.__name__} was saved with state version 99"):
+        estimator().__setstate__(state)
+
+
+if __name__ == "__main__":
+    for name in MODELS:
+        path = FOLDER / f"v{STATE_VERSION}" / f"{name}.pkl"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(pickle.dumps((fitted(name)[0], answers(*fitted(name))), protocol=4))
