@@ -19,4 +19,4 @@ def show_config() -> None:
     print(f"kcpca {__version__}")
     print(f"instruction set: {_tiles.INSTRUCTION_SET} (KCPCA_SIMD may be: {supported})")
     print(f"OpenMP: {_openmp.OPENMP_VERSION or 'none, this build is serial'}")
-    print(f"threads: {_openmp.default_thread_count()}")
+    print(f"threads: {_openmp.allowed_threads()}")

@@ -50,6 +50,5 @@ cdef int thread_count(object n_jobs) except -1:
     return max(1, allowed + 1 + (n_jobs or -1))
 
 
-def default_thread_count():
-    """The threads that ``n_jobs=None`` uses."""
-    return thread_count(None)
+def allowed_threads(n_jobs=None):
+    return thread_count(n_jobs)

@@ -9,7 +9,7 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads its own BLAS, for the controller to find)
 from threadpoolctl import ThreadpoolController
 
-from kcpca._openmp import default_thread_count
+from kcpca._openmp import allowed_threads
 
 LONG_WORK = 1e8  # multiply-adds, below which more threads gain less than their spinning costs
 
@@ -44,7 +44,7 @@ class _Guard:
     def lifted_for(self, work: float, n_jobs: int | None) -> Iterator[None]:
         """Lets go during long work, if `n_jobs` allows every thread."""
         is_long = work >= LONG_WORK and threading.get_ident() in self._holders
-        if not is_long or (n_jobs not in (None, -1) and (n_jobs or 0) < default_thread_count()):
+        if not is_long or allowed_threads(n_jobs) < allowed_threads():
             yield
             return
         self.__exit__()

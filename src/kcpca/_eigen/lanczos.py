@@ -24,8 +24,8 @@ def lanczos(matrix: Array, count: int, n_jobs: int | None) -> tuple[Array, Array
         return None
     most = min(order // 2, 4 * count + 300)
     space, rng = Lanczos(matrix, 2 * most, n_jobs), np.random.default_rng(0)
-    steps, entries = _steps(space, order, rng), []
-    more = 2 * count + 12
+    entries: list[tuple[float, float]] = []
+    steps, more = _steps(space, order, rng), 2 * count + 12
     while True:
         if space.size + more > most:
             return None

@@ -106,7 +106,7 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
 
 
 def _tolerance(tol: float, values: Array) -> Array:
-    """A vector errs by its residual over its gap to the rest, which a tight `tol` must allow for."""
+    """A vector errs by its residual over its gap to the rest: a tight `tol` allows for that."""
     sizes, gaps = np.abs(values), values - values[-1]
     return tol * (sizes if tol > 1e-6 else np.clip(10 * gaps, 1e-3 * sizes, sizes))
 

@@ -1,9 +1,15 @@
 """The whole kernel matrix as some landmarks see it: a start, and a preconditioner."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs, whitener
 from kcpca._kpca.problem import Problem
+from kcpca._openmp import allowed_threads
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import distance_from_pilot, draw_landmarks
 from kcpca._typing import Array, Points
@@ -37,24 +43,31 @@ class Sketch:
         factor /= unit
 
         directions = whitener(among, max(depth * np.linalg.norm(among), rounding / unit, 1e-20))
+        # BLAS is held to one thread, so ours share the rows, in spans short enough for Ctrl-C.
+        n_spans = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
+        edges = np.linspace(0, factor.shape[1], n_spans + 1).astype(int)
+        self._spans = list(map(slice, edges[:-1], edges[1:]))
+        self._n_threads = allowed_threads(problem.engine.n_jobs) if n_spans > 1 else 1
+
         if is_deep:  # squares would lose half the digits, so small directions are scaled up first
-            rank = directions.shape[1]
-            for part in np.array_split(factor, 1 + factor.size // 2_000_000, axis=1):
-                part[:rank] = directions.T @ part
-            self._factor, directions = factor[:rank], np.eye(rank)
-        pairs = all_eigenpairs(directions.T @ _squared(self._factor) @ directions)
+            self._factor = factor[: directions.shape[1]]
+            self._total(partial(_turn, directions, factor))
+            directions = np.eye(directions.shape[1])
+        squares = self._total(lambda rows: self._factor[:, rows] @ self._factor[:, rows].T)
+        pairs = all_eigenpairs(directions.T @ squares @ directions)
         values, vectors = pairs.above(depth * pairs.values[:1].sum())
         self.values = values * unit
         self._mixing = directions @ (vectors / np.sqrt(values))  # U is factor' mixing
 
     def leading(self, count: int) -> Array:
         """The first columns of U."""
-        return (self._mixing[:, :count].T @ self._factor).T
+        weights = self._mixing[:, :count]
+        return self._add_to(np.zeros((self._factor.shape[1], weights.shape[1])), weights)
 
     def scaled(self, columns: Array, gains: Array) -> Array:
         """The columns, with their parts along U multiplied by the gains."""
-        parts = columns.T @ self._factor.T @ self._mixing  # BLAS is quicker this way round
-        return columns + (parts * (gains - 1).T @ self._mixing.T @ self._factor).T
+        parts = self._mixing.T @ self._total(lambda rows: self._factor[:, rows] @ columns[rows])
+        return self._add_to(columns.copy(), self._mixing @ (parts * (gains - 1)))
 
     def correct(self, residuals: Array, values: Array) -> Array:
         """Each residual times value / (value - the sketch), kept positive near its value."""
@@ -62,6 +75,25 @@ class Sketch:
         shares = np.minimum(self.values[:, None], 0.95 * sizes) / sizes
         shares[: len(values)] = 0  # those directions are in hand
         return self.scaled(residuals, 1 / (1 - shares))
+
+    def _add_to(self, columns: Array, weights: Array) -> Array:
+        def add(rows: slice) -> int:
+            columns[rows] += (weights.T @ self._factor[:, rows]).T  # quicker this way round
+            return 0
+
+        self._total(add)
+        return columns
+
+    def _total(self, function: Callable[[slice], Any]) -> Any:
+        if self._n_threads == 1:
+            return sum(map(function, self._spans))
+        with ThreadPoolExecutor(self._n_threads) as threads:
+            return sum(threads.map(function, self._spans))
+
+
+def _turn(directions: Array, factor: Array, rows: slice) -> int:
+    factor[: directions.shape[1], rows] = directions.T @ factor[:, rows]
+    return 0
 
 
 def _choose_landmarks(problem: Problem, size: int, rng: np.random.Generator) -> Points:
@@ -73,9 +105,3 @@ def _choose_landmarks(problem: Problem, size: int, rng: np.random.Generator) -> 
     problem.engine.progress.start("landmarks", (len(weights) + len(sample.numbers)) * size)
     engine = problem.engine._replace(single=pilot.engine.single)
     return draw_landmarks(engine, Rows(problem.points, weights), sample, size, True, rng).points
-
-
-def _squared(factor: Array) -> Array:
-    """factor factor', in parts that are short enough for Ctrl-C."""
-    parts = np.array_split(factor, 1 + factor.size * len(factor) // 10**10, axis=1)
-    return sum((part @ part.T for part in parts[1:]), parts[0] @ parts[0].T)
