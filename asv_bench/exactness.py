@@ -28,6 +28,8 @@ CASES += [(k, scale) for k in ("rbf", "poly", "laplacian", "sigmoid") for scale 
 
 
 def reference(K: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    if not K.any():  # a sigmoid kernel so saturated that even its tail underflows
+        return np.zeros(count), np.zeros((len(K), count))
     if len(K) <= LAPACK_ROWS:
         values, vectors = eigh(K, subset_by_index=(len(K) - count, len(K) - 1))
     else:

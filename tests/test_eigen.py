@@ -20,7 +20,7 @@ def with_spectrum(values):
 def test_block_krylov(spectrum):
     matrix, start = with_spectrum(spectrum), normal(len(spectrum), 12, 1)
     operator = Operator(matrix.__matmul__, lambda _: 1e-14)
-    values, vectors, _ = block_krylov(operator, start, 6, lambda v: 1e-9 * abs(v)).first(6)
+    values, vectors, *_ = block_krylov(operator, start, 6, lambda v: 1e-9 * abs(v)).first(6)
     assert_allclose(values, spectrum[:6])
     assert_allclose(matrix @ vectors, vectors * values, atol=1e-8)
     assert_allclose(vectors.T @ vectors, np.eye(6), atol=1e-12)
@@ -30,7 +30,7 @@ def test_a_rough_operator_leaves_no_trace():
     matrix, error, precise_passes = with_spectrum(0.9 ** np.arange(300)), normal(300, 300, 2), []
     precise = Operator(lambda v: precise_passes.append(v) or matrix @ v, lambda _: 1e-15)
     rough = Operator((matrix + 1e-7 * error).__matmul__, lambda _: 1e-7 * 300**0.5)
-    values, vectors, images = block_krylov(
+    values, vectors, images, _ = block_krylov(
         precise, normal(300, 8, 1), 4, lambda v: 1e-9 * v, rough
     ).first(4)
     assert_allclose(values, 0.9 ** np.arange(4), rtol=1e-13)

@@ -1,13 +1,18 @@
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, centred, dense_gram, dense_kpca, normal
+from scipy.spatial.distance import cdist
 from sklearn import decomposition
 from sklearn.datasets import make_swiss_roll
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 
 from kcpca import KCKPCA, KernelPCA
 from kcpca._eigen import krylov
@@ -66,6 +71,62 @@ def test_a_callable_takes_kernel_params_and_leaves_them_alone(solver):
     model = KernelPCA(3, kernel=lambda x, y, power: (x @ y + 1) ** power, kernel_params=params)
     assert_exact(model, X, (X @ X.T + 1) ** 2)
     assert params == {"power": 2}
+
+
+@pytest.mark.parametrize(
+    ("rows", "kernel"),
+    [
+        (scipy.sparse.csr_matrix(ROLL[:20]), lambda a, b: (a * b.T)[0, 0]),
+        (normal(30, 9) > 0, lambda a, b: (a & b).sum() / max(1, (a | b).sum())),
+        (np.arange(30)[:, None], lambda a, b: ROLL[a[0]] @ ROLL[b[0]]),
+    ],
+)
+def test_a_callable_sees_the_rows_as_they_were_given(rows, kernel):
+    ours, theirs = (c(2, kernel=kernel).fit(rows) for c in (KernelPCA, decomposition.KernelPCA))
+    assert_allclose(ours.transform(rows[:5]), theirs.transform(rows[:5]), atol=1e-9)
+
+
+def test_a_frame_of_sparse_columns():
+    frame = pd.get_dummies(pd.Series(list("abcabaa")), sparse=True)
+    assert_allclose(KernelPCA(2).fit_transform(frame), KernelPCA(2).fit_transform(frame.to_numpy()))
+
+
+def test_weights_can_be_routed_past_it():
+    with sklearn.config_context(enable_metadata_routing=True):
+        regression = LinearRegression().set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(KernelPCA(2), regression)
+        pipeline.fit(ROLL, ROLL[:, 0], sample_weight=np.arange(900))
+    assert_allclose(pipeline[0].eigenvalues_, KernelPCA(2).fit(ROLL).eigenvalues_)
+
+
+def test_tol_tightens_the_solver(solver):
+    X = normal(500, 120)
+    model, K = KernelPCA(5, kernel="rbf", tol=1e-13).fit(X), centred(dense_gram(X, X))
+    assert_allclose(K @ model.eigenvectors_ / model.eigenvalues_, model.eigenvectors_, atol=1e-13)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_kernel_in_extreme_units(unit, solver):
+    K = dense_gram(ROLL, ROLL)
+    model = KernelPCA(3, kernel="precomputed").fit(K * unit)
+    assert_allclose(model.eigenvalues_ / unit, dense_kpca(K, 3)[0], rtol=1e-10)
+
+
+def test_requests_without_an_answer_are_refused(solver):
+    lopsided = dense_gram(ROLL, ROLL)
+    lopsided[1, 2:] = 0
+    for matrix, cause in [
+        (lopsided, "symmetric"),
+        (lopsided + 1e5, "symmetric"),
+        (cdist(ROLL, ROLL), "distances"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            KernelPCA(2, kernel="precomputed").fit(matrix)
+    with pytest.raises(ValueError, match="overflow"):
+        KernelPCA(2).fit(np.float32(ROLL * 1e19))
+    with pytest.raises(ValueError, match="no distances"):
+        KernelPCA(2, kernel="sigmoid").fit(ROLL).score(ROLL)
+    assert KernelPCA(kernel="poly", degree=0).fit_transform(ROLL[:50]).shape == (50, 0)
 
 
 def test_it_has_scikit_learns_parameters_and_attributes():
@@ -147,6 +208,9 @@ def test_a_precomputed_kernel_scores_with_its_diagonal():
 def test_a_precomputed_kernel_may_have_an_offset_for_each_row_and_column(rng, solver):
     K = dense_gram(ROLL, ROLL) + rng.random(900) + rng.random((900, 1))
     assert_exact(KernelPCA(3, kernel="precomputed"), K, K)
+    K = dense_gram(ROLL, ROLL) + 5 * (np.arange(900) == 1)[:, None]
+    assert_exact(model := KernelPCA(3, kernel="precomputed"), K, K)
+    assert_array_equal(model.X_fit_, K)
 
 
 def test_a_precomputed_kernel_may_be_symmetric_only_to_six_digits(rng, solver):

@@ -1,4 +1,4 @@
-"""What the kernel estimators share: their kernel, their input, and their saved form."""
+"""What the estimators share: their input, their saved form, and for most, a kernel."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,64 @@ from kcpca._rows import Rows
 from kcpca._typing import Array, Points
 
 
-class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Estimator(BaseEstimator):
+    n_features_in_: int
+    _built_on_read: tuple[str, ...] = ()
+
+    @contextmanager
+    def _fitting_rows(self, X: Any) -> Iterator[tuple[Points, int | None, Progress]]:
+        """Checks the input. A fit that fails leaves the earlier model."""
+        earlier = self.__dict__.copy()
+        try:
+            n_jobs = _checks.check_n_jobs(earlier.get("n_jobs"))
+            verbose = _checks.check_flag(earlier.get("verbose", False), "verbose")
+            points = _checks.check_points(X)
+            if type(X) is not np.ndarray or "feature_names_in_" in earlier:
+                validate_data(self, X, skip_check_array=True)
+            self.n_features_in_ = points.shape[1]
+            with one_blas_thread, Progress.shown(verbose) as progress:
+                yield points, n_jobs, progress
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+
+    def _check_rows(self, X: Any) -> Points:
+        """New rows for the fitted model."""
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self, "n_features_in_")
+        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
+            validate_data(self, X, reset=False, skip_check_array=True)
+        points = _checks.check_points(X)
+        if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
+            validate_data(self, points, reset=False, skip_check_array=True)
+        return points
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __dir__(self) -> list[str]:
+        """Without what is built when it is read: notebooks read every name that is listed."""
+        names = [name for name in object.__dir__(self) if name not in self._built_on_read]
+        return [name for name in names if name.startswith("_") or hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _saving.save(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(_saving.load(state, type(self).__name__))
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class KernelEstimator(Transformer):
     kernel: str | Callable[..., float]
     gamma: float | str | None
     gamma_scale: float
@@ -26,31 +83,22 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     coef0: float
     n_jobs: int | None
     verbose: bool
-    n_features_in_: int
     _kernel: Kernel
     _single: bool
+    _always_centres = False
 
     @contextmanager
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
-        """Checks the input and settles gamma. A fit that fails leaves the earlier model."""
-        earlier = self.__dict__.copy()
-        try:
-            kernel, n_jobs = self._check_kernel(), _checks.check_n_jobs(self.n_jobs)
-            points = _checks.check_points(X)
-            if type(X) is not np.ndarray or "feature_names_in_" in earlier:
-                validate_data(self, X, skip_check_array=True)
-            self.n_features_in_ = points.shape[1]
+        """Also settles the kernel."""
+        kernel = self._check_kernel()
+        with self._fitting_rows(X) as (points, n_jobs, progress):
             if kernel.name == "precomputed":
-                points = as_precomputed(self._as_symmetric(_checks.check_square(points)))
+                square = _checks.check_square(points)
+                points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
             rows = Rows(points, _checks.check_weights(sample_weight, points.shape[0]), rescale=True)
-            verbose = _checks.check_flag(self.verbose, "verbose")
-            with one_blas_thread, Progress.shown(verbose) as progress:
-                self.gamma_ = self._find_gamma(rows, kernel, n_jobs)
-                kernel = kernel._replace(gamma=self.gamma_ or 0.0)
-                yield rows, Engine(kernel, False, n_jobs, progress)
-        except BaseException:
-            self.__dict__ = earlier
-            raise
+            self.gamma_ = self._find_gamma(rows, kernel, n_jobs)
+            kernel = kernel.for_rows(X)._replace(gamma=self.gamma_ or 0.0)
+            yield rows, Engine(kernel, False, n_jobs, progress)
 
     def _check_kernel(self) -> Kernel:
         if isinstance(self.gamma, str):
@@ -58,11 +106,6 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
         is_number = self.gamma is not None and not isinstance(self.gamma, str)
         return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
-
-    def _as_symmetric(self, matrix: Points) -> Points:
-        if not _checks.is_symmetric(matrix):
-            raise ValueError("A precomputed kernel must be symmetric. Try (X + X.T) / 2.")
-        return matrix
 
     def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
         if isinstance(self.gamma, str):
@@ -75,30 +118,15 @@ class KernelEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     def _check_new_rows(self, X: Any) -> tuple[Points, Engine]:
         """The rows, and the engine of the fit."""
-        if "_kernel" not in self.__dict__:
-            check_is_fitted(self, "_kernel")
-        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
-            validate_data(self, X, reset=False, skip_check_array=True)
-        points = _checks.check_points(X)
-        if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
-            validate_data(self, points, reset=False, skip_check_array=True)
+        points = self._check_rows(X)
         if self._kernel.name == "precomputed":
             points = as_precomputed(points)
         return points, Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _saving.save(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(_saving.load(state, type(self).__name__))
 
 
 def own_copy(points: Points) -> Points:

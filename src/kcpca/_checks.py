@@ -25,7 +25,10 @@ def check_points(X: Any, name: str = "X") -> Points:
     elif scipy.sparse.issparse(X):
         points = _canonical_csr(X, name)
     else:
-        return check_points(np.asarray(_convert(X, name)), name)
+        converted = _convert(X, name)  # sparse, for a frame of sparse columns
+        return check_points(
+            converted if scipy.sparse.issparse(converted) else np.asarray(converted), name
+        )
     check_finite(points if isinstance(points, np.ndarray) else points.data, name)
     return points
 
@@ -59,17 +62,28 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}.")
 
 
-def check_square(matrix: Points) -> Points:
+def check_square(matrix: Points, what: str = "kernel") -> Points:
     if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"A precomputed kernel must be square, but X has shape {matrix.shape}.")
+        raise ValueError(f"A precomputed {what} must be square, but X has shape {matrix.shape}.")
     return matrix
 
 
-def is_symmetric(matrix: Points) -> bool:
-    step = -(-matrix.shape[0] // 256)  # a sample: the fit itself may read far less than all
-    part = matrix[::step, ::step]
-    part = part.toarray() if scipy.sparse.issparse(part) else part
-    return bool(np.abs(part - part.T).max() <= 1e-4 * np.abs(part).max())
+def check_symmetric(matrix: Points, is_centred: bool) -> Points:
+    """By one product from each side. Centring hides a constant added to each row, so it is undone."""
+    order = matrix.shape[0]
+    probe = np.random.default_rng(0).standard_normal(order) / order
+    columns = np.array([probe - probe.mean(), np.full(order, 1 / order)], matrix.dtype)
+    right, left = (np.array([m @ c for c in columns], np.float64) for m in (matrix, matrix.T))
+    difference = right[0] - left[0]
+    signal = 1e-4 * np.abs(right[0] - right[0].mean()).max()
+    rounding = 8 * np.finfo(matrix.dtype).eps * (np.abs(right[1]).max() + np.abs(left[1]).max())
+    if np.abs(difference - difference.mean() * is_centred).max() > signal + rounding:
+        raise ValueError("A precomputed kernel must be symmetric. Try (X + X.T) / 2.")
+    offsets = left[1] - right[1]
+    if is_centred and np.abs(offsets).max() > 1e-5 * signal + rounding * math.sqrt(order):
+        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        return dense + offsets.astype(matrix.dtype)[:, None]
+    return matrix
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:

@@ -32,7 +32,11 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
 
     if center and kernel.name == "linear":
         kernel = kernel._replace(origin=_central_row(points))
-    elif center and kernel.has_gamma and (kernel.name != "poly" or kernel.coef0 > 0):
+    elif (
+        center
+        and kernel.has_gamma
+        and (kernel.name != "poly" or min(kernel.coef0, kernel.degree) > 0)
+    ):
         flat = engine._replace(kernel=kernel._replace(gamma=0)).diagonal(points[:1])[0]
         is_saturated = kernel.name == "sigmoid" and np.median(gram) > 0.9
         if is_saturated and np.median(1 - gram) <= np.abs(gram - flat).max():

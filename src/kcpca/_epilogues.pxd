@@ -1,4 +1,5 @@
 from kcpca._schedule cimport Schedule, Task
+from kcpca._select cimport Selection
 from kcpca._tiles cimport Frame, Matrix, Operand
 
 ctypedef enum Epilogue:
@@ -8,6 +9,7 @@ ctypedef enum Epilogue:
     MULTIPLY_FEW  # the same, for rows of X that are too few to fill the lanes
     POWER_STEP  # Z = K V - offset is summarised in out, and sent back
     ASSIGN  # labels, out = argmin, min of norms - 2 K V; the memberships may be sent back
+    SELECT  # each row's largest values go to `selection`
 
 cdef enum:
     FEW_ROWS = 4
@@ -20,6 +22,9 @@ ctypedef struct Plan:
     Matrix x, y
     bint is_precomputed  # x holds K itself, and y only its shape
     bint is_upper_only  # STORE may leave what is below the diagonal of a symmetric K
+    bint skips_diagonal  # products and SELECT leave out each entry (i, first_column + i)
+    Py_ssize_t first_column
+    const Selection* selection
     Py_ssize_t n_outputs  # the columns of V
     Matrix v
     Py_ssize_t n_layers

@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from kcpca._schedule cimport ALONG_X, ROUND_ROBIN
+from kcpca._select cimport select
 from kcpca._tiles cimport (
     MAP_EXP,
     MAP_NONE,
@@ -220,7 +221,7 @@ cdef void product_block(
                 task.is_first, plan.offset if task.slot == 0 else NULL)
         elif plan.epilogue == POWER_STEP:
             end_power_step(plan, space, first, count, sums)
-        else:
+        elif plan.epilogue == ASSIGN:
             end_assignment(plan, space, first, count, &least[0], &which[0])
 
     if sends_back:
@@ -237,7 +238,7 @@ cdef void multiply_group(
     """Fills space.sums for `count` rows of X; for ASSIGN, `least` and `which` too."""
     cdef const Tiles* tiles = plan.frame.tiles
     cdef Py_ssize_t chunk = chunk_rows(tiles), n_lanes = round_up(count, tiles.lanes)
-    cdef Py_ssize_t part, start, n_rows, i
+    cdef Py_ssize_t part, start, n_rows, i, own
     cdef Matrix x = some_rows(plan.x, first, count), v, mirrored
     cdef Operand rows = space.rows, lanes
     cdef void* values
@@ -275,6 +276,16 @@ cdef void multiply_group(
             space.all_finite &= tiles.evaluate(
                 &plan.frame.formula, &rows, &space.panels, x.n_columns, values, STRIDE)
 
+        for i in range(count if plan.skips_diagonal else 0):
+            own = plan.first_column + first + i - task.y_first - start
+            if 0 <= own < n_rows:
+                (<floating*>values)[own * STRIDE + i] = -INFINITY if plan.epilogue == SELECT else 0
+
+        if plan.epilogue == SELECT:
+            select(
+                plan.selection, tiles, values, STRIDE, task.y_first + start, n_rows, first, count,
+                task.has_mirror)
+            continue
         if has_v:
             add_product(
                 plan, &space.v_rows, start, task.y_first + start, values, STRIDE, n_rows, n_lanes,

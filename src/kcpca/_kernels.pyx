@@ -11,6 +11,7 @@ from kcpca._epilogues cimport (
     MULTIPLY,
     MULTIPLY_FEW,
     POWER_STEP,
+    SELECT,
     STORE,
     Epilogue,
     Plan,
@@ -30,6 +31,7 @@ from kcpca._schedule cimport (
     schedule,
     split,
 )
+from kcpca._select cimport Selector
 from kcpca._tiles cimport MAP_POWER, TILE_ROWS, Matrix, ceil_divide, choose_frame, round_up, view
 
 import numpy as np
@@ -52,6 +54,8 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     cdef Py_ssize_t n_x = plan.x.n_rows, n_y = plan.y.n_rows, lanes = plan.frame.tiles.lanes
     cdef Py_ssize_t slot_bytes = 8 * plan.n_outputs * (n_y if sends_back else n_x)
     cdef Py_ssize_t most_slots = max(1, SLOT_BYTES // max(1, slot_bytes))
+    if plan.epilogue == SELECT:
+        most_slots = 1
     cdef Split x = split(n_x, min(1024, max(64, n_x // 8)), lanes), y = Split(n_y, n_y, 1)
 
     if plan.epilogue == DIAGONAL:
@@ -160,6 +164,20 @@ cdef class KernelMatrix:
     def dtype(self):
         """The precision of the work."""
         return np.float32 if self.plan.frame.tiles.item_size == 4 else np.float64
+
+    def skip_diagonal(self, Py_ssize_t first_column):
+        """Leaves each entry (i, first_column + i) out of products and selections."""
+        self.plan.skips_diagonal, self.plan.first_column = True, first_column
+        self.has_few_rows = False
+        return self
+
+    def select(self, Selector selector, Py_ssize_t first_row):
+        """Offers the values to the selector, in which our rows start at `first_row`."""
+        cdef Plan plan = self.start(SELECT, None)
+        selector.selection.first_row = first_row
+        plan.selection = &selector.selection
+        choose_schedule(&plan, self.is_symmetric, False)
+        self.run(&plan)
 
     def store(self, out, bint is_upper_only=False):
         """out = K. It has our dtype, and each of its rows is contiguous."""

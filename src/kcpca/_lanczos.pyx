@@ -49,9 +49,9 @@ cdef class Lanczos:
     def step(self):
         """Adds the next vector. Returns its entry on the diagonal, and its coupling to the next."""
         cdef Py_ssize_t order = self.matrix.shape[0], n_shares = self.shares.shape[0], share, i
-        cdef const double* vector = &self.rows[self.size, 0]
-        if self.size + 1 == self.rows.shape[0]:
+        if self.size + 1 >= self.rows.shape[0]:
             raise IndexError("There is no room for another vector.")
+        cdef const double* vector = &self.rows[self.size, 0]
         self.size += 1
         # Static, so that each thread finds its columns in its own cache again.
         for share in prange(n_shares, nogil=True, schedule="static", num_threads=self.n_threads):

@@ -28,7 +28,7 @@ def check_operands(
     elif x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
     single = x.dtype.itemsize == y.dtype.itemsize == 4
-    return Engine(checked, single, check_n_jobs(n_jobs)), x, y
+    return Engine(checked.for_rows(X), single, check_n_jobs(n_jobs)), x, y
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:

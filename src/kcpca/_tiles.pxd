@@ -1,7 +1,10 @@
 # Operands for the register tile. _simd/tile.h documents the C side.
 
+from libc.stdint cimport int32_t, uint64_t
+
+
 cdef extern from "tile.h" nogil:
-    enum: TILE_ROWS
+    enum: TILE_ROWS, RECURRENCE_LANES, PATH_LANES
 
     ctypedef enum tile_sum:
         SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
@@ -25,6 +28,11 @@ cdef extern from "tile.h" nogil:
         void* biases
         ptrdiff_t count, stride
 
+    ctypedef struct Graph "tile_graph":
+        const ptrdiff_t* starts
+        const int32_t* targets
+        const double* weights
+
     ctypedef struct Tiles "tile_functions":
         ptrdiff_t item_size, width, lanes
         void (*convert)(const Matrix*, const double*, double, const Operand*) noexcept nogil
@@ -46,6 +54,14 @@ cdef extern from "tile.h" nogil:
         void (*nearest)(
             const double*, double, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*,
             void*) noexcept nogil
+        void (*above)(
+            const void*, const void*, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, uint64_t*
+        ) noexcept nogil
+        double (*between)(tile_sum, const void*, const void*, ptrdiff_t) noexcept nogil
+        void (*recur)(
+            const Graph*, ptrdiff_t, ptrdiff_t, const double*, const void*, ptrdiff_t, void*
+        ) noexcept nogil
+        bint (*relax)(const Graph*, ptrdiff_t, void*) noexcept nogil
 
 
 # How one call evaluates its kernel: rows become (x - shift) scale, and meet in `formula`.

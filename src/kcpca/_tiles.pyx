@@ -75,6 +75,8 @@ cdef int set_formula(Frame* frame, object kernel, bint scale_rows) except -1:
         formula.sum = SUM_SQUARES
     elif name in ("laplacian", "minus_cityblock"):
         formula.sum = SUM_ABSOLUTE
+    elif name == "screening":
+        formula.sum, frame.scale = SUM_EXPANDED, gamma
     if name in ("rbf", "laplacian"):
         formula.map = MAP_EXP
     elif name == "poly":

@@ -1,4 +1,4 @@
-"""Kernel matrices, and products with them that never hold the matrix.
+"""Kernel matrices, products with them that never hold the matrix, and exact neighbours.
 
 Every function takes rows as arrays of any layout, nested lists, data frames or sparse matrices.
 The result is float32 if all the input is, and float64 otherwise.
@@ -10,9 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcpca._checks import check_memory, check_points, check_weights, check_word
+from kcpca._checks import (
+    check_count,
+    check_memory,
+    check_n_jobs,
+    check_points,
+    check_weights,
+    check_word,
+)
 from kcpca._engine import check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._neighbours import Index, check_metric
 from kcpca._operands import check_operands, check_out, product
 from kcpca._rows import Rows
 from kcpca._typing import Array
@@ -26,6 +34,7 @@ __all__ = [
     "gram",
     "kernel_diagonal",
     "kernel_matmul",
+    "kneighbors",
     "polynomial_kernel",
     "rbf_kernel",
 ]
@@ -219,6 +228,51 @@ def kernel_diagonal(
     if np.abs(values).max() > np.finfo(x.dtype).max:
         raise engine.kernel.not_finite_error()
     return values.astype(x.dtype, copy=False)
+
+
+def kneighbors(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    *,
+    n_neighbors: int,
+    metric: str | Callable[..., float] = "euclidean",
+    n_jobs: int | None = None,
+) -> tuple[Array, Array]:
+    """Find exactly the nearest rows of Y to each row of X.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_x, n_features)
+    Y : array-like or sparse matrix of shape (n_y, n_features), default=None
+        None searches X, leaves each row out of its own neighbours, and is up to twice as fast.
+    n_neighbors : int
+    metric : str or callable, default="euclidean"
+        "euclidean", or "cosine" for 1 minus the cosine. With these, rows at equal distances come
+        in the order of their indices. Under "cosine", a row of zeros is at 0 from another and at
+        1 from the rest. Any other metric goes to :class:`sklearn.neighbors.NearestNeighbors`.
+    n_jobs : int, default=None
+        As for :func:`gram`.
+
+    Returns
+    -------
+    distances : ndarray of shape (n_x, n_neighbors)
+        Nearest first.
+    indices : ndarray of shape (n_x, n_neighbors)
+
+    Examples
+    --------
+    >>> from kcpca.pairwise import kneighbors
+    >>> distances, indices = kneighbors([[0.0], [1.0], [5.0]], n_neighbors=1)
+    >>> distances.ravel(), indices.ravel()
+    (array([1., 1., 4.]), array([1, 0, 1]))
+    """
+    x = check_points(X)
+    y = x if Y is None else check_points(Y, "Y")
+    if x.shape[1] != y.shape[1]:
+        raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
+    count, index = check_count(n_neighbors, "n_neighbors"), Index(y, *check_metric(metric))
+    distances, indices = index.nearest(None if Y is None else x, count, check_n_jobs(n_jobs))
+    return distances.astype(np.result_type(x.dtype, y.dtype), copy=False), indices
 
 
 def estimate_gamma(

@@ -1,6 +1,7 @@
-"""Symmetric eigenproblems: dense through LAPACK, and block Krylov on an operator."""
+"""Symmetric eigenproblems: the largest of a matrix or an operator, the smallest of a sparse one."""
 
 from kcpca._eigen.blas_threads import one_blas_thread
+from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import (
     Eigenpairs,
     all_eigenpairs,
@@ -8,18 +9,23 @@ from kcpca._eigen.dense import (
     leading_eigenpairs,
     whitener,
 )
+from kcpca._eigen.dissection import bisect
 from kcpca._eigen.krylov import Operator, Ritz, block_krylov
 from kcpca._eigen.signs import signs
+from kcpca._eigen.smallest import smallest_eigenpairs
 
 __all__ = [
+    "Cholesky",
     "Eigenpairs",
     "Operator",
     "Ritz",
     "all_eigenpairs",
+    "bisect",
     "block_krylov",
     "interruptibly",
     "leading_eigenpairs",
     "one_blas_thread",
     "signs",
+    "smallest_eigenpairs",
     "whitener",
 ]

@@ -49,10 +49,12 @@ def all_eigenpairs(matrix: Array) -> Eigenpairs:
     return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
 
 
-def leading_eigenpairs(matrix: Array, count: int, n_jobs: int | None = 1) -> Eigenpairs:
-    """From the lower triangle, which is quickest in Fortran order."""
+def leading_eigenpairs(
+    matrix: Array, count: int, n_jobs: int | None = 1, tol: float = 1
+) -> Eigenpairs:
+    """From the lower triangle, which is quickest in Fortran order. `tol` can only tighten."""
     order = len(matrix)
-    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count, n_jobs)):
+    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count, n_jobs, tol)):
         return Eigenpairs(*pairs)
     with one_blas_thread.lifted_for(order**3, n_jobs):
         if 5 * count < order <= LONG_ORDER:

@@ -27,10 +27,11 @@ class Ritz(NamedTuple):
     values: Array
     vectors: Array
     images: Array | None  # of the vectors under the operator, unless they are exact
+    is_converged: bool = True
 
     def first(self, count: int) -> "Ritz":
         images = None if self.images is None else self.images[:, :count]
-        return Ritz(self.values[:count], self.vectors[:, :count], images)
+        return Ritz(self.values[:count], self.vectors[:, :count], images, self.is_converged)
 
 
 def block_krylov(
@@ -40,6 +41,7 @@ def block_krylov(
     tolerance: Callable[[Array], Array],
     rough: Operator | None = None,
     precondition: Callable[[Array, Array], Array] = lambda residuals, values: residuals,
+    most_passes: int | None = None,
 ) -> Ritz:
     """As many eigenpairs as `start` has columns, of which the first `count` are converged.
 
@@ -48,9 +50,10 @@ def block_krylov(
 
     `rough` is a cheaper form of the operator. Its error counts only in proportion to how far the
     vectors move after the operator itself was applied, so one precise pass, well placed, will do.
+    It warns if it runs out of passes, unless the limit is the caller's.
     """
     space, previous = _Space(start, rough or operator), np.full(count, np.inf)
-    for _ in range(MOST_PASSES):
+    for _ in range(most_passes or MOST_PASSES):
         ritz, residuals, moved = space.extract(start.shape[1])
         values, sizes = ritz.values, np.abs(ritz.values)
         steps = precondition(residuals, values)
@@ -77,14 +80,18 @@ def block_krylov(
             if not rough:
                 return ritz
             space, rough = _Space(ritz.vectors, operator), None
-    worst = (errors / np.maximum(sizes, allowed))[:count].max()
+    if most_passes is None:
+        warn_of_slow_convergence(MOST_PASSES)
+    return ritz._replace(is_converged=False)
+
+
+def warn_of_slow_convergence(n_passes: int) -> None:
     warnings.warn(
-        f"The eigenvectors have not converged in {MOST_PASSES} passes: their residuals are up to "
-        f"{worst:.1g} of their eigenvalues, which are very close. A wider kernel would part them.",
+        f"The eigenvectors have not converged in {n_passes:,} passes, since their eigenvalues are "
+        "very close. A smaller gamma, or in a graph more neighbours, would part them.",
         ConvergenceWarning,
         stacklevel=2,
     )
-    return ritz
 
 
 class _Space:

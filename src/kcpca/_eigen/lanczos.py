@@ -14,12 +14,14 @@ ROUNDING = 1e-15
 RISK = 1e-5  # of missing a copy of a repeated eigenvalue
 
 
-def lanczos(matrix: Array, count: int, n_jobs: int | None) -> tuple[Array, Array] | None:
+def lanczos(
+    matrix: Array, count: int, n_jobs: int | None, tol: float = 1
+) -> tuple[Array, Array] | None:
     """The largest eigenvalues and their vectors, from the lower triangle of a Fortran array.
 
     Returns None if convergence is slow, or if an eigenvalue is repeated and a copy was missed.
     """
-    order = len(matrix)
+    order, tol = len(matrix), min(tol, TOL)
     if not 1e-100 < np.abs(matrix.diagonal()).max() < 1e100:  # squares must stay in range
         return None
     most = min(order // 2, 4 * count + 300)
@@ -34,14 +36,14 @@ def lanczos(matrix: Array, count: int, n_jobs: int | None) -> tuple[Array, Array
         values, mixing = values[::-1], mixing[:, ::-1]
         residuals, noise = np.abs(entries[-1][1] * mixing[-1]), ROUNDING * np.abs(values).max()
         sizes = np.minimum(np.abs(values), values - values[-1])  # a shift must not ease the test
-        if (residuals <= TOL * sizes + noise)[:count].all():
+        if (residuals <= tol * sizes + noise)[:count].all():
             break
         more = 3 + space.size // 16
     vectors, last = space.vectors @ mixing, values[count - 1]
 
     # One vector sees one copy of each eigenvalue, so look for others outside the vectors that have
     # settled. Only copies of the last eigenvalue would change nothing.
-    higher = values[values > last + TOL * sizes[count - 1] + 10 * noise]
+    higher = values[values > last + tol * sizes[count - 1] + 10 * noise]
     if len(higher):
         margin = (higher[-1] - last) / 8
         is_settled = residuals**2 * space.size <= margin * np.abs(higher[-1] - values)

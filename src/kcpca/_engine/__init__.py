@@ -1,6 +1,13 @@
 """The tile engine as Python sees it: one interface for every kernel and every kind of row."""
 
-from kcpca._engine.blocks import GramRows, as_precomputed, stored_values_per_row
+from kcpca._engine.blocks import (
+    GramRows,
+    StoredGram,
+    as_precomputed,
+    features,
+    sparse_features,
+    stored_values_per_row,
+)
 from kcpca._engine.engine import Engine
 from kcpca._engine.kernel import Kernel, check_kernel
 from kcpca._engine.progress import Progress
@@ -10,7 +17,10 @@ __all__ = [
     "GramRows",
     "Kernel",
     "Progress",
+    "StoredGram",
     "as_precomputed",
     "check_kernel",
+    "features",
+    "sparse_features",
     "stored_values_per_row",
 ]

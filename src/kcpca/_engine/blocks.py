@@ -89,7 +89,7 @@ def diagonal(kernel: Kernel, X: Points) -> Array:
     if kernel.name == "precomputed":
         return np.asarray(X.matrix.diagonal()[X.index], np.float64)
     if kernel.name == "callable":
-        return _call(kernel, ((x, x) for x in _each_row(X)))
+        return _call(kernel, ((x, x) for x in _each_row(kernel, X)))
     if kernel.distance_power:
         return _apply(kernel, np.zeros(X.shape[0]))
     X = sparse_features(kernel, X)
@@ -110,8 +110,20 @@ def _gather(X: GramRows, columns: slice | Array) -> Array:
     return X.matrix[np.ix_(rows, columns)]
 
 
+def features(kernel: Kernel, points: Points) -> Array:
+    """Dense rows as the kernel sees them: shifted to its origin, or of unit length."""
+    rows = np.array(points if isinstance(points, np.ndarray) else points.toarray(), np.float64)
+    if kernel.origin is not None:
+        rows -= kernel.origin
+    if kernel.name == "cosine":
+        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-308)  # against overflow
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        rows /= np.where(lengths, lengths, 1)[:, None]
+    return rows
+
+
 def sparse_features(kernel: Kernel, X: Points) -> Sparse:
-    """The rows as the kernel sees them: shifted to its origin, or of unit length."""
+    """As `features`, but sparse."""
     X = scipy.sparse.csr_array(X, dtype=np.float64)
     if kernel.origin is not None:  # few of its entries are not zero
         ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
@@ -131,12 +143,19 @@ def _apply(kernel: Kernel, sums: Array) -> Array:
     return sums
 
 
-def _each_row(X: Points) -> list[Any]:
-    return list(X) if isinstance(X, np.ndarray) else [X[i : i + 1] for i in range(X.shape[0])]
+def _each_row(kernel: Kernel, X: Points) -> list[Any]:
+    if kernel.row_type != "float64":
+        with np.errstate(invalid="ignore"):
+            whole = X.astype(kernel.row_type)
+        X = X if (whole != X).sum() else whole
+    if isinstance(X, np.ndarray):
+        return list(X)
+    X = scipy.sparse.csr_matrix(X) if kernel.has_matrix_rows else X
+    return [X[i : i + 1] for i in range(X.shape[0])]
 
 
 def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
-    xs, ys = _each_row(X), _each_row(Y)
+    xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
     if X is not Y:
         return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
     values = np.empty((len(xs), len(xs)))

@@ -10,6 +10,7 @@ from kcpca._engine import blocks
 from kcpca._engine.kernel import Kernel, NotFiniteError
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
+from kcpca._select import Selector
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class Engine(NamedTuple):
     single: bool = False  # whether the work may be done in float32
     n_jobs: int | None = None
     progress: Progress = Progress()
+    skips_diagonal: bool = False  # `matmul` and `select` then leave out each entry (i, i)
     store_bytes: float = 150e6  # the most that a stored kernel matrix may take
 
     def gram(
@@ -40,14 +42,14 @@ class Engine(NamedTuple):
 
         With `is_upper_only` and Y as X, what is below the diagonal may be left unset.
         """
-        if self._has_tile(X, Y):
+        if self.has_tile(X, Y):
             matrix = self._matrix(self.kernel, X, Y, self.single)
             out = np.empty((len(X), len(Y)), matrix.dtype) if out is None else out
             matrix.store(out, is_upper_only)
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
-            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs, True):
+            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs, may_be_whole=True):
                 if out.dtype != values.dtype and np.abs(values).max() > np.finfo(out.dtype).max:
                     raise self.kernel.not_finite_error()
                 out[rows] = values
@@ -60,7 +62,7 @@ class Engine(NamedTuple):
         """k(x, x) for each row, in float64."""
         if self.kernel.name in ("rbf", "laplacian"):
             return np.full(X.shape[0], float(not self.kernel.drop_constant))
-        if self._has_tile(X, X):
+        if self.has_tile(X, X):
             return KernelMatrix(self.kernel, X, X, False, self.n_jobs, None).diagonal()
         return blocks.diagonal(self.kernel, X)
 
@@ -71,7 +73,7 @@ class Engine(NamedTuple):
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
         if not product.size:
             return product
-        if self._factors(X, Y, V):
+        if self._is_worth_factoring(X, Y, V) and not self.skips_diagonal:
             return self._factored_matmul(X, Y, V, offset, product)
         self._sweep(
             X,
@@ -123,6 +125,10 @@ class Engine(NamedTuple):
         labels, least, sums = zip(*parts, strict=True)
         return Assignment(_join(labels), _join(least), np.sum(sums, axis=0) if with_sums else None)
 
+    def select(self, X: Points, Y: Points, selector: Selector) -> None:
+        """Offers each row's kernel values to the selector."""
+        self._sweep(X, Y, lambda matrix, rows: matrix.select(selector, rows.start), False)
+
     def nearest(
         self, products: Array, norms: Array, margin: float, scales: Array | None = None
     ) -> Assignment:
@@ -170,15 +176,16 @@ class Engine(NamedTuple):
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
         if not self.is_worth_storing(X, X.shape[0]):
             return self, X
+        self.progress.start("kernel matrix", X.shape[0] ** 2)
         stored = blocks.StoredGram(self.gram(X, X), np.arange(X.shape[0]), X.dtype)
         return self._replace(kernel=PRECOMPUTED), stored
 
-    def _has_tile(self, X: Points, Y: Points) -> bool:
+    def has_tile(self, X: Points, Y: Points) -> bool:
         return type(X) is type(Y) is np.ndarray and self.kernel.function is None
 
-    def _factors(self, X: Points, Y: Points, V: Array) -> bool:
+    def _is_worth_factoring(self, X: Points, Y: Points, V: Array) -> bool:
         """Whether X (Y' V) is the shorter way: its middle is as long as a row is wide."""
-        is_sparse = not self._has_tile(X, Y)
+        is_sparse = not (isinstance(X, np.ndarray) and isinstance(Y, np.ndarray))
         return (
             self.kernel.is_linear
             and is_sparse
@@ -204,15 +211,18 @@ class Engine(NamedTuple):
         self, X: Points, Y: Points, end: Callable[[KernelMatrix, slice], T], may_widen: bool = True
     ) -> list[T]:
         """Calls `end` on the whole kernel matrix, or if it has no tile, on each strip."""
+
+        def run(kernel: Kernel, x: Array, y: Array | None, rows: slice = slice(0, None)) -> T:
+            matrix = self._matrix(kernel, x, y, self.single)
+            return end(matrix.skip_diagonal(rows.start) if self.skips_diagonal else matrix, rows)
+
         try:
-            if self._has_tile(X, Y):
-                return [end(self._matrix(self.kernel, X, Y, self.single), slice(None))]
+            if self.has_tile(X, Y):
+                return [run(self.kernel, X, Y)]
             if X is Y and isinstance(X, blocks.StoredGram):
-                return [
-                    end(self._matrix(PRECOMPUTED, X.matrix, X.matrix, self.single), slice(None))
-                ]
+                return [run(PRECOMPUTED, X.matrix, X.matrix)]
             return [
-                end(self._matrix(PRECOMPUTED, values, None, self.single), rows)
+                run(PRECOMPUTED, values, None, rows)
                 for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs)
             ]
         except NotFiniteError:

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+import scipy.sparse
+
 from kcpca._checks import check_number, check_word
 from kcpca._typing import Array
 
@@ -14,7 +17,10 @@ class NotFiniteError(ValueError):
 
 
 class Kernel(NamedTuple):
-    """A kernel function. Two more names serve us: "minus_sqeuclidean" and "minus_cityblock".
+    """A kernel function.
+
+    Three more names serve us: "minus_sqeuclidean", "minus_cityblock", and "screening", which is
+    -|gamma (x - y)|^2 / 2 by the quick formula that cancels.
 
     Distances in feature space survive three changes that keep large constants out of the values:
     `drop_constant` subtracts the kernel's value at gamma = 0, `drop_limit` subtracts 1 from the
@@ -26,6 +32,8 @@ class Kernel(NamedTuple):
     degree: float = 3.0
     coef0: float = 1.0
     function: Callable[[Any, Any], float] | None = None  # when the name is "callable"
+    row_type: str = "float64"  # as the user gave them: a callable may rely on that
+    has_matrix_rows: bool = False  # sparse matrices, for which * is a product, and not arrays
     drop_constant: bool = False
     drop_limit: bool = False
     origin: Array | None = None
@@ -45,6 +53,22 @@ class Kernel(NamedTuple):
         if self.name in ("rbf", "minus_sqeuclidean"):
             return 2
         return int(self.name in ("laplacian", "minus_cityblock"))
+
+    def for_rows(self, X: Any) -> "Kernel":
+        """Notes the form of the user's rows, which are valid, if a callable is to see them."""
+        if self.function is None:
+            return self
+        values = X.tocsr().data if scipy.sparse.issparse(X) else np.asarray(X)
+        if (
+            values.dtype.kind in "iu"
+            and values.size
+            and np.abs(values.astype(float)).max() >= 2**53
+        ):
+            raise ValueError("Integers in X must be below 2**53 for a callable kernel.")
+        row_type = values.dtype.name if values.dtype.kind in "biu" else "float64"
+        return self._replace(
+            row_type=row_type, has_matrix_rows=isinstance(X, scipy.sparse.spmatrix)
+        )
 
     def not_finite_error(self) -> NotFiniteError:
         if self.name == "poly" and self.degree % 1:

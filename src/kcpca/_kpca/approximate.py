@@ -183,7 +183,9 @@ class _Search:
 
     def solve_exactly(self, solution: _Solution) -> Approximation:
         blocks, engine = solution.blocks, solution.engine
-        fit = exact(self.rows, self.pilot, self.target, blocks.center, self.rng, measured=True)
+        fit = exact(
+            self.rows, self.pilot, self.target, self.rng, center=blocks.center, measured=True
+        )
         error = self.target.kept(fit).error()
         if error > self.tol:
             _warn(

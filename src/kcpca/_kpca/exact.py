@@ -18,8 +18,8 @@ from kcpca._eigen import (
 from kcpca._kpca.check import Check, Fit, zero_level
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.problem import Problem
-from kcpca._kpca.sketch import MOST_VALUES, Sketch
-from kcpca._kpca.target import Target
+from kcpca._kpca.sketch import Sketch, usual_size
+from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
 from kcpca._typing import Array
 
@@ -32,8 +32,9 @@ def exact(
     rows: Rows,
     pilot: Pilot,
     target: Target,
-    center: bool,
     rng: np.random.Generator,
+    *,
+    center: bool,
     measured: bool = False,
 ) -> Fit:
     """The leading components, to `target.tol`.
@@ -41,11 +42,12 @@ def exact(
     A loose `tol` calls for `measured`: one more pass then gives the scores that `transform` would,
     and their error. Otherwise they come from the solver, and the error is a bound.
     """
-    problem = Problem(pilot, rows, center)
+    assert target.tol is not None
+    problem, tol = Problem(pilot, rows, center), target.tol
     while True:
         count = min(target.n_components, rows.n_rows)
         if _is_dense(problem, count, target):
-            ritz = _decompose(problem, count)
+            ritz = _decompose(problem, count, tol)
         else:
             ritz = _iterate(problem, count, target, rng)
         fit = _as_fit(problem, ritz, target)
@@ -71,9 +73,9 @@ def _is_dense(problem: Problem, count: int, target: Target) -> bool:
     return is_dense
 
 
-def _decompose(problem: Problem, count: int) -> Ritz:
+def _decompose(problem: Problem, count: int, tol: float) -> Ritz:
     matrix = problem.matrix()
-    values, vectors = leading_eigenpairs(matrix, count, problem.engine.n_jobs)
+    values, vectors = leading_eigenpairs(matrix, count, problem.engine.n_jobs, tol)
     # The entries for very light rows are lost in rounding, and a product brings them back.
     images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
     return Ritz(values, vectors, images)
@@ -83,8 +85,9 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
     """Block Krylov, started from the landmarks' answer and preconditioned by it."""
     assert target.tol is not None
     n_rows, tol = len(problem.mean), target.tol / 2
-    size = min(round(2.2 * math.sqrt(n_rows)), MOST_VALUES // n_rows)  # a third of a pass
-    sketch = Sketch(problem, max(size, 3 * count + 16), rng)
+    sketch = Sketch(problem, usual_size(n_rows, count), rng)
+    if not len(sketch.values) and problem.trace == 0 and problem.pilot.gram.mean() > 0:
+        raise no_positive_eigenvalues()  # the rest crowd at zero, and would take long to tell apart
     # The sketch's values are lower bounds. Those just past the cut would slow the last component.
     largest, smallest = np.pad(sketch.values, (0, count))[[0, count - 1]]
     width = count + 1 + int((sketch.values[count:][: SPARE_COLUMNS - 1] > 0.9 * smallest).sum())
@@ -99,10 +102,17 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
     is_mixed = is_mixed and isinstance(
         problem.points, np.ndarray
     )  # others are read, or made, whole
-    rough = problem.operator(True, is_rough=True) if is_mixed else None
-    tolerance = partial(_tolerance, tol)
-    operator = problem.operator(single)
-    return block_krylov(operator, start, count, tolerance, rough, sketch.correct).first(count)
+    unit = magnitude or 1.0  # keeps the solver's squares in range
+    values, vectors, images, _ = block_krylov(
+        problem.operator(single, unit),
+        start,
+        count,
+        partial(_tolerance, tol),
+        problem.operator(True, unit, finds_mean=False) if is_mixed else None,
+        lambda residuals, values: sketch.correct(residuals, values * unit),
+    ).first(count)
+    assert images is not None
+    return Ritz(values * unit, vectors, images * unit)
 
 
 def _tolerance(tol: float, values: Array) -> Array:

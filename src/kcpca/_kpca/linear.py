@@ -6,13 +6,13 @@ from scipy.linalg import block_diag, norm
 from kcpca._checks import check_memory
 from kcpca._conditioning import Pilot
 from kcpca._eigen import leading_eigenpairs, signs
-from kcpca._engine import Kernel
+from kcpca._engine import Kernel, features
 from kcpca._kpca.check import Fit, zero_level
 from kcpca._kpca.exact import DENSE_COPIES
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.target import Target
 from kcpca._rows import Block, Rows, add_fields
-from kcpca._typing import Array, Points
+from kcpca._typing import Array
 
 
 def is_plain_pca(rows: Rows, kernel: Kernel, target: Target) -> bool:
@@ -32,7 +32,7 @@ def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
     )
     mean, scatter = _moments(rows, engine.kernel)
     count = n_columns if target.fraction else min(target.n_components, n_columns)
-    pairs = leading_eigenpairs(scatter.T, count, engine.n_jobs)
+    pairs = leading_eigenpairs(scatter.T, count, engine.n_jobs, target.tol or 1)
 
     largest = pairs.values[0]
     magnitude = largest + rows.total_weight * (mean @ mean)
@@ -52,18 +52,6 @@ def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
         coefficients=expansion.coefficients * flips, offset=expansion.offset * flips
     )
     return fit._replace(expansion=flipped, scores=scores)
-
-
-def features(kernel: Kernel, points: Points) -> Array:
-    """Dense rows whose plain products are the kernel's values."""
-    rows = np.array(points if isinstance(points, np.ndarray) else points.toarray(), np.float64)
-    if kernel.origin is not None:
-        rows -= kernel.origin
-    if kernel.name == "cosine":
-        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-308)  # against overflow
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-        rows /= np.where(lengths, lengths, 1)[:, None]
-    return rows
 
 
 def _moments(rows: Rows, kernel: Kernel) -> tuple[Array, Array]:

@@ -1,7 +1,5 @@
 """The matrix that exact kernel PCA decomposes."""
 
-from functools import partial
-
 import numpy as np
 from scipy.linalg import blas
 
@@ -17,14 +15,14 @@ DOUBLE_NOISE = 1e-15
 class Problem:
     """W^1/2 Kc W^1/2, for the weights W; or without centring, W^1/2 K W^1/2."""
 
-    mean_products: Array  # K times the mean, which comes with the matrix or its first product
-
     def __init__(self, pilot: Pilot, rows: Rows, center: bool) -> None:
         self.pilot, self.whole, self.center = pilot, rows.whole(), center
         self.engine, self.points = pilot.engine._replace(single=False), self.whole.points
         self.total_weight, self.is_weighted = rows.total_weight, rows.is_weighted
         self.roots = np.sqrt(self.whole.weights)[:, None]
         self.mean = self.whole.weights * (center / rows.total_weight)  # as coefficients of the rows
+        # K times the mean, which comes with the matrix or with its first product.
+        self.mean_products, self._lacks_mean = np.zeros(rows.n_rows), center
         self.is_single = False  # whether all the work on it was in float32
         diagonal = self.whole.weights * self.engine.diagonal(self.points)
         self.trace = float(diagonal.sum())  # before centring
@@ -33,7 +31,6 @@ class Problem:
 
     def store(self, single: bool) -> None:
         """Holds K from now on, if that is worth it."""
-        self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
         engine, self.points = self.engine._replace(single=single).for_reuse(self.points)
         self.engine = engine._replace(single=False)
 
@@ -60,14 +57,13 @@ class Problem:
             matrix *= self.roots.T
         return matrix
 
-    def operator(self, single: bool, is_rough: bool = False) -> Operator:
-        """A rough one is for use beside another, which will find the mean's products."""
-        if not is_rough:
-            self.is_single, self._lacks_mean = single, self.center
-            self.mean_products = np.zeros(len(self.mean))
+    def operator(self, single: bool, unit: float = 1, finds_mean: bool = True) -> Operator:
+        """The matrix over the unit. A rough one leaves `mean_products` to the other."""
+        self.is_single = single if finds_mean else self.is_single
         noise = SINGLE_NOISE if single else DOUBLE_NOISE
         return Operator(
-            partial(self._apply, single, is_rough), lambda largest: noise * self.magnitude(largest)
+            lambda vectors: self._apply(single, finds_mean, vectors) / unit,
+            lambda largest: noise * self.magnitude(largest * unit) / unit,
         )
 
     def coefficients(self, vectors: Array) -> Array:
@@ -78,11 +74,11 @@ class Problem:
         sums = coefficients.sum(axis=0)
         return blas.dger(-1, self.mean, sums, a=coefficients, overwrite_a=True)
 
-    def _apply(self, single: bool, is_rough: bool, vectors: Array) -> Array:
+    def _apply(self, single: bool, finds_mean: bool, vectors: Array) -> Array:
         self._n_passes += 1
         engine, columns = self.engine._replace(single=single), self.coefficients(vectors)
         engine.progress.start(f"exact pass {self._n_passes}", len(vectors) ** 2)
-        if self._lacks_mean and not is_rough:
+        if self._lacks_mean and finds_mean:
             both = engine.matmul(self.points, self.points, np.column_stack([columns, self.mean]))
             images, self.mean_products, self._lacks_mean = both[:, :-1], both[:, -1].copy(), False
         else:

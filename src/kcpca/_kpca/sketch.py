@@ -1,21 +1,23 @@
 """The whole kernel matrix as some landmarks see it: a start, and a preconditioner."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs, whitener
 from kcpca._kpca.problem import Problem
-from kcpca._openmp import allowed_threads
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import distance_from_pilot, draw_landmarks
+from kcpca._threads import over_spans
 from kcpca._typing import Array, Points
 
 MOST_VALUES = 50_000_000  # rows times landmarks, unless the components need more
 ROWS_PER_LANDMARK = 6
+
+
+def usual_size(n_rows: int, count: int) -> int:
+    """The landmarks that cost about a third of a pass over K."""
+    return max(min(round(2.2 * n_rows**0.5), MOST_VALUES // n_rows), 3 * count + 16)
 
 
 class Sketch:
@@ -43,17 +45,17 @@ class Sketch:
         factor /= unit
 
         directions = whitener(among, max(depth * np.linalg.norm(among), rounding / unit, 1e-20))
-        # BLAS is held to one thread, so ours share the rows, in spans short enough for Ctrl-C.
         n_spans = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
-        edges = np.linspace(0, factor.shape[1], n_spans + 1).astype(int)
-        self._spans = list(map(slice, edges[:-1], edges[1:]))
-        self._n_threads = allowed_threads(problem.engine.n_jobs) if n_spans > 1 else 1
+        self._by_rows = partial(
+            over_spans, length=factor.shape[1], n_spans=n_spans, n_jobs=problem.engine.n_jobs
+        )
 
         if is_deep:  # squares would lose half the digits, so small directions are scaled up first
             self._factor = factor[: directions.shape[1]]
-            self._total(partial(_turn, directions, factor))
+            for rows, turned in self._by_rows(lambda rows: (rows, directions.T @ factor[:, rows])):
+                self._factor[:, rows] = turned
             directions = np.eye(directions.shape[1])
-        squares = self._total(lambda rows: self._factor[:, rows] @ self._factor[:, rows].T)
+        squares = sum(self._by_rows(lambda rows: self._factor[:, rows] @ self._factor[:, rows].T))
         pairs = all_eigenpairs(directions.T @ squares @ directions)
         values, vectors = pairs.above(depth * pairs.values[:1].sum())
         self.values = values * unit
@@ -61,39 +63,25 @@ class Sketch:
 
     def leading(self, count: int) -> Array:
         """The first columns of U."""
-        weights = self._mixing[:, :count]
-        return self._add_to(np.zeros((self._factor.shape[1], weights.shape[1])), weights)
+        return self._times(self._mixing[:, :count])
 
     def scaled(self, columns: Array, gains: Array) -> Array:
         """The columns, with their parts along U multiplied by the gains."""
-        parts = self._mixing.T @ self._total(lambda rows: self._factor[:, rows] @ columns[rows])
-        return self._add_to(columns.copy(), self._mixing @ (parts * (gains - 1)))
+        parts = self._mixing.T @ sum(
+            self._by_rows(lambda rows: self._factor[:, rows] @ columns[rows])
+        )
+        return columns + self._times(self._mixing @ (parts * (gains - 1)))
 
-    def correct(self, residuals: Array, values: Array) -> Array:
+    def correct(self, residuals: Array, values: Array, n_in_hand: int = 0) -> Array:
         """Each residual times value / (value - the sketch), kept positive near its value."""
         sizes = np.maximum(np.abs(values), 1e-300)
         shares = np.minimum(self.values[:, None], 0.95 * sizes) / sizes
-        shares[: len(values)] = 0  # those directions are in hand
+        shares[: n_in_hand or len(values)] = 0  # those directions are in hand
         return self.scaled(residuals, 1 / (1 - shares))
 
-    def _add_to(self, columns: Array, weights: Array) -> Array:
-        def add(rows: slice) -> int:
-            columns[rows] += (weights.T @ self._factor[:, rows]).T  # quicker this way round
-            return 0
-
-        self._total(add)
-        return columns
-
-    def _total(self, function: Callable[[slice], Any]) -> Any:
-        if self._n_threads == 1:
-            return sum(map(function, self._spans))
-        with ThreadPoolExecutor(self._n_threads) as threads:
-            return sum(threads.map(function, self._spans))
-
-
-def _turn(directions: Array, factor: Array, rows: slice) -> int:
-    factor[: directions.shape[1], rows] = directions.T @ factor[:, rows]
-    return 0
+    def _times(self, weights: Array) -> Array:
+        """factor' weights, which BLAS does quicker transposed."""
+        return np.vstack(list(self._by_rows(lambda rows: (weights.T @ self._factor[:, rows]).T)))
 
 
 def _choose_landmarks(problem: Problem, size: int, rng: np.random.Generator) -> Points:

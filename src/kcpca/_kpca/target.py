@@ -12,6 +12,13 @@ from kcpca._typing import Array
 ALL = sys.maxsize  # as n_components: those with a positive eigenvalue
 
 
+def no_positive_eigenvalues() -> ValueError:
+    return ValueError(
+        "There are significant negative eigenvalues, and no positive ones. If the kernel holds "
+        "distances D, pass similarities instead, such as exp(-D) or -D**2 / 2."
+    )
+
+
 class Target(NamedTuple):
     n_components: int  # with a fraction, how many are being tried
     fraction: float | None  # of the variance, for them to explain
@@ -43,6 +50,8 @@ class Target(NamedTuple):
         if is_count and values[-1] < -max(
             floor, (5e-3 if dtype == np.float32 else 1e-5) * values[0]
         ):
+            if values[0] <= floor:
+                raise no_positive_eigenvalues()
             raise ValueError(
                 f"There are significant negative eigenvalues ({values[-1]:.3g}, when the largest "
                 f"is {values[0]:.3g}): the kernel is not positive semi-definite, and only "

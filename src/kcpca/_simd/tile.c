@@ -1,4 +1,4 @@
-/* Builds tile_body.h for each instruction set and precision. Function attributes name the
+/* Builds the functions for each instruction set and precision. Function attributes name the
  * target, so the file needs no compiler flags of its own. */
 #include "tile.h"
 
@@ -11,7 +11,8 @@
 #define INSTRUCTION_SET(isa) {#isa, &functions_##isa##_float, &functions_##isa##_double}
 
 /* Each set gives: the bytes in a vector; the vectors across a tile, as many as leave the sums
- * in registers; and, if it has them, its max and min, which must return b where a is NaN. */
+ * in registers; and, if it has them, its max and min, which must return b where a is NaN,
+ * and its way to collect the sign bits. */
 
 #define ISA baseline
 #define TARGET
@@ -20,6 +21,7 @@
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define EXTREME(op) BY_PRECISION(_mm_##op##_ps, _mm_##op##_pd)
+#define SIGNS(v) BY_PRECISION(_mm_movemask_ps, _mm_movemask_pd)(v)
 #endif
 #include "tile_precisions.h"
 
@@ -30,6 +32,7 @@
 #define VECTOR_BYTES 32
 #define TILE_VECTORS 2
 #define EXTREME(op) BY_PRECISION(_mm256_##op##_ps, _mm256_##op##_pd)
+#define SIGNS(v) BY_PRECISION(_mm256_movemask_ps, _mm256_movemask_pd)(v)
 #include "tile_precisions.h"
 
 #define ISA avx512
@@ -37,6 +40,7 @@
 #define VECTOR_BYTES 64
 #define TILE_VECTORS 4
 #define EXTREME(op) BY_PRECISION(_mm512_##op##_ps, _mm512_##op##_pd)
+#define SIGNS(v) BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)(v))
 #include "tile_precisions.h"
 
 static const tile_instruction_set built[] = {

@@ -7,8 +7,9 @@
 #define KCPCA_TILE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
-enum { TILE_ROWS = 6 };
+enum { TILE_ROWS = 6, RECURRENCE_LANES = 8, PATH_LANES = 32 };
 
 /* What a tile sums over the columns. Distances are negated, ready for an exponential. */
 typedef enum {
@@ -47,6 +48,13 @@ typedef struct {
     ptrdiff_t count, stride;
 } tile_operand;
 
+/* A sparse matrix in CSR form. */
+typedef struct {
+    const ptrdiff_t *starts;
+    const int32_t *targets;
+    const double *weights;
+} tile_graph;
+
 typedef struct {
     ptrdiff_t item_size, width, lanes; /* bytes a value, values a vector, rows a panel */
 
@@ -66,16 +74,7 @@ typedef struct {
     /* Replaces sums by the formula's values. Returns whether all of them are finite. */
     int (*map)(const tile_formula *formula, void *sums, ptrdiff_t count);
 
-    /* out[r] = the sum between one converted row and row r, with the columns in the lanes.
-     * `out` has room for whole vectors. */
-    void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t depth,
-                 void *out);
-
-    /* out = one of n_shares that add up to matrix in. Only entries i order + j with j >= i are read. */
-    void (*symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share, ptrdiff_t n_shares,
-                      const void *in, void *out);
-
-    /* The rest work on whole panels: n_lanes is a multiple of `lanes`. */
+    /* The next four work on whole panels: n_lanes is a multiple of `lanes`. */
 
     /* out[c, lane] += the sum over r of left[c column_step + r row_step] in[r, lane] */
     void (*multiply)(const void *left, ptrdiff_t column_step, ptrdiff_t row_step,
@@ -92,6 +91,33 @@ typedef struct {
     void (*nearest)(const double *norms, double margin, ptrdiff_t first, const void *in,
                     ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes, void *least,
                     void *which);
+
+    /* Sets bit `lane` of masks[r] if in[r, lane] is above its row's floor or its lane's. */
+    void (*above)(const void *row_floors, const void *lane_floors, const void *in,
+                  ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes, uint64_t *masks);
+
+    /* The rest need no tile. */
+
+    /* The sum of products or of squares between two rows. */
+    double (*between)(tile_sum sum, const void *a, const void *b, ptrdiff_t depth);
+
+    /* out[r] = the sum between one converted row and row r, with the columns in the lanes.
+     * `out` has room for whole vectors. */
+    void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t depth,
+                 void *out);
+
+    /* out = one of n_shares that add up to matrix times in.
+     * Only the entries i order + j with j >= i are read. */
+    void (*symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share, ptrdiff_t n_shares,
+                      const void *in, void *out);
+
+    /* out = factors . (graph in, in, out), for some rows, in float64 only.
+     * n_lanes is a multiple of RECURRENCE_LANES. */
+    void (*recur)(const tile_graph *graph, ptrdiff_t first, ptrdiff_t stop,
+                  const double factors[3], const void *in, ptrdiff_t n_lanes, void *out);
+
+    /* Shortens a node's PATH_LANES path lengths by way of its neighbours. Returns whether it did. */
+    int (*relax)(const tile_graph *graph, ptrdiff_t node, void *lengths);
 } tile_functions;
 
 typedef struct {

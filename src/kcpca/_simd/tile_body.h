@@ -1,9 +1,7 @@
-/* The functions of tile.h, for one instruction set and precision. */
+/* The register tile and its epilogues, for one instruction set and precision. */
 
-#define LANES (WIDTH * TILE_VECTORS)
 #define EACH_SUM(n_rows)                                                                         \
     UNROLLED for (int r = 0; r < (n_rows); r++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
 
 /* Long sums are taken in runs of this many terms, which bounds their rounding error. */
 #define RUN 128
@@ -59,11 +57,6 @@ static TARGET void NAMED(transpose)(const void *in_, ptrdiff_t in_stride, ptrdif
     for (ptrdiff_t j = whole_rows < n_rows ? 0 : whole_columns; j < n_columns; j++)
         for (ptrdiff_t i = j < whole_columns ? whole_rows : 0; i < n_rows; i++)
             out[j * out_stride + i] = in[i * in_stride + j];
-}
-
-INLINE vec NAMED(add_term)(vec total, tile_sum sum, vec x, vec y) {
-    if (sum == SUM_SQUARES) return total - (x - y) * (x - y);
-    return sum == SUM_ABSOLUTE ? total - absolute(x - y) : total + x * y;
 }
 
 /* The register tile: adds `depth` terms to each of n_rows x LANES sums. */
@@ -163,6 +156,7 @@ SWEEP(laplacian, SUM_ABSOLUTE, MAP_EXP, 0, 0)
 SWEEP(cubic, SUM_PRODUCTS, MAP_POWER, 3, 0)
 SWEEP(polynomial, SUM_PRODUCTS, MAP_POWER, c.whole_degree, 0)
 SWEEP(products, SUM_PRODUCTS, MAP_NONE, 0, 0)
+SWEEP(expanded, SUM_EXPANDED, MAP_NONE, 0, 0)
 SWEEP(squares, SUM_SQUARES, MAP_NONE, 0, 0)
 SWEEP(absolutes, SUM_ABSOLUTE, MAP_NONE, 0, 0)
 
@@ -170,6 +164,7 @@ static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *row
                                   const tile_operand *panels, ptrdiff_t depth, void *out,
                                   ptrdiff_t out_stride) {
 #define CALL(name) NAMED(name)(f, rows, panels, depth, out, out_stride)
+    if (f->sum == SUM_EXPANDED && f->map == MAP_NONE) return CALL(expanded);
     if (f->sum == SUM_EXPANDED) return f->drop_constant ? CALL(gaussian_minus_one) : CALL(gaussian);
     if (f->map == MAP_EXP && !f->drop_constant)
         return f->sum == SUM_SQUARES ? CALL(gaussian_direct) : CALL(laplacian);
@@ -184,58 +179,6 @@ static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *row
     for (ptrdiff_t i = 0; i < rows->count; i++)
         finite &= NAMED(map)(f, (real *)out + i * out_stride, panels->count);
     return finite;
-}
-
-INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,
-                           ptrdiff_t stride, ptrdiff_t depth, real *out) {
-    for (ptrdiff_t i = 0; i < n_rows; i += WIDTH) {
-        vec sums[WIDTH] = {{0}};
-        for (ptrdiff_t k = 0; k < depth; k += WIDTH)
-            UNROLLED for (int r = 0; r < WIDTH; r++)
-                sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
-                                          load(rows + LEAST(i + r, n_rows - 1) * stride + k));
-        NAMED(transpose_square)(sums);
-        UNROLLED for (int r = 1; r < WIDTH; r++) sums[0] += sums[r];
-        store(out + i, sums[0]);
-    }
-}
-
-static TARGET void NAMED(pair)(tile_sum sum, const void *one, const tile_operand *rows,
-                               ptrdiff_t depth, void *out) {
-#define PAIR(sum) NAMED(pair_by)(sum, one, rows->values, rows->count, rows->stride, depth, out)
-    if (sum == SUM_SQUARES) PAIR(SUM_SQUARES);
-    else if (sum == SUM_ABSOLUTE) PAIR(SUM_ABSOLUTE);
-    else PAIR(SUM_PRODUCTS);
-}
-
-static TARGET void NAMED(symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share,
-                                    ptrdiff_t n_shares, const void *in_, void *out_) {
-    enum { BAND = 4 }; /* rows that meet each vector of `in` and `out` together */
-    const real *restrict in = in_;
-    real *restrict out = memset(out_, 0, order * sizeof(real));
-    for (ptrdiff_t i = share * BAND; i < order; i += n_shares * BAND) {
-        const real *band = (const real *)matrix + i * order;
-        const ptrdiff_t first = LEAST(order, i + BAND + (order - i - BAND + WIDTH * BAND) % WIDTH);
-        vec sums[BAND] = {{0}}, own[BAND];
-        UNROLLED for (int r = 0; r < BAND; r++) own[r] = splat(in[LEAST(i + r, order - 1)]);
-        for (ptrdiff_t j = first; j < order; j += WIDTH) {
-            vec mirrored = load(out + j);
-            UNROLLED for (int r = 0; r < BAND; r++) {
-                /* volatile, or GCC loads it once for each use */
-                vec entries = *(const volatile NAMED(unaligned) *)(band + r * order + j);
-                sums[r] += entries * load(in + j);
-                mirrored += entries * own[r];
-            }
-            store(out + j, mirrored);
-        }
-        UNROLLED for (int r = 0; r < BAND; r++) if (i + r < order) {
-            const real *row = band + r * order;
-            real sum = NAMED(total)(sums[r]) + row[i + r] * in[i + r];
-            for (ptrdiff_t j = i + r + 1; j < first; j++)
-                sum += row[j] * in[j], out[j] += row[j] * in[i + r];
-            out[i + r] += sum;
-        }
-    }
 }
 
 INLINE void NAMED(multiply_columns)(int n_columns, const real *left, ptrdiff_t column_step,
@@ -302,6 +245,24 @@ static TARGET void NAMED(nearest)(const double *norms, double margin, ptrdiff_t 
     }
 }
 
+static TARGET void NAMED(above)(const void *row_floors, const void *lane_floors, const void *in,
+                                ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_lanes,
+                                uint64_t *masks) {
+    for (ptrdiff_t r = 0; r < n_rows; r++) {
+        const real *from = (const real *)in + r * in_stride;
+        const vec own = splat(((const real *)row_floors)[r]);
+        uint64_t mask = 0;
+        for (ptrdiff_t j = 0; j < n_lanes; j += LANES)
+            UNROLLED for (int v = 0; v < LANES; v += WIDTH) {
+                vec floor = NAMED(lesser)(own, load((const real *)lane_floors + j + v));
+                mask |= NAMED(signs)(floor - load(from + j + v)) << (j + v);
+            }
+        masks[r] = mask;
+    }
+}
+
 static const tile_functions NAMED(functions) = {
-    sizeof(real), WIDTH, LANES, NAMED(convert), NAMED(transpose), NAMED(evaluate), NAMED(map),
-    NAMED(pair), NAMED(symmetric), NAMED(multiply), NAMED(scatter), NAMED(nearest)};
+    sizeof(real),    WIDTH,          LANES,           NAMED(convert), NAMED(transpose),
+    NAMED(evaluate), NAMED(map),     NAMED(multiply), NAMED(scatter), NAMED(nearest),
+    NAMED(above),    NAMED(between), NAMED(pair),     NAMED(symmetric), NAMED(recur),
+    NAMED(relax)};

@@ -5,11 +5,13 @@
 
 #define BY_PRECISION(single, twice) single
 #include "vector_math.h"
+#include "row_body.h"
 #include "tile_body.h"
 #undef BY_PRECISION
 
 #define BY_PRECISION(single, twice) twice
 #include "vector_math.h"
+#include "row_body.h"
 #include "tile_body.h"
 #undef BY_PRECISION
 
@@ -18,3 +20,4 @@
 #undef VECTOR_BYTES
 #undef TILE_VECTORS
 #undef EXTREME
+#undef SIGNS

@@ -1,6 +1,8 @@
 /* Vectors, and the kernel functions on them, for one instruction set and precision. */
 
 #define WIDTH (VECTOR_BYTES / BY_PRECISION(4, 8))
+#define LANES (WIDTH * TILE_VECTORS)
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
@@ -33,6 +35,31 @@ INLINE vec NAMED(clamp)(vec v, vec low, vec high) {
     v = choose((bits)(v > low), v, low);
     return choose((bits)(v < high), v, high);
 #endif
+}
+
+INLINE vec NAMED(lesser)(vec a, vec b) {
+#ifdef EXTREME
+    return EXTREME(min)(a, b);
+#else
+    return choose((bits)(a < b), a, b);
+#endif
+}
+
+/* The sign bits, the first lane's lowest. */
+INLINE uint64_t NAMED(signs)(vec v) {
+#ifdef SIGNS
+    return SIGNS(v);
+#else
+    uint64_t mask = 0;
+    UNROLLED for (int i = 0; i < WIDTH; i++)
+        mask |= (uint64_t)(((bits)v)[i] >> BY_PRECISION(31, 63)) << i;
+    return mask;
+#endif
+}
+
+INLINE vec NAMED(add_term)(vec total, tile_sum sum, vec x, vec y) {
+    if (sum == SUM_SQUARES) return total - (x - y) * (x - y);
+    return sum == SUM_ABSOLUTE ? total - absolute(x - y) : total + x * y;
 }
 
 INLINE real NAMED(total)(vec v) {

@@ -1,7 +1,15 @@
 """The paper's method: landmarks, kernel K-means, partitions and the block matrix."""
 
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
-from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search, best_of_starts
+from kcpca._subsets.kmeans import (
+    STARTS,
+    Centres,
+    Clustering,
+    Search,
+    best_of_starts,
+    plus_plus_labels,
+    refill,
+)
 from kcpca._subsets.landmark_kmeans import landmark_kmeans
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
@@ -26,4 +34,6 @@ __all__ = [
     "distance_from_pilot",
     "draw_landmarks",
     "landmark_kmeans",
+    "plus_plus_labels",
+    "refill",
 ]

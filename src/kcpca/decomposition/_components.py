@@ -44,7 +44,8 @@ class KernelComponents(KernelEstimator):
         """Find how well the components describe each row.
 
         The score is minus the squared distance, in feature space, between the row and its
-        projection. It is 0 at best, and lowest for outliers.
+        projection. It is 0 at best, and lowest for outliers. A kernel with negative eigenvalues,
+        such as the sigmoid, has no such distances.
 
         Parameters
         ----------
@@ -58,6 +59,10 @@ class KernelComponents(KernelEstimator):
         ndarray of shape (n_new,)
         """
         points, engine = self._check_new_rows(X)
+        if engine.kernel.name == "sigmoid" or np.isnan(self.explained_variance_ratio_).any():
+            raise ValueError(
+                "This kernel has negative eigenvalues, so it has no distances to score."
+            )
         own_values = diagonal_of(engine, points, diagonal)
         with Progress.shown(self.verbose) as progress:
             progress.start("scoring", points.shape[0] * len(self._expansion.mean))
@@ -100,6 +105,8 @@ class KernelComponents(KernelEstimator):
         self.n_components_, self._expansion = count, fit.expansion.first(count)
         self._kernel, self._single = fit.engine.kernel, fit.engine.single
         values, dtype = first_columns(fit.eigenvalues, count), rows.points.dtype
+        if values.max(initial=0) * rows.unit_weight > np.finfo(dtype).max:
+            raise fit.engine.kernel.not_finite_error()
         ratios = values / fit.total_variance if fit.total_variance > fit.floor else 0 * values
         if fit.is_indefinite:
             ratios = np.full(count, np.nan)

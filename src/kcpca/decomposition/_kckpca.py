@@ -227,13 +227,18 @@ class KCKPCA(KernelComponents):
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
         rng = _checks.check_random_state(self.random_state)
 
-        fit, labels, ranks, weights, _ = approximate(rows, engine, target, n_landmarks, recipe, rng)
+        result = approximate(rows, engine, target, n_landmarks, recipe, rng)
+        fit, labels = result.fit, result.subset_labels
 
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
         self._keep(fit, min(target.needed(fit), rows.points.shape[0]), rows)
-        self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = len(labels), labels, ranks
+        self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = (
+            len(labels),
+            labels,
+            result.subset_ranks,
+        )
         self.approximation_error_ = fit.error()
-        self._landmark_weights, self._inverse = weights, None
+        self._landmark_weights, self._inverse = result.weights, None
         return fit.scores
 
     def _check_target(self, rows: Rows, keeps_scores: bool) -> Target:

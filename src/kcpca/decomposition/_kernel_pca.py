@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ class KernelPCA(KernelComponents):
         Seeds the solver's start, which matters only within a repeated eigenvalue. None is a
         fixed seed, so every run gives the same result.
     copy_X : bool, default=True
-        Whether `X_fit_` is a copy. If it is not, changing X changes the model.
+        Whether `X_fit_` is a copy. If it is not, changing X may change the model.
     n_jobs : int, default=None
         Threads. None takes all that the process is allowed.
     gamma_scale : float, default=1.0
@@ -80,7 +80,7 @@ class KernelPCA(KernelComponents):
         Of the centred kernel matrix, largest first: the weighted sums of squares of the scores.
     eigenvectors_ : ndarray of shape (n_samples, n_components_)
         The training rows' scores over the roots of the eigenvalues, or zeros where those are zero.
-        Each column's largest entry is positive.
+        Each column's largest entry, among the rows that have weight, is positive.
     explained_variance_ : ndarray of shape (n_components_,)
         ``eigenvalues_ / (n_samples - 1)``. With weights, the divisor is their sum less 1, or less
         the smallest of them if that is below 1.
@@ -108,10 +108,13 @@ class KernelPCA(KernelComponents):
     >>> model.fit_transform(load_digits().data).shape
     (1797, 7)
     >>> model.explained_variance_ratio_[:3].round(3)
-    array([0.055, 0.053, 0.041])
+    array([0.063, 0.062, 0.046])
     """
 
     __module__ = "kcpca.decomposition"
+    _always_centres = True
+    # So that a pipeline which routes weights to other steps works as it did with scikit-learn.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
 
     def __init__(
         self,
@@ -213,23 +216,26 @@ class KernelPCA(KernelComponents):
             if is_plain_pca(rows, engine.kernel, target):
                 fit = plain_pca(rows, pilot, target)
             else:
-                fit = target.kept(exact(rows, pilot, target, True, rng))
+                fit = target.kept(exact(rows, pilot, target, rng, center=True))
 
             count = min(target.needed(fit), rows.points.shape[0])
             self._keep(fit, len(fit.eigenvalues) if self.remove_zero_eig else count, rows)
-            self._keep_rows(rows.points)
+            self._keep_rows(
+                _checks.check_points(X) if self.kernel == "precomputed" else rows.points
+            )
             if fit.scores is not None and rows.kept is None:
                 scores = first_columns(fit.scores, self.n_components_)
             else:
                 scores = self._expansion.project(fit.engine, rows.points)
             scores = np.ascontiguousarray(scores, rows.points.dtype)
-            roots = np.sqrt(self.eigenvalues_)
-            self.eigenvectors_ = scores / np.where(roots, roots, 1)
+            roots = np.sqrt(first_columns(fit.eigenvalues, self.n_components_) * rows.unit_weight)
+            self.eigenvectors_ = (scores / np.where(roots, roots, 1)).astype(
+                scores.dtype, copy=False
+            )
             self._fit_inverse(engine, scores, rows, rng)
         return scores
 
-    def _keep_rows(self, points: Points) -> None:
-        given = points.matrix if isinstance(points, GramRows) else points
+    def _keep_rows(self, given: Points) -> None:
         self.X_fit_ = own_copy(given) if self.copy_X else given
         used = self._expansion.points
         if used is given or isinstance(used, GramRows):
@@ -272,9 +278,3 @@ class KernelPCA(KernelComponents):
         if kernel.function is None or not self.kernel_params:
             return kernel
         return kernel._replace(function=partial(kernel.function, **self.kernel_params))
-
-    def _as_symmetric(self, matrix: Points) -> Points:
-        """Centring hides a constant added to each row, and so may we."""
-        if isinstance(matrix, np.ndarray) and not _checks.is_symmetric(matrix):
-            matrix = matrix + (matrix.mean(axis=0) - matrix.mean(axis=1))[:, None]
-        return super()._as_symmetric(matrix)

@@ -1,0 +1,101 @@
+"""A sparse Cholesky factor, by nested dissection and dense fronts. Its cost is known beforehand."""
+
+from bisect import bisect_right
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from kcpca._eigen.blas_threads import one_blas_thread
+from kcpca._eigen.dissection import bisect, renumbered
+from kcpca._engine import Progress
+from kcpca._fronts import Front, solve
+from kcpca._recurrence import CompiledGraph
+from kcpca._typing import Array, Sparse
+
+LEAF_SIZE = 160
+MOST_FRONT_NODES = 768  # a longer separator is taken in parts, which Ctrl-C waits for
+
+
+class Cholesky:
+    """Of a symmetric positive semi-definite matrix, plus a shift."""
+
+    def __init__(self, matrix: Sparse, n_jobs: int | None) -> None:
+        """Only plans the work."""
+        self._order, edges = _elimination_order(matrix, bisect(matrix, LEAF_SIZE, n_jobs))
+        matrix, self._n_jobs = renumbered(matrix, self._order), n_jobs
+        self._matrix, self._fronts = CompiledGraph(matrix), _plan_fronts(matrix, edges)
+        own, later = np.array([(f.size, len(f.later)) for f in self._fronts], float).T
+        self.n_values = float(own @ (own + later))
+        self.n_bytes = 8 * (self.n_values + 3 * (own + later).max() ** 2)
+        self._costs = own**3 / 3 + own * later * (own + later / 2) + 40 * later**2
+        self.cost = float(self._costs.sum())  # in multiply-adds
+
+    def factor(self, shift: float, progress: Progress) -> None:
+        """Raises the shift if rounding has made the matrix indefinite."""
+        with one_blas_thread.lifted_for(self._costs.max() / 3, self._n_jobs):
+            while not self._try(shift, progress):
+                shift *= 30
+
+    def solve(self, columns: Array) -> Array:
+        solution = np.empty_like(columns, order="C")
+        solution[self._order] = solve(self._fronts, columns[self._order])
+        return solution
+
+    def _try(self, shift: float, progress: Progress) -> bool:
+        progress.start("factoring", int(self.cost))
+        places, firsts = np.empty(len(self._order), np.intp), [f.first for f in self._fronts]
+        waiting: dict[int, list[tuple[Front, Array]]] = {}
+        for number, (front, cost) in enumerate(zip(self._fronts, self._costs, strict=True)):
+            own, coupling, update = front.assemble(
+                self._matrix, shift, waiting.pop(number, []), places
+            )
+            factor, is_indefinite = lapack.dpotrf(own, lower=True, overwrite_a=True)
+            if is_indefinite:
+                return False
+            panel = np.empty((front.size + len(front.later), front.size))
+            panel[: front.size] = inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+            if len(front.later):
+                on_the_right = {"side": 1, "lower": True, "overwrite_b": True}
+                coupling = blas.dtrmm(1, inverse, coupling, trans_a=True, **on_the_right)
+                update = blas.dsyrk(-1, coupling, 1, update, lower=True, overwrite_c=True)
+                panel[front.size :] = blas.dtrmm(-1, inverse, coupling, **on_the_right)
+                waiting.setdefault(_parent(front, firsts), []).append((front, update))
+            front.keep(panel)
+            progress.advance(int(cost))
+        return True
+
+
+def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array]:
+    """Each separator comes after the two halves that it parts. Also gives where the fronts start.
+
+    A node joins the separator of the first cut that one of its edges crosses from the lower half.
+    """
+    farthest = np.maximum.reduceat(np.append(leaves[matrix.indices], 0), matrix.indptr[:-1])
+    heights = np.frexp(leaves ^ np.maximum(farthest, leaves))[1]
+    keys = (leaves | ((1 << heights) - 1)) * 64 + heights
+    order = np.argsort(keys, kind="stable")
+    edges = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+    n_parts = -(-np.diff(edges) // MOST_FRONT_NODES)
+    starts = [
+        a + np.arange(n) * (b - a) // n for a, b, n in zip(edges, edges[1:], n_parts, strict=False)
+    ]
+    return order, np.concatenate([*starts, edges[-1:]])
+
+
+def _plan_fronts(matrix: Sparse, edges: Array) -> list[Front]:
+    fronts, firsts = [], edges[:-1].tolist()
+    passed_on: dict[int, list[Array]] = {}
+    for number, (first, stop) in enumerate(pairwise(edges.tolist())):
+        touched = matrix.indices[matrix.indptr[first] : matrix.indptr[stop]]
+        touched = np.concatenate([touched, *passed_on.pop(number, [])], dtype=np.intp)
+        later = np.sort(touched[touched >= stop])
+        fronts.append(Front(first, stop - first, later[np.diff(later, prepend=-1) > 0]))
+        if len(later):
+            passed_on.setdefault(_parent(fronts[-1], firsts), []).append(fronts[-1].later)
+    return fronts
+
+
+def _parent(front: Front, firsts: list[int]) -> int:
+    """The front that eliminates the first of its later nodes, and so takes its update."""
+    return bisect_right(firsts, front.later[0]) - 1

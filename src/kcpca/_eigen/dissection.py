@@ -1,0 +1,46 @@
+"""Cuts a graph in halves, and those in halves, so that each part holds nodes that are close."""
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._fronts import hop_coordinates
+from kcpca._recurrence import LANES, CompiledGraph
+from kcpca._typing import Array, Sparse
+
+SMOOTHING_STEPS = 12
+
+
+def bisect(graph: Sparse, leaf_size: int, n_jobs: int | None) -> Array:
+    """Each node's leaf, whose bits say which half it took at each cut, the first cut highest."""
+    points = _coordinates(graph, n_jobs)
+    n_levels = max(0, int(np.ceil(np.log2(len(points) / leaf_size))))
+    # A few nodes are taken twice, to fill the leaves to one size, so that a level is one array.
+    size = -(-len(points) // 2**n_levels) * 2**n_levels
+    nodes = np.linspace(0, len(points) - 1, size).round().astype(np.intp)
+    for level in range(n_levels):
+        nodes = nodes.reshape(2**level, -1)
+        parts = points[nodes]
+        sample = parts[:, :: 1 + parts.shape[1] // 100]
+        sample = sample - sample.mean(axis=1, keepdims=True)
+        axes = np.linalg.eigh(sample.transpose(0, 2, 1) @ sample)[1][:, :, -1:]
+        halves = np.argpartition((parts @ axes)[..., 0], nodes.shape[1] // 2, axis=1)
+        nodes = np.take_along_axis(nodes, halves, axis=1)
+    leaves = np.empty(len(points), np.intp)
+    leaves[nodes.ravel()] = np.arange(size) // (size >> n_levels)
+    return leaves
+
+
+def _coordinates(graph: Sparse, n_jobs: int | None) -> Array:
+    """Hops from a few nodes, averaged over neighbours until they are smooth."""
+    counts = np.diff(graph.indptr)
+    shares = np.repeat(1 / np.maximum(counts, 1), counts)
+    mean = CompiledGraph(scipy.sparse.csr_array((shares, graph.indices, graph.indptr), graph.shape))
+    hops = hop_coordinates(mean, LANES).astype(np.float64)
+    return mean.recur(hops, np.tile([0.9, 0.1, 0], (SMOOTHING_STEPS, 1)), n_jobs)
+
+
+def renumbered(matrix: Sparse, order: Array) -> Sparse:
+    """matrix[order][:, order], without sorting the indices."""
+    rows, numbers = matrix[order], np.empty(len(order), matrix.indices.dtype)
+    numbers[order] = np.arange(len(order))
+    return scipy.sparse.csr_array((rows.data, numbers[rows.indices], rows.indptr), matrix.shape)

@@ -1,0 +1,137 @@
+"""The smallest eigenpairs of a sparse positive semi-definite matrix, apart from known null vectors."""
+
+import math
+
+import numpy as np
+from scipy.linalg import qr
+
+from kcpca._checks import check_memory, physical_memory
+from kcpca._eigen.cholesky import Cholesky
+from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs
+from kcpca._eigen.dissection import renumbered
+from kcpca._eigen.krylov import Operator, block_krylov, warn_of_slow_convergence
+from kcpca._engine import Progress
+from kcpca._fronts import breadth_first_order
+from kcpca._recurrence import LANES, CompiledGraph
+from kcpca._typing import Array, Sparse
+
+DENSE_ORDER = 250
+ROUNDING = 2e-15  # relative to the largest eigenvalue
+MOST_STEPS = 200_000
+STEPS_TO_PLAN = 150  # a factor takes about as long to plan as this many products do
+PRODUCT_COST = 4  # of a multiply-add in a sparse product, against one in a dense front
+
+
+def smallest_eigenpairs(
+    matrix: Array | Sparse,
+    known: Array,
+    count: int,
+    tol: float,
+    n_jobs: int | None,
+    progress: Progress,
+    bound: float | None = None,
+) -> Eigenpairs:
+    """Smallest first, orthogonal to the orthonormal `known`, with vectors that err by about `tol`.
+
+    `bound` is on the eigenvalues. A polynomial filter serves where the graph is short and wide, as
+    for many columns; it hands over to a Cholesky factor as soon as that promises to be cheaper.
+    """
+    order = matrix.shape[0]
+    bound = bound or float(abs(matrix).sum(axis=1).max()) or 1.0
+    if isinstance(matrix, np.ndarray) or order <= max(DENSE_ORDER, 12 * (count + LANES)):
+        return _by_lapack(matrix, known, count, bound, n_jobs)
+
+    nearby = breadth_first_order(CompiledGraph(matrix))  # for the cache
+    matrix, known = renumbered(matrix, nearby), known[nearby]
+    search = _Filter(matrix, known, count, tol, bound, n_jobs)
+    step_cost = PRODUCT_COST * (matrix.nnz + 4 * order) * search.width
+    cholesky = None
+    while (n_steps := search.steps_to_go()) and search.n_steps < MOST_STEPS:
+        if n_steps > STEPS_TO_PLAN and search.n_steps:
+            cholesky = cholesky or Cholesky(matrix, n_jobs)
+            cost = cholesky.cost + 60 * search.width * (
+                cholesky.n_values + 20 * order * search.width
+            )
+            if cost < n_steps * step_cost and cholesky.n_bytes < physical_memory() / 2:
+                cholesky.factor(ROUNDING * bound, progress)
+                search.finish_with(cholesky, progress)
+                break
+        progress.start("filtering", n_steps)
+        search.filter(n_steps)
+    else:
+        if n_steps:
+            warn_of_slow_convergence(MOST_STEPS)
+    vectors = np.empty((order, count))
+    vectors[nearby] = search.vectors[:, :count]
+    return Eigenpairs(search.values[:count], vectors)
+
+
+def _by_lapack(
+    matrix: Array | Sparse, known: Array, count: int, bound: float, n_jobs: int | None
+) -> Eigenpairs:
+    check_memory(48 * len(known) ** 2, f"Finding {count:,} components", "Lower n_components.")
+    negated = known @ (-2 * bound * known.T)
+    negated -= matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    values, vectors = leading_eigenpairs(negated.T, count, n_jobs)
+    return Eigenpairs(-values, vectors)
+
+
+class _Filter:
+    """Subspace iteration with Chebyshev polynomials, which are small from the block's top upwards."""
+
+    def __init__(
+        self, matrix: Sparse, known: Array, count: int, tol: float, bound: float, n_jobs: int | None
+    ) -> None:
+        self.matrix, self.known, self.count = CompiledGraph(matrix), known, count
+        self.tol, self.bound, self.n_jobs, self.n_steps = tol, bound, n_jobs, 0
+        self.width = LANES * math.ceil((1.3 * count + 3) / LANES)
+        self.vectors = np.random.default_rng(0).random((len(known), self.width)) - 0.5
+        self.values = np.full(self.width, bound / 10)
+        self.excess = np.full(count, np.inf)
+
+    def steps_to_go(self) -> int:
+        if not self.n_steps:
+            return 24
+        rates = np.maximum(self._growth_rates()[: self.count], 1e-7)
+        return math.ceil(
+            (np.log(np.maximum(3 * self.excess, 3)) / rates)[self.excess > 1].max(initial=0)
+        )
+
+    def filter(self, n_steps: int) -> None:
+        # The values are still falling, and the known vectors must not come back out of rounding.
+        top = min(self.values[-1], 0.9 * self.bound)
+        centre, radius = (self.bound + top) / 2, (self.bound - top) / 2
+        rate_at_zero = max(math.acosh(max(1, centre / radius)), 1e-7)
+        n_steps = max(2, min(n_steps, 2 * self.n_steps or n_steps, int(22 / rate_at_zero)))
+        factors = np.tile([-2 / radius, 2 * centre / radius, -1], (n_steps, 1))
+        factors[0] /= 2
+        self._extract(self.matrix.recur(self._outside(self.vectors), factors, self.n_jobs))
+        self.n_steps += n_steps
+
+    def finish_with(self, cholesky: Cholesky, progress: Progress) -> None:
+        def apply(columns: Array) -> Array:
+            progress.start("solving", 1)
+            return self._outside(cholesky.solve(self._outside(columns)))
+
+        inverse = Operator(apply, lambda largest: 1e-14 * largest)
+        ritz = block_krylov(inverse, self.vectors, self.count, lambda values: self.tol * values)
+        assert ritz.images is not None
+        self._extract(ritz.images)
+
+    def _extract(self, block: Array) -> None:
+        basis = qr(self._outside(block), mode="economic", overwrite_a=True, check_finite=False)[0]
+        images = self.matrix.recur(basis, np.array([[1.0, 0, 0]]), self.n_jobs)
+        values, mixing = all_eigenpairs(-basis.T @ images)
+        self.values, self.vectors = -values, basis @ mixing
+        residuals = np.linalg.norm(
+            (images @ mixing - self.vectors * self.values)[:, : self.count], axis=0
+        )
+        gaps = self.values[-1] - self.values[: self.count]
+        self.excess = residuals / (self.tol * gaps + 10 * ROUNDING * self.bound)
+
+    def _growth_rates(self) -> Array:
+        top = min(self.values[-1], 0.9 * self.bound)
+        return np.arccosh(1 + 2 * np.maximum(top - self.values, 0) / (self.bound - top))
+
+    def _outside(self, block: Array) -> Array:
+        return block - self.known @ (self.known.T @ block)

@@ -1,0 +1,1 @@
+"""Graphs of rows: their weights, their spectra, their paths and their local geometry."""

@@ -1,0 +1,154 @@
+"""The smallest solutions of L y = lambda D y, or of L y = lambda y, for any form of affinity."""
+
+import warnings
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
+from kcpca._engine import Progress
+from kcpca._graph.weights import row_numbers, with_values
+from kcpca._typing import Array, Sparse
+
+LIGHT = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
+
+
+class Affinity(Protocol):
+    """A symmetric W."""
+
+    degrees: Array
+
+    def pieces(self) -> Array:
+        """Each node's, numbered from 0."""
+
+    def among(self, nodes: Array) -> "Affinity": ...
+
+    def averages(self, nodes: Array, columns: Array) -> Array:
+        """The rows of D^-1 W columns at some nodes."""
+
+    def smallest(self, masses: Array, known: Array, count: int, tol: float) -> Eigenpairs:
+        """Of M^-1/2 L M^-1/2, for the masses M, apart from the known null vectors."""
+
+
+class Spectrum(NamedTuple):
+    values: Array
+    vectors: Array  # the first is constant
+    is_normalised: bool
+
+    def extend(self, averages: Array, degrees: Array) -> Array:
+        """New nodes, by their own rows of the eigenproblem, from their neighbours' average."""
+        if self.is_normalised:
+            factors = 1 - self.values
+            return averages / np.where(np.abs(factors) > 1e-9, factors, np.inf)
+        # The formula has a pole where the degree is the eigenvalue.
+        shares = (
+            np.minimum(self.values, 0.9 * degrees[:, None]) / np.maximum(degrees, 1e-300)[:, None]
+        )
+        return averages / (1 - shares)
+
+
+def spectrum(
+    affinity: Affinity, count: int, is_normalised: bool, tol: float, n_clusters: int = 0
+) -> Spectrum:
+    """The first `count` pairs, or as many as there are nodes."""
+    degrees, pieces = affinity.degrees, affinity.pieces()
+    n_pieces, is_alone = pieces.max() + 1, degrees == 0
+    if degrees.min() < 0:
+        raise ValueError(
+            f"The affinities of row {degrees.argmin()} have a negative sum. Use an affinity that "
+            "is never negative, such as 'rbf'."
+        )
+    if n_pieces > 1:
+        warnings.warn(
+            f"The graph is not fully connected: it has {n_pieces} pieces"
+            + (f", {is_alone.sum()} of them rows with no affinity at all" if is_alone.any() else "")
+            + ". The first components only tell the pieces apart. More neighbours, a larger radius "
+            "or a smaller gamma would join them.",
+            stacklevel=2,
+        )
+    masses = np.ones(len(degrees))
+    if is_normalised and not is_alone.all():  # a lone row has no mass, unless it is to be a cluster
+        masses = np.where(is_alone, degrees.mean() * (n_pieces == n_clusters), degrees)
+
+    count = min(count, len(degrees))
+    values, vectors = np.zeros(count), np.zeros((len(degrees), count))
+    nulls = _null_vectors(pieces, masses, count)
+    vectors[:, : nulls.shape[1]] = nulls
+    linked = np.flatnonzero(~is_alone)
+    labels = np.unique(pieces[linked], return_inverse=True)[1]
+    n_more = min(count - nulls.shape[1], len(linked) - labels.max(initial=-1) - 1)
+    if n_more > 0:
+        more = slice(nulls.shape[1], nulls.shape[1] + n_more)
+        part = affinity.among(linked) if is_alone.any() else affinity
+        values[more], vectors[linked, more] = _solve(part, masses[linked], labels, n_more, tol)
+        if is_normalised:
+            vectors[linked, more] = _mend_light_rows(part, values[more], vectors[linked, more])
+    return Spectrum(values, vectors * signs(vectors), is_normalised)
+
+
+def _null_vectors(pieces: Array, masses: Array, count: int) -> Array:
+    """The constant, and then each piece against the smaller ones, from the largest down."""
+    totals = np.bincount(pieces, masses)
+    largest = np.argsort(-totals, kind="stable")[: min(count, np.count_nonzero(totals))]
+    by_piece = np.zeros((len(totals), len(largest)))
+    by_piece[:, 0] = 1 / np.sqrt(totals.sum())
+    rest = totals.copy()
+    for column, piece in enumerate(largest[:-1], 1):
+        own, rest[piece] = rest[piece], 0
+        others = rest.sum()
+        by_piece[rest > 0, column] = -np.sqrt(own / (own + others)) / np.sqrt(others)
+        by_piece[piece, column] = np.sqrt(others / (own + others)) / np.sqrt(own)
+    return by_piece[pieces]
+
+
+def _solve(affinity: Affinity, masses: Array, pieces: Array, count: int, tol: float) -> Eigenpairs:
+    known = np.zeros((len(masses), pieces.max() + 1))
+    known[np.arange(len(masses)), pieces] = np.sqrt(masses / np.bincount(pieces, masses)[pieces])
+    values, vectors = affinity.smallest(masses, known, count, tol)
+    return Eigenpairs(values, vectors / np.sqrt(masses)[:, None])
+
+
+def _mend_light_rows(affinity: Affinity, values: Array, vectors: Array) -> Array:
+    """Their entries are rounding over the root of their degree, so their neighbours set them."""
+    degrees = affinity.degrees
+    light = np.flatnonzero(degrees < LIGHT * degrees.max())
+    if len(light):
+        is_lost = np.abs(vectors[light]) * np.sqrt(degrees[light, None]) < 1e-4
+        is_lost &= np.abs(1 - values) > 1e-3
+        vectors[light] *= ~is_lost
+        for _ in range(20):  # they may hang on each other
+            mended = affinity.averages(light, vectors) / np.where(is_lost, 1 - values, 1)
+            vectors[light], before = np.where(is_lost, mended, vectors[light]), vectors[light]
+            if np.allclose(vectors[light], before, rtol=1e-9, atol=0):
+                break
+    return vectors
+
+
+class StoredAffinity:
+    """W as a sparse matrix without negative entries. Any diagonal counts."""
+
+    def __init__(self, matrix: Sparse, n_jobs: int | None, progress: Progress) -> None:
+        self.matrix, self.n_jobs, self.progress = matrix, n_jobs, progress
+        self.degrees = matrix.sum(axis=1)
+
+    def pieces(self) -> Array:
+        return connected_components(self.matrix, connection="strong")[1]  # which needs no transpose
+
+    def among(self, nodes: Array) -> "StoredAffinity":
+        return StoredAffinity(self.matrix[nodes][:, nodes], self.n_jobs, self.progress)
+
+    def averages(self, nodes: Array, columns: Array) -> Array:
+        return self.matrix[nodes] @ columns / self.degrees[nodes, None]
+
+    def smallest(self, masses: Array, known: Array, count: int, tol: float) -> Eigenpairs:
+        matrix = scaled_laplacian(self.matrix, self.degrees, masses)
+        bound = 2 * float((self.degrees / masses).max())
+        return smallest_eigenpairs(matrix, known, count, tol, self.n_jobs, self.progress, bound)
+
+
+def scaled_laplacian(affinity: Sparse, degrees: Array, masses: Array) -> Sparse:
+    scales = 1 / np.sqrt(masses)
+    scaled = affinity.data * scales[row_numbers(affinity)] * scales[affinity.indices]
+    return scipy.sparse.diags_array(degrees / masses, format="csr") - with_values(affinity, scaled)

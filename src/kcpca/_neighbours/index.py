@@ -1,0 +1,159 @@
+"""Rows and a metric, and the quickest way to search them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._checks import check_memory
+from kcpca._engine import Kernel, Progress, features, sparse_features
+from kcpca._neighbours.search import Search, check_edges
+from kcpca._typing import Array, Points, Sparse
+
+OWN_METRICS = ("euclidean", "cosine")
+QUIET = Progress()
+
+
+class Nearest(NamedTuple):
+    """Each row's neighbours, nearest first."""
+
+    distances: Array
+    indices: Array
+
+    def graph(self, n_columns: int) -> Sparse:
+        """The distances, of which a stored zero is still an edge."""
+        n_rows, count = self.indices.shape
+        parts = self.distances.ravel(), self.indices.ravel(), np.arange(n_rows + 1) * count
+        return scipy.sparse.csr_array(parts, (n_rows, n_columns))
+
+
+class Index(NamedTuple):
+    """Its searches take checked rows; or None for its own, which are then not their own neighbours."""
+
+    points: Points  # for a precomputed metric, the distances
+    metric: str | Callable[..., float] = "euclidean"
+    params: dict[str, Any] | None = None
+
+    def nearest(
+        self, X: Points | None, count: int, n_jobs: int | None, progress: Progress = QUIET
+    ) -> Nearest:
+        n_rows, most = (
+            (self.points if X is None else X).shape[0],
+            self.points.shape[0] - (X is None),
+        )
+        if count > most:
+            raise ValueError(
+                f"n_neighbors={count} is more than the {most} rows there are to choose from "
+                f"(n_samples={self.points.shape[0]})."
+            )
+        check_memory(
+            32 * n_rows * count, f"Finding {n_rows * count:,} neighbours", "Lower n_neighbors."
+        )
+        if self.metric not in OWN_METRICS:
+            return Nearest(*self.scikit_learn(n_jobs).kneighbors(self._as_given(X), count))
+        search, unit = self._search(X, n_jobs, progress)
+        squares, indices = search.nearest(count)
+        return Nearest(self._distances(squares, unit), indices)
+
+    def within(
+        self, X: Points | None, radius: float, n_jobs: int | None, progress: Progress = QUIET
+    ) -> Sparse:
+        """The distances up to the radius, of which a stored zero is still an edge."""
+        if self.metric not in OWN_METRICS:
+            graph = self.scikit_learn(n_jobs).radius_neighbors_graph(
+                self._as_given(X), radius, mode="distance"
+            )
+            return scipy.sparse.csr_array(graph, dtype=np.float64)
+        search, unit = self._search(X, n_jobs, progress)
+        # A little wider, so that a pair at just the radius is not lost in the squaring.
+        reach = 2 * radius if self.metric == "cosine" else min(radius / unit, 1e150) ** 2
+        graph = search.within(reach * (1 + 1e-15))
+        graph.data = self._distances(graph.data, unit)
+        graph.sort_indices()
+        return graph
+
+    def graph(
+        self,
+        X: Points | None,
+        count: int | None,
+        radius: float | None,
+        n_jobs: int | None,
+        progress: Progress = QUIET,
+    ) -> Sparse:
+        """Of the radius if there is one, and otherwise of the count."""
+        if radius is not None:
+            return self.within(X, radius, n_jobs, progress)
+        assert count is not None
+        check_edges((self.points if X is None else X).shape[0] * count, "n_neighbors")
+        return self.nearest(X, count, n_jobs, progress).graph(self.points.shape[0])
+
+    def scikit_learn(self, n_jobs: int | None, **settings: Any) -> Any:
+        from sklearn.neighbors import NearestNeighbors
+
+        params = dict(self.params or {})
+        settings = {"metric": self.metric, "p": params.pop("p", 2), "n_jobs": n_jobs} | settings
+        return NearestNeighbors(metric_params=params or None, **settings).fit(
+            self._as_given(self.points)
+        )
+
+    def _as_given(self, X: Points | None) -> Points | None:
+        """scikit-learn wants a precomputed graph's rows in order of distance."""
+        if self.metric != "precomputed" or not scipy.sparse.issparse(X):
+            return X
+        from sklearn.neighbors import sort_graph_by_row_values
+
+        return sort_graph_by_row_values(X, copy=True, warn_when_not_sorted=False)
+
+    def _search(
+        self, X: Points | None, n_jobs: int | None, progress: Progress
+    ) -> tuple[Any, float]:
+        """Also gives the unit of its distances, which keeps their squares in range."""
+        both, unit = [self.points] if X is None else [X[:], self.points], 1.0
+        if self.metric == "cosine":
+            both = [_on_the_sphere(points) for points in both]
+        elif 0 < (size := max(map(_largest_entry, both))) < 1e-100 or size > 1e100:
+            unit = 2.0 ** np.floor(np.log2(size))
+            both = [points / unit for points in both]
+        x, y = both[0], both[-1]
+        is_dense, depth = isinstance(x, np.ndarray) and isinstance(y, np.ndarray), x.shape[1]
+        if is_dense and depth <= 10 and min(x.shape[0], y.shape[0]) > 200 * 2.2**depth:
+            from kcpca._neighbours.tree import TreeSearch  # SciPy's trees are slow to import
+
+            return TreeSearch(x, y, n_jobs, progress), unit
+        return Search(x, y, n_jobs, progress), unit
+
+    def _distances(self, squares: Array, unit: float) -> Array:
+        if self.metric == "cosine":
+            return squares / 2
+        distances = np.sqrt(squares, out=squares)
+        return distances if unit == 1 else distances * unit
+
+
+def check_metric(
+    metric: Any, params: Any = None, p: float = 2
+) -> tuple[Any, dict[str, Any] | None]:
+    """The metric under our own name if it has one, and its parameters."""
+    if not isinstance(params, dict | None):
+        raise TypeError(f"metric_params must be a dict or None, not {params!r}.")
+    if not (isinstance(metric, str) or callable(metric)):
+        raise TypeError(f"metric must be a name or a callable, not {metric!r}.")
+    params = ({"p": p} if metric == "minkowski" else {}) | (params or {})
+    if metric == "l2" or (metric == "minkowski" and params.keys() == {"p"} and params["p"] == 2):
+        return "euclidean", None
+    return metric, params or None
+
+
+def _largest_entry(points: Points) -> float:
+    values = points if isinstance(points, np.ndarray) else points.data
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _on_the_sphere(points: Points) -> Points:
+    """Unit rows. Rows of zeros get a column to themselves, at a cosine of 0 from all others."""
+    if isinstance(points, np.ndarray):
+        rows = features(Kernel("cosine"), points)
+        return np.column_stack([rows, ~rows.any(axis=1)])
+    rows = sparse_features(Kernel("cosine"), points)
+    is_zero = scipy.sparse.csr_array((abs(rows).sum(axis=1) == 0)[:, None].astype(float))
+    return scipy.sparse.hstack([rows, is_zero], "csr")

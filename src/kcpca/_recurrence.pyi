@@ -1,0 +1,7 @@
+from kcpca._typing import Array, Sparse
+
+LANES: int
+
+class CompiledGraph:
+    def __init__(self, csr: Sparse) -> None: ...
+    def recur(self, block: Array, factors: Array, n_jobs: int | None) -> Array: ...

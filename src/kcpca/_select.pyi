@@ -1,0 +1,16 @@
+from kcpca._typing import Array
+
+class Selector:
+    keys: Array
+    ids: Array
+    counts: Array
+    def __init__(
+        self,
+        starts: Array,
+        squared_radius: float | None,
+        y_ids: Array,
+        slack: Array,
+        scale: float,
+        exact_rows: tuple[Array, Array] | None,
+    ) -> None: ...
+    def sort(self, first: int, stop: int, n_jobs: int | None) -> None: ...
