@@ -3,10 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import eigh
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import laplacian
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import Pipeline, make_pipeline
 
 JOBS = (None, -1)
@@ -54,3 +58,58 @@ def stored_kernel_kmeans(X: np.ndarray, labels: np.ndarray, **kernel) -> np.ndar
         if np.array_equal(nearest, labels):
             return labels
         labels = nearest
+
+
+def faiss_neighbours(X: np.ndarray, count: int) -> np.ndarray:
+    import faiss
+
+    rows = np.ascontiguousarray(X, np.float32)
+    index = faiss.IndexFlatL2(X.shape[1])
+    index.add(rows)
+    return index.search(rows, count + 1)[1]
+
+
+def generalised_axes(X: np.ndarray, A, B, count: int, largest: bool = False) -> np.ndarray:
+    """Of X' A X a = lambda X' B X a, for centred rows of full rank."""
+    wanted = (X.shape[1] - count, X.shape[1] - 1) if largest else (0, count - 1)
+    return eigh(X.T @ (A @ X), X.T @ (B @ X), subset_by_index=wanted)[1]
+
+
+def heat(distances: np.ndarray, rows: np.ndarray, columns: np.ndarray, gamma: float, order: int):
+    graph = csr_array((np.exp(-gamma * distances**2), (rows, columns)), (order, order))
+    return graph.maximum(graph.T)
+
+
+def lpp(X: np.ndarray, count: int) -> np.ndarray:
+    distances, ids = NearestNeighbors(n_neighbors=10, n_jobs=-1).fit(X).kneighbors()
+    gamma = 1 / (distances[distances > 0] ** 2).mean()
+    W = heat(distances.ravel(), np.repeat(np.arange(len(X)), 10), ids.ravel(), gamma, len(X))
+    D = diags_array(W.sum(axis=1))
+    X = X - np.average(X, axis=0, weights=D.diagonal())
+    return X @ generalised_axes(X, D - W, D, count)
+
+
+def npe(X: np.ndarray, count: int) -> np.ndarray:
+    ids = NearestNeighbors(n_neighbors=10, n_jobs=-1).fit(X).kneighbors(return_distance=False)
+    steps = X[ids] - X[:, None]
+    grams = steps @ steps.transpose(0, 2, 1)
+    grams += 1e-3 * np.maximum(np.einsum("ijj->i", grams), 1e-300)[:, None, None] * np.eye(10)
+    weights = np.linalg.solve(grams, np.ones(10))
+    X = X - X.mean(axis=0)
+    misfit = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), steps)
+    return X @ eigh(misfit.T @ misfit, X.T @ X, subset_by_index=(0, count - 1))[1]
+
+
+def lde(X: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+    same, other = [], []
+    for label in np.unique(y):
+        own, rest = np.flatnonzero(y == label), np.flatnonzero(y != label)
+        distances, ids = NearestNeighbors(n_neighbors=5, n_jobs=-1).fit(X[own]).kneighbors()
+        same.append((distances.ravel(), np.repeat(own, 5), own[ids].ravel()))
+        distances, ids = NearestNeighbors(n_neighbors=10, n_jobs=-1).fit(X[rest]).kneighbors(X[own])
+        other.append((distances.ravel(), np.repeat(own, 10), rest[ids].ravel()))
+    edges = [[np.concatenate(part) for part in zip(*graph, strict=True)] for graph in (other, same)]
+    lengths = np.concatenate([graph[0] for graph in edges])
+    gamma, X = 1 / (lengths[lengths > 0] ** 2).mean(), X - X.mean(axis=0)
+    laplacians = [laplacian(heat(*graph, gamma, len(X))) for graph in edges]
+    return X @ generalised_axes(X, *laplacians, count, largest=True)

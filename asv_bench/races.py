@@ -7,54 +7,23 @@ threads spin after a call. Answers are compared, and approximate methods race at
 """
 
 import argparse
-import time
-import tracemalloc
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+import graph_races
 import numpy as np
 import peers
 from benchmarks.common import load_rows, patches, true_error
 from sklearn import decomposition
 from sklearn.metrics.pairwise import pairwise_kernels
+from timing import Result, peak_megabytes, race
 
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca.pairwise import estimate_gamma, gram, kernel_diagonal, kernel_matmul
 
-Call = Callable[[], object]
 KERNELS = ("rbf", "poly")
-
-
-class Result(NamedTuple):
-    interface: str
-    work: str
-    ours: float
-    theirs: float
-    must: float  # the least that theirs / ours may be
-    remark: str = ""
-
-
-def race(ours: Call, *theirs: Call, turns: int = 3, calls: int = 1) -> tuple[float, float]:
-    """Our best time, and the best of any of theirs."""
-    times = np.empty((turns, 1 + len(theirs)))
-    for turn, runner in np.ndindex(times.shape):
-        time.sleep(0.2)
-        start = time.perf_counter()
-        for _ in range(calls):
-            (ours, *theirs)[runner]()
-        times[turn, runner] = (time.perf_counter() - start) / calls
-    return times[:, 0].min(), times[:, 1:].min()
-
-
-def peak_megabytes(call: Call) -> float:
-    """NumPy's peak. The engine adds a few megabytes a thread."""
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def race_both_products(X, Y, V, kernel: str, musts: tuple[float, float], **timing) -> list[Result]:
@@ -258,6 +227,12 @@ GROUPS = {
     "kckpca": kckpca_races,
     "exact": exact_races,
     "kmeans": kmeans_races,
+    "neighbours": graph_races.neighbour_races,
+    "spectral": graph_races.spectral_races,
+    "lle": graph_races.lle_races,
+    "isomap": graph_races.isomap_races,
+    "projections": graph_races.projection_races,
+    "ccipca": graph_races.ccipca_races,
     "scaling": scaling_races,
 }
 
@@ -272,6 +247,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--data", nargs="*", default=[], help="rows for the estimators")
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*(fully connected|connected components|Exited)")
     data = {Path(path).stem: load_rows(path) for path in arguments.data}
 
     print("| interface | work | ours | peer | ratio | target | remarks |\n" + "|---" * 7 + "|")

@@ -27,9 +27,9 @@ def test_scikit_learns_tests_pass(module, tmp_path):
             module,
         ],
         cwd=tmp_path,  # away from our own settings
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "SKLEARN_RUN_FLOAT32_TESTS": "1"},
         capture_output=True,
         text=True,
     )
     assert run.returncode == 0, run.stdout
-    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 20
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 10

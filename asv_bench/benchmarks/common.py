@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy.sparse
-from sklearn.datasets import load_sample_images
+from sklearn.datasets import load_sample_images, make_swiss_roll
 
 from kcpca.pairwise import KernelOperator
 
@@ -17,6 +17,10 @@ def patches(n_rows: int, n_columns: int, dtype: str = "float64", seed: int = 0) 
     )
     corners = np.random.default_rng(seed).integers(windows.shape[:3], size=(n_rows, 3))
     return windows[tuple(corners.T)].reshape(n_rows, n_columns)
+
+
+def roll(n_rows: int, seed: int = 0) -> np.ndarray:
+    return make_swiss_roll(n_rows, noise=0.05, random_state=seed)[0]
 
 
 def load_rows(path: str):

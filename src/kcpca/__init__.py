@@ -1,39 +1,54 @@
-"""Kernel PCA and kernel clustering for data that is too large for an N x N matrix."""
+"""Kernel PCA, kernel clustering and their graph relatives, for large data."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kcpca import cluster, decomposition, pairwise
+    from kcpca import cluster, decomposition, manifold, pairwise
     from kcpca._config import show_config
-    from kcpca.cluster import KernelKMeans
-    from kcpca.decomposition import KCKPCA, KernelPCA
+    from kcpca.cluster import KernelKMeans, SpectralClustering
+    from kcpca.decomposition import CCIPCA, KCKPCA, KernelPCA
+    from kcpca.manifold import (
+        Isomap,
+        LocalDiscriminantEmbedding,
+        LocalityPreservingProjection,
+        LocallyLinearEmbedding,
+        NeighborhoodPreservingEmbedding,
+        SpectralEmbedding,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
+    "CCIPCA",
     "KCKPCA",
+    "Isomap",
     "KernelKMeans",
     "KernelPCA",
+    "LocalDiscriminantEmbedding",
+    "LocalityPreservingProjection",
+    "LocallyLinearEmbedding",
+    "NeighborhoodPreservingEmbedding",
+    "SpectralClustering",
+    "SpectralEmbedding",
     "cluster",
     "decomposition",
+    "manifold",
     "pairwise",
     "show_config",
 ]
 
 # Names load on first use, because importing scikit-learn takes a second.
-_HOMES = {
-    "KCKPCA": "decomposition",
-    "KernelKMeans": "cluster",
-    "KernelPCA": "decomposition",
-    "show_config": "_config",
-}
+_PACKAGES = ("decomposition", "cluster", "manifold")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"kcpca.{_HOMES[name]}"), name)
-    if name in __all__:
+    if name == "show_config":
+        return import_module("kcpca._config").show_config
+    if name in (*_PACKAGES, "pairwise"):
         return import_module(f"kcpca.{name}")
+    for package in _PACKAGES if name in __all__ else ():
+        if name in (module := import_module(f"kcpca.{package}")).__all__:
+            return getattr(module, name)
     raise AttributeError(f"module 'kcpca' has no attribute {name!r}")
 
 

@@ -23,15 +23,17 @@ class Estimator(BaseEstimator):
     _built_on_read: tuple[str, ...] = ()
 
     @contextmanager
-    def _fitting_rows(self, X: Any) -> Iterator[tuple[Points, int | None, Progress]]:
+    def _fitting_rows(
+        self, X: Any, y: Any = "no_validation"
+    ) -> Iterator[tuple[Points, int | None, Progress]]:
         """Checks the input. A fit that fails leaves the earlier model."""
         earlier = self.__dict__.copy()
         try:
             n_jobs = _checks.check_n_jobs(earlier.get("n_jobs"))
             verbose = _checks.check_flag(earlier.get("verbose", False), "verbose")
             points = _checks.check_points(X)
-            if type(X) is not np.ndarray or "feature_names_in_" in earlier:
-                validate_data(self, X, skip_check_array=True)
+            if type(X) is not np.ndarray or "feature_names_in_" in earlier or y is None:
+                validate_data(self, X, y, skip_check_array=True)
             self.n_features_in_ = points.shape[1]
             with one_blas_thread, Progress.shown(verbose) as progress:
                 yield points, n_jobs, progress

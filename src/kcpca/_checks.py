@@ -69,7 +69,7 @@ def check_square(matrix: Points, what: str = "kernel") -> Points:
 
 
 def check_symmetric(matrix: Points, is_centred: bool) -> Points:
-    """By one product from each side. Centring hides a constant added to each row, so it is undone."""
+    """By a product from each side. Centring hides a constant added to a row, so that is undone."""
     order = matrix.shape[0]
     probe = np.random.default_rng(0).standard_normal(order) / order
     columns = np.array([probe - probe.mean(), np.full(order, 1 / order)], matrix.dtype)
@@ -129,6 +129,38 @@ def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool
             f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}."
         )
     return float(value)
+
+
+def check_tol(value: Any, name: str, usual: float) -> float:
+    """A drop-in's tolerance can only tighten ours, and 0 leaves it as it is."""
+    return min(check_number(value, name, 0) or usual, usual)
+
+
+def check_radius(radius: Any) -> float:
+    return (
+        math.inf
+        if isinstance(radius, Real) and radius == math.inf
+        else check_number(radius, "radius", 0)
+    )
+
+
+def check_params(params: Any, name: str) -> dict[str, Any]:
+    if not isinstance(params, dict | None):
+        raise TypeError(f"{name} must be a dict or None, not {params!r}.")
+    return dict(params or {})
+
+
+def check_scores(X: Any, n_components: int) -> Array:
+    """The input of an inverse transform."""
+    if n_components == 0 and np.shape(X)[1:] == (0,):
+        return np.asarray(X, np.float32 if np.asarray(X).dtype == np.float32 else np.float64)
+    scores = check_points(X)
+    if scores.shape[1] != n_components:
+        raise ValueError(
+            f"X has {scores.shape[1]} columns, but inverse_transform takes scores on "
+            f"{n_components} components."
+        )
+    return scores if isinstance(scores, np.ndarray) else scores.toarray()
 
 
 def check_count(value: Any, name: str, words: Collection[str] = ()) -> Any:

@@ -31,7 +31,7 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
     kernel, gram = engine.kernel, engine.gram(points, points)
 
     if center and kernel.name == "linear":
-        kernel = kernel._replace(origin=_central_row(points))
+        kernel = kernel._replace(origin=central_row(points))
     elif (
         center
         and kernel.has_gamma
@@ -63,7 +63,7 @@ def for_all_rows(pilot: Pilot, rows: Rows) -> Pilot:
     return pilot._replace(engine=engine._replace(single=single))
 
 
-def _central_row(points: Points) -> Array:
+def central_row(points: Points) -> Array:
     if isinstance(points, np.ndarray):
         return np.median(points, axis=0).astype(np.float64)
     # Only columns that are never zero can be far from it, and shifting those fills in nothing.

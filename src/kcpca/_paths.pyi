@@ -9,6 +9,7 @@ def shortest_paths(
     graph: CompiledGraph,
     sources: Array,
     rows: Array,
+    nodes: Array,
     out: Array,
     n_jobs: int | None,
     report: Callable[[int], None],

@@ -88,11 +88,11 @@ cdef void sweep_batch(
 
 def shortest_paths(
     CompiledGraph graph, const Py_ssize_t[::1] sources, const Py_ssize_t[::1] rows,
-    floating[:, :] out, n_jobs, report
+    const Py_ssize_t[::1] nodes, floating[:, :] out, n_jobs, report
 ):
-    """Sets out[rows[i]] to the lengths from sources[i], in a connected, symmetric graph.
+    """Sets out[rows[i], j] to the length from sources[i] to nodes[j], in a connected graph.
 
-    It is quickest if each run of BATCH sources is close together.
+    The graph is symmetric. It is quickest if each run of BATCH sources is close together.
     """
     cdef Py_ssize_t n_nodes = graph.n_nodes, n_batches = ceil_divide(len(sources), PATH_LANES)
     cdef int n_threads = min(n_batches, thread_count(n_jobs)) if n_nodes > 200 else 1
@@ -113,7 +113,7 @@ def shortest_paths(
             for part in range(ceil_divide(n_nodes, 64)):
                 for i in range(count):
                     for node in range(64 * part, min(n_nodes, 64 * (part + 1))):
-                        out[rows[batch * PATH_LANES + i], node] = own[node * PATH_LANES + i]
+                        out[rows[batch * PATH_LANES + i], node] = own[nodes[node] * PATH_LANES + i]
         PyErr_CheckSignals()
         report(n_nodes * PATH_LANES * wave)
 

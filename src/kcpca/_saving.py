@@ -8,7 +8,17 @@ from typing import Any
 import scipy.sparse
 
 from kcpca._engine import Kernel
+from kcpca._graph import (
+    GivenSimilarity,
+    KernelSimilarity,
+    Labeller,
+    NeighbourSimilarity,
+    Scaling,
+    Spectrum,
+    Weighting,
+)
 from kcpca._kpca import Expansion, Inverse
+from kcpca._neighbours import Index
 from kcpca._subsets import Centres
 
 STATE_VERSION = 1
@@ -17,6 +27,14 @@ RECORDS: dict[str, Any] = {
     "expansion": Expansion,
     "centres": Centres,
     "inverse": Inverse,
+    "index": Index,
+    "weighting": Weighting,
+    "neighbour similarity": NeighbourSimilarity,
+    "kernel similarity": KernelSimilarity,
+    "given similarity": GivenSimilarity,
+    "spectrum": Spectrum,
+    "labeller": Labeller,
+    "scaling": Scaling,
 }
 KIND = "kcpca_kind"
 

@@ -14,6 +14,7 @@ ctypedef struct Selection:
     const double* y
     Py_ssize_t depth
     const Py_ssize_t* y_ids
+    const Py_ssize_t* classes  # (len(x),): where Y is X, pairs within one are left out; or NULL
     Py_ssize_t first_row  # of X in the current sweep
 
 

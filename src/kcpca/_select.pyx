@@ -50,6 +50,9 @@ cdef class Selector:
             s.x, s.y, s.depth = &x[0, 0], &y[0, 0], x.shape[1]
         self.kept_alive = starts, y_ids, slack, floors, exact_rows
 
+    def skip_within(self, const Py_ssize_t[::1] classes):
+        self.selection.classes, self.kept_alive = &classes[0], (self.kept_alive, classes)
+
     def sort(self, Py_ssize_t first, Py_ssize_t stop, n_jobs):
         """Turns the heaps of some rows into lists, nearest first."""
         cdef const Selection* s = &self.selection
@@ -140,7 +143,7 @@ cdef void typed_select(
             mask &= mask - 1
             value = values[r * stride + i - x_first]  # the floors may have risen since
             serves_x, serves_y = value > s.floors[i], has_mirror and value > s.floors[j]
-            if serves_x or serves_y:
+            if (serves_x or serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
                 key = 0 - (value if not s.x else exact.between(
                     SUM_SQUARES, s.x + i * s.depth, s.y + j * s.depth, s.depth))
                 if serves_x:

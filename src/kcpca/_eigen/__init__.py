@@ -9,7 +9,7 @@ from kcpca._eigen.dense import (
     leading_eigenpairs,
     whitener,
 )
-from kcpca._eigen.dissection import bisect
+from kcpca._eigen.dissection import bisect, renumbered
 from kcpca._eigen.krylov import Operator, Ritz, block_krylov
 from kcpca._eigen.signs import signs
 from kcpca._eigen.smallest import smallest_eigenpairs
@@ -25,6 +25,7 @@ __all__ = [
     "interruptibly",
     "leading_eigenpairs",
     "one_blas_thread",
+    "renumbered",
     "signs",
     "smallest_eigenpairs",
     "whitener",

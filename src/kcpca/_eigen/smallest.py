@@ -1,4 +1,4 @@
-"""The smallest eigenpairs of a sparse positive semi-definite matrix, apart from known null vectors."""
+"""The smallest eigenpairs of a sparse positive semi-definite matrix, past known null vectors."""
 
 import math
 
@@ -77,7 +77,7 @@ def _by_lapack(
 
 
 class _Filter:
-    """Subspace iteration with Chebyshev polynomials, which are small from the block's top upwards."""
+    """Subspace iteration with Chebyshev polynomials that are small above the block's values."""
 
     def __init__(
         self, matrix: Sparse, known: Array, count: int, tol: float, bound: float, n_jobs: int | None

@@ -1,6 +1,7 @@
 """The definition of a kernel function."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,14 @@ class Kernel(NamedTuple):
         if self.name in ("rbf", "minus_sqeuclidean"):
             return 2
         return int(self.name in ("laplacian", "minus_cityblock"))
+
+    def with_params(self, params: dict[str, Any]) -> "Kernel":
+        """Keyword arguments, which only a callable takes."""
+        return (
+            self._replace(function=partial(self.function, **params))
+            if self.function and params
+            else self
+        )
 
     def for_rows(self, X: Any) -> "Kernel":
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""

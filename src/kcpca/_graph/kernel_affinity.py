@@ -23,14 +23,15 @@ LEAST_RESIDUAL = 1e-12
 
 
 class KernelAffinity:
-    """K without its diagonal."""
+    """K, with the `loops` in place of its diagonal."""
 
-    def __init__(self, engine: Engine, points: Points) -> None:
+    def __init__(self, engine: Engine, points: Points, loops: Array | None = None) -> None:
         engine, self.points = (
             (engine, points) if engine.has_tile(points, points) else engine.for_reuse(points)
         )
         self.plain, self.engine = engine, engine._replace(skips_diagonal=True)
         self.n_rows = points.shape[0]
+        self.loops = np.zeros(self.n_rows) if loops is None else loops
         self.degrees = self._times(np.ones((self.n_rows, 1)), "degrees")[:, 0]
 
     def pieces(self) -> Array:
@@ -52,7 +53,7 @@ class KernelAffinity:
         return pieces
 
     def among(self, nodes: Array) -> "KernelAffinity":
-        return KernelAffinity(self.plain, self.points[nodes])
+        return KernelAffinity(self.plain, self.points[nodes], self.loops[nodes])
 
     def averages(self, nodes: Array, columns: Array) -> Array:
         if 20 * len(nodes) > self.n_rows:
@@ -60,7 +61,7 @@ class KernelAffinity:
         # With these first, the diagonal is again the place of each one's own value.
         order = np.append(nodes, np.delete(np.arange(self.n_rows), nodes))
         sums = self.engine.matmul(self.points[nodes], self.points[order], columns[order])
-        return sums / self.degrees[nodes, None]
+        return (sums + self.loops[nodes, None] * columns[nodes]) / self.degrees[nodes, None]
 
     def smallest(self, masses: Array, known: Array, count: int, tol: float) -> Eigenpairs:
         """As the largest of top - L, which for the normalised cut is D^-1/2 W D^-1/2."""
@@ -68,7 +69,7 @@ class KernelAffinity:
         top, width = float(diagonal.max()), count + 2 + count // 4
         if self.n_rows <= max(DENSE_ROWS, 12 * width):
             matrix = self.plain.gram(self.points, self.points) * -scales * scales.T
-            np.fill_diagonal(matrix, diagonal)
+            np.fill_diagonal(matrix, diagonal - self.loops / masses)
             return smallest_eigenpairs(
                 matrix, known, count, tol, self.engine.n_jobs, self.engine.progress
             )
@@ -109,7 +110,8 @@ class KernelAffinity:
 
     def _times(self, columns: Array, stage: str, single: bool = False) -> Array:
         self.engine.progress.start(stage, self.n_rows**2)
-        return self.engine._replace(single=single).matmul(self.points, self.points, columns)
+        product = self.engine._replace(single=single).matmul(self.points, self.points, columns)
+        return product + self.loops[:, None] * columns
 
 
 class _Guide:
@@ -153,7 +155,9 @@ class _Guide:
     def factor_strong_edges(self) -> None:
         affinity, engine = self.affinity, self.affinity.engine
         edges = largest_values(engine, affinity.points, STRONG_EDGES)
-        matrix = scaled_laplacian(edges.maximum(edges.T), affinity.degrees, self.masses)
+        matrix = scaled_laplacian(
+            edges.maximum(edges.T), affinity.degrees - affinity.loops, self.masses
+        )
         matrix.data *= np.abs(matrix.data) > 1e-13 * self.top
         matrix.eliminate_zeros()
         cholesky = Cholesky(matrix, engine.n_jobs)

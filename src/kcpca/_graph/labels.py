@@ -116,7 +116,7 @@ def _nearest_rotation(matrix: Array) -> Array:
     return left @ right
 
 
-WAYS: dict[str, Callable[..., Labeller]] = {
+LABELLERS: dict[str, Callable[..., Labeller]] = {
     "kmeans": by_kmeans,
     "discretize": by_rotation,
     "cluster_qr": by_pivots,

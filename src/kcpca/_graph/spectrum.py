@@ -60,14 +60,7 @@ def spectrum(
             f"The affinities of row {degrees.argmin()} have a negative sum. Use an affinity that "
             "is never negative, such as 'rbf'."
         )
-    if n_pieces > 1:
-        warnings.warn(
-            f"The graph is not fully connected: it has {n_pieces} pieces"
-            + (f", {is_alone.sum()} of them rows with no affinity at all" if is_alone.any() else "")
-            + ". The first components only tell the pieces apart. More neighbours, a larger radius "
-            "or a smaller gamma would join them.",
-            stacklevel=2,
-        )
+    warn_of_pieces(n_pieces, is_alone.sum())
     masses = np.ones(len(degrees))
     if is_normalised and not is_alone.all():  # a lone row has no mass, unless it is to be a cluster
         masses = np.where(is_alone, degrees.mean() * (n_pieces == n_clusters), degrees)
@@ -86,6 +79,17 @@ def spectrum(
         if is_normalised:
             vectors[linked, more] = _mend_light_rows(part, values[more], vectors[linked, more])
     return Spectrum(values, vectors * signs(vectors), is_normalised)
+
+
+def warn_of_pieces(n_pieces: int, n_alone: int = 0) -> None:
+    if n_pieces > 1:
+        alone = f", of which {n_alone} are rows with no affinity at all" if n_alone else ""
+        warnings.warn(
+            f"The graph is not fully connected: it has {n_pieces} pieces{alone}. The first "
+            "components only tell them apart. More neighbours, a larger radius or a smaller gamma "
+            "would join them.",
+            stacklevel=2,
+        )
 
 
 def _null_vectors(pieces: Array, masses: Array, count: int) -> Array:

@@ -16,7 +16,7 @@ class Weighting(NamedTuple):
     gamma: float | None = None  # of the heat; None until it is chosen from the distances
 
     def suited_to(self, *graphs: Sparse) -> "Weighting":
-        """The automatic gamma is 1 over the mean squared distance between neighbours that differ."""
+        """The automatic gamma is 1 over the mean squared distance to neighbours that differ."""
         if self.name != "heat" or self.gamma is not None:
             return self
         squares = np.concatenate([graph.data[graph.data > 0] for graph in graphs]) ** 2

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_memory
+from kcpca._checks import check_memory, check_params
 from kcpca._engine import Kernel, Progress, features, sparse_features
 from kcpca._neighbours.search import Search, check_edges
 from kcpca._typing import Array, Points, Sparse
 
 OWN_METRICS = ("euclidean", "cosine")
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's, which are only hints here
 QUIET = Progress()
 
 
@@ -29,7 +30,7 @@ class Nearest(NamedTuple):
 
 
 class Index(NamedTuple):
-    """Its searches take checked rows; or None for its own, which are then not their own neighbours."""
+    """Its searches take checked rows; or None for its own, each among the others."""
 
     points: Points  # for a precomputed metric, the distances
     metric: str | Callable[..., float] = "euclidean"
@@ -88,6 +89,30 @@ class Index(NamedTuple):
         check_edges((self.points if X is None else X).shape[0] * count, "n_neighbors")
         return self.nearest(X, count, n_jobs, progress).graph(self.points.shape[0])
 
+    def nearest_by_class(
+        self, classes: Array, count: int, is_same: bool, n_jobs: int | None, progress: Progress
+    ) -> Sparse:
+        """Euclidean distances to up to `count` of each row's own class, or of the others."""
+        n_rows = len(classes)
+        check_edges(n_rows * min(count, n_rows), "the counts of neighbours")
+        if not is_same:
+            squares, ids = Search(self.points, self.points, n_jobs, progress, classes).nearest(
+                min(count, n_rows - 1)
+            )
+            rows, places = np.nonzero(ids < n_rows)
+            return scipy.sparse.csr_array(
+                (np.sqrt(squares[rows, places]), (rows, ids[rows, places])), (n_rows, n_rows)
+            )
+        parts = [(np.empty(0), classes[:0], classes[:0])]
+        for members in np.split(
+            np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1]
+        ):
+            if size := min(count, len(members) - 1):
+                distances, ids = Index(self.points[members]).nearest(None, size, n_jobs, progress)
+                parts.append((distances.ravel(), np.repeat(members, size), members[ids].ravel()))
+        distances, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+        return scipy.sparse.csr_array((distances, (rows, columns)), (n_rows, n_rows))
+
     def scikit_learn(self, n_jobs: int | None, **settings: Any) -> Any:
         from sklearn.neighbors import NearestNeighbors
 
@@ -134,11 +159,9 @@ def check_metric(
     metric: Any, params: Any = None, p: float = 2
 ) -> tuple[Any, dict[str, Any] | None]:
     """The metric under our own name if it has one, and its parameters."""
-    if not isinstance(params, dict | None):
-        raise TypeError(f"metric_params must be a dict or None, not {params!r}.")
     if not (isinstance(metric, str) or callable(metric)):
         raise TypeError(f"metric must be a name or a callable, not {metric!r}.")
-    params = ({"p": p} if metric == "minkowski" else {}) | (params or {})
+    params = ({"p": p} if metric == "minkowski" else {}) | check_params(params, "metric_params")
     if metric == "l2" or (metric == "minkowski" and params.keys() == {"p"} and params["p"] == 2):
         return "euclidean", None
     return metric, params or None

@@ -13,9 +13,17 @@ FIRST_ROOM = 48  # for each row's neighbours within a radius, before they have b
 
 
 class Search:
-    """The rows of X among those of Y; or if Y is X, among the others."""
+    """The rows of X among those of Y; or if Y is X, among the others, or those of other classes."""
 
-    def __init__(self, X: Points, Y: Points, n_jobs: int | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        X: Points,
+        Y: Points,
+        n_jobs: int | None,
+        progress: Progress,
+        classes: Array | None = None,
+    ) -> None:
+        self.classes = classes
         self.engine = Engine(EXACT, False, n_jobs, progress, skips_diagonal=X is Y)
         self.x, self.y, self.y_ids, self.exact_rows = X, Y, np.arange(Y.shape[0]), None
         self.slack, self.scale = np.zeros(X.shape[0]), 1 + 1e-12
@@ -54,6 +62,8 @@ class Search:
         selector = Selector(
             starts, squared_radius, self.y_ids, self.slack, self.scale, self.exact_rows
         )
+        if self.classes is not None:
+            selector.skip_within(self.classes[self.y_ids])
         self.engine.select(self.x, self.y, selector)
         return selector
 

@@ -16,6 +16,7 @@ from kcpca._subsets.landmarks import (
     Landmarks,
     distance_from_pilot,
     draw_landmarks,
+    spread_landmarks,
 )
 from kcpca._subsets.partition import PARTITIONS
 
@@ -36,4 +37,5 @@ __all__ = [
     "landmark_kmeans",
     "plus_plus_labels",
     "refill",
+    "spread_landmarks",
 ]

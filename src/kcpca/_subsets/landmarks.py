@@ -8,7 +8,7 @@ import scipy.sparse
 
 from kcpca._conditioning import PILOT_ROWS, Pilot
 from kcpca._engine import Engine
-from kcpca._rows import Rows, Sample
+from kcpca._rows import Pool, Rows, Sample
 from kcpca._typing import Array, Points
 
 ROWS_PER_LANDMARK = 12
@@ -26,6 +26,11 @@ def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
     engine, twice_mean = pilot.engine, np.full((PILOT_ROWS, 1), 2 / PILOT_ROWS)
     norm = np.array([pilot.gram.mean()])
     return lambda X: engine.diagonal(X) - engine.matmul(X, pilot.points, twice_mean, norm)[:, 0]
+
+
+def spread_landmarks(rows: Rows, pilot: Pilot, count: int, rng: np.random.Generator) -> Landmarks:
+    sample = Pool(rows, distance_from_pilot(pilot), rng).sample(ROWS_PER_LANDMARK * count)
+    return draw_landmarks(pilot.engine, rows, sample, count, True, rng)
 
 
 def draw_landmarks(

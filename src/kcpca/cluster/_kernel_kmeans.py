@@ -16,7 +16,7 @@ from kcpca._conditioning import condition, for_all_rows
 from kcpca._engine import Engine
 from kcpca._rows import Rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, Seed
 
 MOST_EXACT_ROWS = 20_000
 
@@ -89,7 +89,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         max_iter: int = 300,
         tol: float = 1e-4,
         n_landmarks: int | str = "auto",
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

@@ -114,17 +114,6 @@ class KernelComponents(KernelEstimator):
         self.explained_variance_ = (values / (rows.degrees_of_freedom or np.inf)).astype(dtype)
         self.explained_variance_ratio_ = ratios.astype(dtype)
 
-    def _check_scores(self, X: Any) -> Array:
-        if self.n_components_ == 0 and np.shape(X)[1:] == (0,):
-            return np.asarray(X, self.eigenvalues_.dtype)
-        scores = _checks.check_points(X)
-        if scores.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {scores.shape[1]} columns, but inverse_transform takes scores on "
-                f"{self.n_components_} components."
-            )
-        return scores if isinstance(scores, np.ndarray) else scores.toarray()
-
 
 def check_target(n_components: Any, tol: float | None, keeps_scores: bool) -> Target:
     if isinstance(n_components, Real) and 0 < float(n_components) < 1:

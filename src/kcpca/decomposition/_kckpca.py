@@ -14,7 +14,7 @@ from kcpca._engine import Engine
 from kcpca._kpca import Target, approximate, first_columns, tuned_inverse
 from kcpca._rows import Rows
 from kcpca._subsets import PARTITIONS, Recipe
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
 
@@ -130,7 +130,7 @@ class KCKPCA(KernelComponents):
         partition: str | ArrayLike = "kernel-kmeans",
         subset_variance: float | str = "auto",
         center: bool = True,
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -209,7 +209,10 @@ class KCKPCA(KernelComponents):
             raise ValueError(
                 "inverse_transform has no rows to go back to: the kernel is precomputed."
             )
-        scores, n_jobs = self._check_scores(X), _checks.check_n_jobs(self.n_jobs)
+        scores, n_jobs = (
+            _checks.check_scores(X, self.n_components_),
+            _checks.check_n_jobs(self.n_jobs),
+        )
         if self._inverse is None:
             landmarks = Rows(self.landmarks_, self._landmark_weights)
             engine = Engine(self._kernel, self._single, n_jobs)

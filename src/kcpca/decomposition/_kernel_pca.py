@@ -1,7 +1,6 @@
 """The KernelPCA estimator."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from kcpca._conditioning import condition
 from kcpca._engine import Engine, GramRows, Kernel
 from kcpca._kpca import ALL, Target, exact, first_columns, fit_inverse, is_plain_pca, plain_pca
 from kcpca._rows import Rows
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
 SOLVERS = ("auto", "dense", "arpack", "randomized")
@@ -132,7 +131,7 @@ class KernelPCA(KernelComponents):
         max_iter: int | None = None,
         iterated_power: int | str = "auto",
         remove_zero_eig: bool = False,
-        random_state: int | np.random.Generator | np.random.RandomState | None = None,
+        random_state: Seed = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
         gamma_scale: float = 1.0,
@@ -205,7 +204,9 @@ class KernelPCA(KernelComponents):
         check_is_fitted(self)
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        return self._inverse.predict(self._check_scores(X), _checks.check_n_jobs(self.n_jobs))
+        return self._inverse.predict(
+            _checks.check_scores(X, self.n_components_), _checks.check_n_jobs(self.n_jobs)
+        )
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Array:
         self._check_options()
@@ -268,13 +269,9 @@ class KernelPCA(KernelComponents):
 
     def _check_target(self, rows: Rows) -> Target:
         usual = 1e-5 if rows.points.dtype == np.float32 else 1e-7
-        tol = min(_checks.check_number(self.tol, "tol", 0) or usual, usual)
+        tol = _checks.check_tol(self.tol, "tol", usual)
         return check_target(ALL if self.n_components is None else self.n_components, tol, True)
 
     def _check_kernel(self) -> Kernel:
-        kernel = super()._check_kernel()
-        if not isinstance(self.kernel_params, dict | None):
-            raise TypeError(f"kernel_params must be a dict or None, not {self.kernel_params!r}.")
-        if kernel.function is None or not self.kernel_params:
-            return kernel
-        return kernel._replace(function=partial(kernel.function, **self.kernel_params))
+        params = _checks.check_params(self.kernel_params, "kernel_params")
+        return super()._check_kernel().with_params(params)

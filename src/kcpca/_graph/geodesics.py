@@ -1,0 +1,70 @@
+"""Lengths of the shortest paths through a graph of neighbours."""
+
+import warnings
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
+
+from kcpca._eigen import bisect, renumbered
+from kcpca._engine import Progress
+from kcpca._graph.weights import with_values
+from kcpca._neighbours import Index
+from kcpca._paths import BATCH, shortest_paths
+from kcpca._recurrence import CompiledGraph
+from kcpca._typing import Array, Sparse
+
+ZERO = 1e-300  # the length of an edge between equal rows, which SciPy would take for no edge
+
+
+def connected_graph(index: Index, distances: Sparse, n_jobs: int | None) -> Sparse:
+    """Undirected, and with each two of its pieces joined at their closest rows."""
+    graph = with_values(distances, np.maximum(distances.data, ZERO))
+    n_pieces, pieces = connected_components(graph, directed=False)
+    if n_pieces > 1:
+        message = (
+            f"The graph is not fully connected: the number of connected components is {n_pieces}."
+        )
+        if index.metric == "precomputed" and not isinstance(index.points, np.ndarray):
+            raise RuntimeError(f"{message} Give it more neighbours, or give all the distances.")
+        warnings.warn(
+            f"{message} They are joined at their closest rows; more neighbours would avoid that.",
+            stacklevel=2,
+        )
+        graph += _bridges(index, pieces, n_jobs)
+    both_ways = graph.minimum(graph.T)
+    either_way = graph.maximum(graph.T)
+    graph = either_way - either_way * both_ways.astype(bool) + both_ways
+    graph.data[graph.data == ZERO] = 0
+    return graph
+
+
+def path_lengths(
+    graph: Sparse, sources: Array, out: Array, n_jobs: int | None, progress: Progress
+) -> None:
+    """Fills row i of `out` with the lengths from sources[i]."""
+    leaves = bisect(graph, max(BATCH, BATCH * graph.shape[0] // len(sources) // 4), n_jobs)
+    nodes, rows = np.argsort(leaves, kind="stable"), np.argsort(leaves[sources], kind="stable")
+    numbers = np.argsort(nodes)
+    progress.start("shortest paths", out.size)
+    nearby = CompiledGraph(renumbered(graph, nodes))
+    shortest_paths(nearby, numbers[sources[rows]], rows, numbers, out, n_jobs, progress.advance)
+
+
+def _bridges(index: Index, pieces: Array, n_jobs: int | None) -> Sparse:
+    order = np.argsort(pieces, kind="stable")
+    edges = np.append(0, np.cumsum(np.bincount(pieces)))
+    bridges = []
+    for first, stop in pairwise(edges[:-1]):
+        own, later = order[first:stop], order[stop:]
+        if index.metric == "precomputed":
+            block = index.points[np.ix_(later, own)]
+            lengths, ends = block.min(axis=1), block.argmin(axis=1)
+        else:
+            found = index._replace(points=index.points[own]).nearest(index.points[later], 1, n_jobs)
+            lengths, ends = found.distances[:, 0], found.indices[:, 0]
+        closest = np.lexsort((lengths, pieces[later]))[edges[edges >= stop][:-1] - stop]
+        bridges.append((np.maximum(lengths[closest], ZERO), later[closest], own[ends[closest]]))
+    lengths, rows, columns = map(np.concatenate, zip(*bridges, strict=True))
+    return scipy.sparse.csr_array((lengths, (rows, columns)), (len(pieces),) * 2)

@@ -1,0 +1,212 @@
+"""The kinds of affinity that the spectral estimators offer: on their own rows, and to new ones."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._checks import check_memory, check_points, check_square
+from kcpca._engine import Engine, Kernel, Progress, StoredGram, as_precomputed
+from kcpca._graph.kernel_affinity import KernelAffinity
+from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
+from kcpca._graph.weights import Weighting, without_diagonal
+from kcpca._neighbours import Index
+from kcpca._typing import Array, Points, Sparse
+
+LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
+
+
+class Links(NamedTuple):
+    """How new rows hang on the graph."""
+
+    sums: Array  # W [columns, 1]
+    nearest: Array  # the closest node
+    is_there: Array  # whether the row is that node
+
+
+class NeighbourSimilarity(NamedTuple):
+    """Each row is linked to itself and its neighbours, and W is the mean of that and its mirror."""
+
+    search: Index
+    n_neighbors: int | None  # with the row itself
+    radius: float | None
+    weighting: Weighting
+
+    def fitted(
+        self, n_jobs: int | None, progress: Progress
+    ) -> tuple["NeighbourSimilarity", Sparse]:
+        """With its gamma settled; and W."""
+        points, count = self.search.points, self.n_neighbors
+        if count is not None and count > points.shape[0]:
+            raise ValueError(f"n_neighbors={count} is more than n_samples={points.shape[0]}.")
+        if self.search.metric == "precomputed":  # such a graph may or may not hold the row itself
+            distances = self.search.graph(points, count, None, n_jobs, progress)
+        elif count == 1:
+            distances = scipy.sparse.csr_array((points.shape[0],) * 2)
+        else:
+            distances = self.search.graph(None, count and count - 1, self.radius, n_jobs, progress)
+        weighting = self.weighting.suited_to(distances)
+        half = weighting.affinities(distances, points, points) / 2
+        if self.search.metric != "precomputed":
+            half += scipy.sparse.eye_array(points.shape[0]) / 2
+        return self._replace(weighting=weighting), half + half.T
+
+    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+        count = self.n_neighbors and max(1, self.n_neighbors - 1)
+        distances = self.search.graph(X, count, self.radius, n_jobs)
+        refuse_lone_rows(distances, self.radius)
+        least = np.minimum.reduceat(distances.data, distances.indptr[:-1])
+        places = np.flatnonzero(distances.data == np.repeat(least, np.diff(distances.indptr)))
+        nearest = distances.indices[places[np.searchsorted(places, distances.indptr[:-1])]]
+        sums = self.weighting.affinities(distances, X, self.search.points) @ columns
+        return Links(sums, nearest, least == 0)
+
+
+class KernelSimilarity(NamedTuple):
+    kernel: Kernel
+    points: Points
+    weights: Array | None = None  # if the points are landmarks, the rows that each stands for
+
+    def affinity(self, n_jobs: int | None, progress: Progress) -> Affinity:
+        engine = Engine(self.kernel, False, n_jobs, progress)
+        if self.weights is None:
+            return KernelAffinity(engine, self.points)
+        matrix = engine.gram(self.points, self.points) * self.weights * self.weights[:, None]
+        np.fill_diagonal(matrix, 0)
+        loops = engine.diagonal(self.points) * self.weights * np.maximum(self.weights - 1, 0)
+        return KernelAffinity(
+            Engine(Kernel("precomputed"), False, n_jobs, progress), _stored(matrix), loops
+        )
+
+    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+        engine = Engine(self.kernel, n_jobs=n_jobs)
+        if self.weights is None:
+            distances, nearest = Index(self.points).nearest(X, 1, n_jobs)
+            return Links(
+                engine.matmul(X, self.points, columns), nearest[:, 0], distances[:, 0] == 0
+            )
+        sums, nearest = (
+            engine.matmul(X, self.points, columns * self.weights[:, None]),
+            np.zeros(X.shape[0], np.intp),
+        )
+        far = np.flatnonzero(sums[:, -1] < LEAST_DEGREE)
+        if len(far):
+            nearest[far] = Index(self.points).nearest(X[far], 1, n_jobs).indices[:, 0]
+        return Links(sums, nearest, np.zeros(X.shape[0], bool))
+
+
+class GivenSimilarity(NamedTuple):
+    """W is the user's own: given outright, or made from the rows by a function."""
+
+    points: Points | None = None
+    function: Callable[[Any], Any] | None = None  # of all the rows at once
+    kernel_name: str | None = None  # or one of scikit-learn's kernels, with its gamma
+    gamma: float | None = None
+    marks: Array | None = None  # a few sums of each given row, by which it is known again
+
+    def matrix(self, X: Points) -> Points:
+        check_memory(
+            16 * X.shape[0] ** 2 * (self.points is not None),
+            "This affinity",
+            "Use affinity='rbf' or 'nearest_neighbors'.",
+        )
+        if self.function is not None:
+            return check_square(check_points(self.function(X), "affinity"), "affinity")
+        return X if self.points is None else self._between(X)
+
+    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+        if self.points is None:
+            assert self.marks is not None
+            distances, nearest = Index(self.marks).nearest(marks_of(X), 1, n_jobs)
+            is_there = distances[:, 0] <= 1e-12 * np.abs(self.marks[nearest[:, 0]]).max(axis=1)
+            return Links(X @ columns, nearest[:, 0], is_there)
+        distances, nearest = Index(self.points).nearest(X, 1, n_jobs)
+        return Links(self._between(X) @ columns, nearest[:, 0], distances[:, 0] == 0)
+
+    def _between(self, X: Points) -> Points:
+        assert self.points is not None
+        if self.function is None:
+            from sklearn.metrics.pairwise import pairwise_kernels
+
+            return pairwise_kernels(
+                X, self.points, self.kernel_name, filter_params=True, gamma=self.gamma
+            )
+        stack = (
+            np.vstack
+            if isinstance(X, np.ndarray) and isinstance(self.points, np.ndarray)
+            else scipy.sparse.vstack
+        )
+        return self.matrix(stack([self.points, X]))[-X.shape[0] :, : self.points.shape[0]]
+
+
+Similarity = NeighbourSimilarity | KernelSimilarity | GivenSimilarity
+
+
+def place(similarity: Similarity, spectrum: Spectrum, X: Points, n_jobs: int | None) -> Array:
+    """The embedding of new rows. One with no affinity at all takes that of the closest node."""
+    columns = np.column_stack([spectrum.vectors, np.ones(len(spectrum.vectors))])
+    sums, nearest, is_there = similarity.links(X, columns, n_jobs)
+    is_there = is_there | (sums[:, -1] < LEAST_DEGREE)
+    degrees = np.where(is_there, 1, sums[:, -1])
+    embedding = spectrum.extend(sums[:, :-1] / degrees[:, None], degrees)
+    embedding[is_there] = spectrum.vectors[nearest[is_there]]
+    return embedding
+
+
+def as_affinity(matrix: Points, n_jobs: int | None, progress: Progress) -> Affinity:
+    """Of a symmetric matrix, whose diagonal is left out."""
+    if isinstance(matrix, np.ndarray) and np.count_nonzero(
+        matrix[:: 1 + len(matrix) // 50]
+    ) < 1.5 * len(matrix):
+        matrix = scipy.sparse.csr_array(matrix)  # under a thirtieth of it is filled
+    if not isinstance(matrix, np.ndarray) and matrix.data.min(initial=0) >= 0:
+        return StoredAffinity(without_diagonal(matrix), n_jobs, progress)
+    return KernelAffinity(Engine(Kernel("precomputed"), False, n_jobs, progress), _stored(matrix))
+
+
+def symmetrised(matrix: Points) -> Points:
+    """A copy. As scikit-learn does, it warns of a matrix that is not symmetric, and averages it."""
+    if isinstance(matrix, np.ndarray):
+        mean, gap = np.empty(matrix.shape, matrix.dtype), 0
+        for i in range(0, len(matrix), 256):  # in squares, for the cache
+            for j in range(0, i + 1, 256):
+                own, mirrored = matrix[i : i + 256, j : j + 256], matrix[j : j + 256, i : i + 256].T
+                part = mean[i : i + 256, j : j + 256] = own + (mirrored - own) / 2
+                mean[j : j + 256, i : i + 256] = part.T
+                gap = max(gap, np.abs(part - own).max())
+    else:
+        mean = matrix / 2 + matrix.T / 2
+        gap = abs(mean - matrix).max()
+    if gap > 500 * np.finfo(matrix.dtype).eps * abs(mean.max()):
+        warnings.warn(
+            "The affinity is not symmetric, so it is averaged with its transpose.", stacklevel=2
+        )
+    return mean
+
+
+def marks_of(rows: Points) -> Array:
+    probes = np.random.default_rng(0).random((rows.shape[1], 2))
+    if not isinstance(rows, np.ndarray):
+        return rows @ probes
+    return Engine(Kernel("precomputed")).matmul(
+        as_precomputed(rows), np.arange(len(probes)), probes
+    )
+
+
+def refuse_lone_rows(distances: Sparse, radius: float | None) -> None:
+    counts = np.diff(distances.indptr)
+    if not counts.all():
+        raise ValueError(
+            f"Row {counts.argmin()} of X has no neighbour within radius={radius:g}, so it "
+            "cannot be placed. Fit with a larger radius."
+        )
+
+
+def _stored(matrix: Points) -> Points:
+    return (
+        StoredGram(matrix, np.arange(len(matrix)))
+        if isinstance(matrix, np.ndarray)
+        else as_precomputed(matrix)
+    )

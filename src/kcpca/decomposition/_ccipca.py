@@ -1,0 +1,167 @@
+"""The CCIPCA estimator."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import qr
+from sklearn.utils.validation import check_is_fitted
+
+from kcpca import _checks
+from kcpca._ccipca import update
+from kcpca._eigen import signs
+from kcpca._engine import Progress
+from kcpca._linear_map import LinearMap
+from kcpca._typing import Array, Points
+
+BLOCK_VALUES = 1 << 17
+
+
+class CCIPCA(LinearMap):
+    """Candid covariance-free incremental PCA (Weng, Zhang and Hwang, 2003).
+
+    Each row updates the components in turn, in time and memory proportional to
+    ``n_components * n_features``. The result approaches PCA's as rows go by, provided that they
+    come in no particular order. It does not depend on how they are split into batches.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+        At most the number of columns.
+    amnesia : float, default=2.0
+        How much more a new row counts than in a plain average. From 2 to 4 forgets the first, poor
+        estimates in good time.
+    verbose : bool, default=False
+        Whether to draw a progress bar on stderr.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Orthonormal. Those that the rows have not yet shown are zeros.
+    explained_variance_ : ndarray of shape (n_components,)
+        The method's own estimates, which need not be in order until they settle.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+    mean_ : ndarray of shape (n_features,)
+    n_samples_seen_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kcpca.decomposition import CCIPCA
+    >>> rng, model = np.random.default_rng(0), CCIPCA(n_components=1)
+    >>> for _ in range(100):
+    ...     model = model.partial_fit(rng.normal(size=(100, 3)) * [1, 5, 1])
+    >>> abs(model.components_).round(1)
+    array([[0., 1., 0.]])
+    """
+
+    __module__ = "kcpca.decomposition"
+
+    def __init__(
+        self, n_components: int = 2, *, amnesia: float = 2.0, verbose: bool = False
+    ) -> None:
+        self.n_components = n_components
+        self.amnesia = amnesia
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Start again, and go through the rows once.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        count = _checks.check_count(self.n_components, "n_components")
+        with self._fitting_rows(X) as (points, _, progress):
+            depth = points.shape[1]
+            if count > depth:
+                raise ValueError(f"n_components={count} must be at most n_features={depth}.")
+            self.mean_, self.explained_variance_ = np.zeros(depth), np.zeros(count)
+            self._directions, self._squares, self.n_samples_seen_ = np.zeros((count, depth)), 0.0, 0
+            self._learn(points, progress)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Go on with more rows, however few. A batch that is refused changes nothing.
+
+        Parameters
+        ----------
+        X, y
+            As for :meth:`fit`.
+
+        Returns
+        -------
+        self
+        """
+        if "_directions" not in self.__dict__:
+            return self.fit(X)
+        if self.n_components != len(self._directions):
+            raise ValueError(
+                f"n_components was {len(self._directions)} in earlier batches. Call fit."
+            )
+        points = self._check_rows(X)
+        with Progress.shown(self.verbose) as progress:
+            self._learn(points, progress)
+        return self
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Go back to rows: ``X @ components_ + mean_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_components)
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_features)
+        """
+        check_is_fitted(self)
+        scores = _checks.check_scores(X, len(self.components_))
+        return (scores @ self.components_ + self.mean_).astype(scores.dtype, copy=False)
+
+    def _learn(self, points: Points, progress: Progress) -> None:
+        amnesia = _checks.check_number(self.amnesia, "amnesia", 0)
+        mean, directions, variances = (
+            self.mean_.copy(),
+            self._directions.copy(),
+            self.explained_variance_.copy(),
+        )
+        n_seen, squares = self.n_samples_seen_, self._squares
+        progress.start("updating", points.shape[0] * points.shape[1])
+        for rows in _dense_blocks(points):
+            squares += update(rows, mean, directions, variances, n_seen, amnesia)
+            n_seen += len(rows)
+            progress.advance(rows.size)
+        if not np.isfinite(squares + variances.sum()):
+            raise ValueError("The variance of X overflows. Scale X down.")
+
+        n_shown = np.count_nonzero(variances)
+        axes = np.zeros(directions.shape[::-1])
+        axes[:, :n_shown] = qr(directions[:n_shown].T, mode="economic", check_finite=False)[0]
+        self.__dict__.update(
+            mean_=mean,
+            _directions=directions,
+            _squares=squares,
+            n_samples_seen_=n_seen,
+            components_=(axes * signs(axes)).T.copy(),
+            explained_variance_=variances,
+            explained_variance_ratio_=variances * (n_seen - 1) / (squares or 1),
+        )
+
+
+def _dense_blocks(points: Points) -> Iterator[Array]:
+    step = 1 + BLOCK_VALUES // points.shape[1]
+    for first in range(0, points.shape[0], step):
+        rows = points[first : first + step]
+        yield np.ascontiguousarray(
+            rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
+        )

@@ -1,0 +1,92 @@
+"""The NeighborhoodPreservingEmbedding estimator."""
+
+from typing import Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from kcpca import _checks
+from kcpca._graph import Patches, standard_cost
+from kcpca._neighbours import Index
+from kcpca.manifold._projection import Projection
+
+
+class NeighborhoodPreservingEmbedding(Projection):
+    """The linear form of locally linear embedding (NPE; He, Cai, Yan and Zhang, 2005).
+
+    With R the weights that rebuild each row from its neighbours, it solves
+    ``X' (I - R)' (I - R) X a = lambda X' X a`` for the smallest lambda.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    n_neighbors : int, default=10
+        At most all the other rows.
+    reg : float, default=1e-3
+        As for :class:`LocallyLinearEmbedding`.
+    n_jobs : int, default=None
+        Threads. None takes all that the process is allowed.
+    verbose : bool, default=False
+        Whether to draw a progress bar on stderr.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Scaled so that ``a' X' X a = 1``. Those beyond the rank of X are zeros.
+    eigenvalues_ : ndarray of shape (n_components,)
+    mean_ : ndarray of shape (n_features,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from kcpca.manifold import NeighborhoodPreservingEmbedding
+    >>> NeighborhoodPreservingEmbedding(5).fit_transform(load_digits().data).shape
+    (1797, 5)
+    """
+
+    __module__ = "kcpca.manifold"
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_neighbors: int = 10,
+        reg: float = 1e-3,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.reg = reg
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the projection.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        count, reg = (
+            _checks.check_count(self.n_neighbors, "n_neighbors"),
+            _checks.check_number(self.reg, "reg", 0),
+        )
+        with self._fitting_rows(X) as (points, n_jobs, progress):
+            self._check_size(points)
+            n_rows = points.shape[0]
+            nearest = Index(points).nearest(None, min(count, n_rows - 1), n_jobs, progress)
+            cost = standard_cost(Patches(points, points, nearest.indices, n_jobs), reg)
+            self._solve(
+                points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"), n_jobs
+            )
+        return self

@@ -1,0 +1,49 @@
+"""What LPP, NPE and LDE share: one generalised eigenproblem."""
+
+from typing import Any
+
+from kcpca import _checks
+from kcpca._graph import WEIGHTS, RowSpace, Weighting
+from kcpca._linear_map import LinearMap
+from kcpca._typing import Array, Points, Sparse
+
+
+class Projection(LinearMap):
+    n_components: int
+
+    def _check_size(self, points: Points) -> None:
+        _checks.check_count(self.n_components, "n_components")
+        if points.shape[0] < 2:
+            raise ValueError("A graph needs at least 2 rows, but X has only 1 sample.")
+        _checks.check_memory(
+            56 * min(points.shape) ** 2,
+            f"A projection of rows of shape {points.shape}",
+            "Reduce the columns first, for example with KernelPCA.",
+        )
+
+    def _solve(
+        self,
+        points: Points,
+        weights: Array,
+        A: Sparse,
+        B: Sparse,
+        n_jobs: int | None,
+        largest: bool = False,
+    ) -> None:
+        """X' A X a = lambda X' B X a, for the rows X about their weighted mean."""
+        space = RowSpace(points, weights, n_jobs)
+        self.components_, self.eigenvalues_ = space.solve(A, B, self.n_components, largest)
+        self.mean_ = space.mean
+
+
+def check_weighting(weight: Any, gamma: Any) -> Weighting:
+    name = _checks.check_word(weight, "weight", WEIGHTS)
+    if isinstance(gamma, str):
+        _checks.check_word(gamma, "gamma", ("auto",), " or a number")
+        return Weighting(name)
+    return Weighting(name, _checks.check_number(gamma, "gamma", 0))
+
+
+def refuse_empty(affinity: Sparse, way_out: str) -> None:
+    if not affinity.data.any():
+        raise ValueError(f"No two rows have any affinity. {way_out}")

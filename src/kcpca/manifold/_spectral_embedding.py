@@ -1,0 +1,213 @@
+"""The SpectralEmbedding estimator, and its function."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcpca import _checks
+from kcpca._base import own_copy
+from kcpca._eigen import one_blas_thread
+from kcpca._engine import Kernel, Progress
+from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
+from kcpca._spectral import SpectralEstimator, check_solver
+from kcpca._typing import Array, Points, Seed
+from kcpca.manifold._embedding import Embedding
+
+TOL = 1e-6
+
+
+class SpectralEmbedding(Embedding, SpectralEstimator):
+    """Laplacian eigenmaps: the smoothest functions on a graph of the rows.
+
+    A drop-in for :class:`sklearn.manifold.SpectralEmbedding`, which can also place new rows.
+
+    Parameters
+    ----------
+    n_components : int, default=2
+    affinity : str or callable, default="nearest_neighbors"
+        - "nearest_neighbors" or "radius": a sparse graph
+        - "rbf", which is not stored
+        - "precomputed": X is the affinity, dense or sparse
+        - "precomputed_nearest_neighbors": X holds distances, dense or sparse
+        - a function that takes all the rows and returns their affinity
+    gamma : float or str, default=None
+        Of the rbf kernel, or of heat weights: a number, "variance", "median", or None for
+        ``1 / n_features``. For heat weights, "auto" is 1 over the mean squared distance between
+        neighbours.
+    random_state : int, Generator, RandomState or None, default=None
+        For the landmarks. The eigenvectors of a graph do not depend on it.
+    eigen_solver : {"arpack", "lobpcg", "amg"} or None, default=None
+        Accepted for compatibility. The solver is chosen from the graph.
+    eigen_tol : float or "auto", default="auto"
+        About the error of an eigenvector. It can only tighten the usual 1e-6.
+    n_neighbors : int, default=None
+        Counting the row itself. None is a tenth of the rows, which is slow for many: try 15.
+    n_jobs : int, default=None
+        Threads. None takes all that the process is allowed.
+    laplacian, radius, weight, metric, n_landmarks, verbose
+        As for :class:`kcpca.cluster.SpectralClustering`.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of shape (n_samples, n_components)
+    eigenvalues_ : ndarray of shape (n_components,)
+        Of the Laplacian, smallest first, without the constant's.
+    affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
+        For "rbf", it is computed each time that it is read; with landmarks, between them.
+    n_neighbors_ : int
+        Only for the affinities that count neighbours.
+    gamma_ : float
+        Only for "rbf".
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_swiss_roll
+    >>> from kcpca.manifold import SpectralEmbedding
+    >>> X, _ = make_swiss_roll(1000, random_state=0)
+    >>> model = SpectralEmbedding(n_neighbors=10).fit(X[:900])
+    >>> model.transform(X[900:]).shape
+    (100, 2)
+    """
+
+    __module__ = "kcpca.manifold"
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        affinity: str | Callable[[Any], Any] = "nearest_neighbors",
+        gamma: float | str | None = None,
+        random_state: Seed = None,
+        eigen_solver: str | None = None,
+        eigen_tol: float | str = "auto",
+        n_neighbors: int | None = None,
+        n_jobs: int | None = None,
+        laplacian: str = "normalized",
+        radius: float | None = None,
+        weight: str = "connectivity",
+        metric: str | Callable[..., float] = "euclidean",
+        n_landmarks: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.affinity = affinity
+        self.gamma = gamma
+        self.random_state = random_state
+        self.eigen_solver = eigen_solver
+        self.eigen_tol = eigen_tol
+        self.n_neighbors = n_neighbors
+        self.n_jobs = n_jobs
+        self.laplacian = laplacian
+        self.radius = radius
+        self.weight = weight
+        self.metric = metric
+        self.n_landmarks = n_landmarks
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Embed the rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            For a precomputed affinity or distances, of shape (n_samples, n_samples).
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        count = _checks.check_count(self.n_components, "n_components") + 1
+        rng = _checks.check_random_state(self.random_state)
+        with self._fitting_rows(X) as (points, n_jobs, progress):
+            similarity = self._choose_similarity(points, n_jobs, rng)
+            vectors = self._embed(points, similarity, count, TOL, n_jobs, progress)
+            self.embedding_ = vectors[:, 1:].astype(points.dtype)
+            self.eigenvalues_ = self._spectrum.values[1:]
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Place new rows, each by its own row of the eigenproblem. A training row keeps its place.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+            If the affinity is precomputed, its values (or distances) to the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components)
+        """
+        vectors, dtype = self._place(X)
+        return vectors[:, 1:].astype(dtype)
+
+    def _choose_similarity(
+        self, points: Points, n_jobs: int | None, rng: np.random.Generator
+    ) -> Similarity:
+        self._check_affinity(("rbf",))
+        if callable(self.affinity):
+            return GivenSimilarity(own_copy(points), self.affinity)
+        if self.affinity == "rbf":
+            self.gamma_ = self._gamma(points, Kernel("rbf"))
+            return self._kernel_similarity(points, Kernel("rbf", self.gamma_), n_jobs, rng)
+        count = max(1, points.shape[0] // 10) if self.n_neighbors is None else self.n_neighbors
+        if self.affinity.endswith("neighbors"):
+            self.n_neighbors_ = count
+        return self._graph_similarity(points, count)
+
+
+def spectral_embedding(
+    adjacency: ArrayLike,
+    *,
+    n_components: int = 8,
+    eigen_solver: str | None = None,
+    random_state: Seed = None,
+    eigen_tol: float | str = "auto",
+    norm_laplacian: bool = True,
+    drop_first: bool = True,
+    n_jobs: int | None = None,
+) -> Array:
+    """Embed the nodes of a graph, as :func:`sklearn.manifold.spectral_embedding` does.
+
+    Parameters
+    ----------
+    adjacency : array-like or sparse matrix of shape (n_samples, n_samples)
+    n_components : int, default=8
+    eigen_solver, random_state, eigen_tol
+        As for :class:`SpectralEmbedding`.
+    norm_laplacian : bool, default=True
+        Whether to solve ``L y = lambda D y``, and not ``L y = lambda y``.
+    drop_first : bool, default=True
+        Whether to leave out the constant eigenvector.
+    n_jobs : int, default=None
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_components)
+
+    Examples
+    --------
+    >>> from kcpca.manifold import spectral_embedding
+    >>> path = [[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 1], [0, 0, 1, 0]]
+    >>> spectral_embedding(path, n_components=1).round(2).ravel()
+    array([ 0.58,  0.29, -0.29, -0.58])
+    """
+    matrix = _checks.check_square(_checks.check_points(adjacency, "adjacency"), "affinity")
+    count, first = (
+        _checks.check_count(n_components, "n_components"),
+        int(_checks.check_flag(drop_first, "drop_first")),
+    )
+    is_normalised, tol = (
+        _checks.check_flag(norm_laplacian, "norm_laplacian"),
+        check_solver(eigen_solver, eigen_tol, TOL),
+    )
+    _checks.check_random_state(random_state)
+    with one_blas_thread:
+        affinity = as_affinity(symmetrised(matrix), _checks.check_n_jobs(n_jobs), Progress())
+        vectors = spectrum(affinity, first + count, is_normalised, tol).vectors
+    return vectors[:, first:].astype(matrix.dtype)
