@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 import kcpca
-from kcpca import pairwise
 
 ROOT = Path(__file__).parents[1]
-PUBLIC = [kcpca.KCKPCA, kcpca.KernelKMeans, kcpca.KernelPCA, kcpca.show_config]
-PUBLIC += [getattr(pairwise, name) for name in pairwise.__all__]
+PACKAGES = [kcpca.pairwise, kcpca.decomposition, kcpca.cluster, kcpca.manifold]
+PUBLIC = [kcpca.show_config, *(getattr(p, name) for p in PACKAGES for name in p.__all__)]
 
 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)

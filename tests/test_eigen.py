@@ -1,10 +1,21 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from reference import normal
+from scipy.sparse.csgraph import dijkstra
 
-from kcpca._eigen import Operator, block_krylov, leading_eigenpairs, whitener
+from kcpca._eigen import (
+    Cholesky,
+    Operator,
+    block_krylov,
+    leading_eigenpairs,
+    smallest_eigenpairs,
+    whitener,
+)
 from kcpca._eigen.lanczos import lanczos
+from kcpca._engine import Progress
+from kcpca._graph import path_lengths
 
 
 def with_spectrum(values):
@@ -63,3 +74,45 @@ def test_whitener_keeps_the_positive_directions(smallest, rank):
     matrix = with_spectrum([4, 3, 2, smallest])
     directions = whitener(matrix, 1e-14)
     assert_allclose(directions.T @ matrix @ directions, np.eye(rank), atol=1e-12)
+
+
+def grid_laplacian(*sides):
+    """With its eigenvalues, which are known in closed form."""
+    matrix, values = scipy.sparse.csr_array((1, 1)), np.zeros(1)
+    for n in sides:
+        steps = scipy.sparse.eye_array(n - 1, n) - scipy.sparse.eye_array(n - 1, n, k=1)
+        matrix = scipy.sparse.kronsum(matrix, steps.T @ steps, "csr")
+        values = np.add.outer(values, 4 * np.sin(np.pi * np.arange(n) / n / 2) ** 2).ravel()
+    order = np.random.default_rng(0).permutation(len(values))
+    return scipy.sparse.csr_array(matrix[order][:, order]), np.sort(values)
+
+
+@pytest.mark.parametrize("sides", [(1,), (170,), (50, 61), (2,) * 11])
+@pytest.mark.parametrize("width", [1, 9])
+def test_the_sparse_factor_solves(width, sides):
+    matrix = grid_laplacian(*sides)[0]
+    matrix = scipy.sparse.block_diag([matrix, matrix[:40, :40]], "csr")
+    cholesky, columns = Cholesky(matrix, None), normal(matrix.shape[0], width)
+    cholesky.factor(0.01, Progress())
+    solution = cholesky.solve(columns)
+    assert_allclose(matrix @ solution + 0.01 * solution, columns, atol=1e-10)
+
+
+@pytest.mark.parametrize("sides", [(9, 9), (3000,), (60, 60), (2,) * 10, (4, 5, 6, 7)])
+@pytest.mark.parametrize("squared", [False, True])
+def test_the_smallest_eigenpairs(squared, sides):
+    matrix, spectrum = grid_laplacian(*sides)
+    matrix, spectrum = (matrix @ matrix, spectrum**2) if squared else (matrix, spectrum)
+    constant = np.full((len(spectrum), 1), len(spectrum) ** -0.5)
+    values, vectors = smallest_eigenpairs(matrix, constant, 5, 1e-7, None, Progress())
+    assert_allclose(values, spectrum[1:6], rtol=1e-8, atol=1e-15)
+    assert_allclose(matrix @ vectors, vectors * values, atol=1e-7)
+    assert_allclose(vectors.T @ np.hstack([vectors, constant]), np.eye(5, 6), atol=1e-10)
+
+
+def test_shortest_paths_in_lanes():
+    lengths = abs(scipy.sparse.triu(grid_laplacian(20, 17)[0], 1, "csr"))
+    lengths.data *= np.random.default_rng(0).random(lengths.nnz) ** 4
+    sources, out = np.arange(0, 340, 5), np.empty((68, 340))
+    path_lengths(lengths + lengths.T, sources, out, None, Progress())
+    assert_allclose(out, dijkstra(lengths, False, sources), rtol=1e-13)

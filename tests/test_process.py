@@ -15,8 +15,9 @@ from numpy.testing import assert_array_equal
 from reference import normal
 from threadpoolctl import threadpool_info
 
+import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA, _tiles
-from kcpca.pairwise import kernel_matmul
+from kcpca.pairwise import kernel_matmul, kneighbors
 
 OTHER_SETS = [
     name for name in _tiles.supported_instruction_sets() if name != _tiles.INSTRUCTION_SET
@@ -42,7 +43,10 @@ def test_other_instruction_sets(name):
         "-m",
         "pytest",
         "-q",
-        *[str(Path(__file__).with_name(f"test_{area}.py")) for area in ("tiles", "eigen")],
+        *[
+            str(Path(__file__).with_name(f"test_{area}.py"))
+            for area in ("tiles", "eigen", "neighbours")
+        ],
         KCPCA_SIMD=name,
     )
     assert run.returncode == 0, run.stdout
@@ -65,6 +69,8 @@ def test_a_fit_in_a_forked_child():
         X = numpy.random.default_rng(0).random((30000, 4))
         exact = kcpca.KernelPCA(2, kernel="rbf")
         embed = lambda: exact.fit_transform(kcpca.KCKPCA(random_state=0).fit_transform(X)[:900])
+        graph = kcpca.SpectralClustering(3, affinity="nearest_neighbors", random_state=0)
+        kernel_pca, embed = embed, lambda: numpy.append(kernel_pca(), graph.fit_predict(X[:5000]))
         first = embed()
         if not os.fork():
             signal.alarm(60)
@@ -90,6 +96,12 @@ def test_fits_in_threads_and_workers():
         KCKPCA(gamma_scale=100, n_landmarks=4000).fit,
         lambda X: KernelPCA(5, kernel="rbf").fit(X[:200_000]),
         lambda X: KernelPCA(kernel="rbf").fit(X[:2500]),
+        lambda X: kneighbors(X, n_neighbors=5),
+        lambda X: kneighbors(X[:, :3], n_neighbors=5),
+        lambda X: kcpca.SpectralClustering(gamma=0.1).fit(X[:100_000]),
+        lambda X: kcpca.LocallyLinearEmbedding(n_neighbors=12).fit(X[:90_000, :3]),
+        lambda X: kcpca.Isomap(n_neighbors=9, n_landmarks=999).fit(X[:90_000, :2]),
+        lambda X: kcpca.CCIPCA(64).fit(X.reshape(-1, 64)),
     ],
 )
 def test_ctrl_c_ends_a_long_job(job):

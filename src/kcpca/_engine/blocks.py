@@ -112,7 +112,9 @@ def _gather(X: GramRows, columns: slice | Array) -> Array:
 
 def features(kernel: Kernel, points: Points) -> Array:
     """Dense rows as the kernel sees them: shifted to its origin, or of unit length."""
-    rows = np.array(points if isinstance(points, np.ndarray) else points.toarray(), np.float64)
+    rows = np.array(
+        points if isinstance(points, np.ndarray) else points.toarray(), np.float64, order="C"
+    )
     if kernel.origin is not None:
         rows -= kernel.origin
     if kernel.name == "cosine":

@@ -61,7 +61,7 @@ class NeighbourSimilarity(NamedTuple):
         places = np.flatnonzero(distances.data == np.repeat(least, np.diff(distances.indptr)))
         nearest = distances.indices[places[np.searchsorted(places, distances.indptr[:-1])]]
         sums = self.weighting.affinities(distances, X, self.search.points) @ columns
-        return Links(sums, nearest, least == 0)
+        return Links(sums, nearest, least <= 1e-28 * (self.search.metric == "cosine"))
 
 
 class KernelSimilarity(NamedTuple):
