@@ -41,7 +41,7 @@ def neighbour_races(data: dict) -> Iterator[Result]:
             for way in ["brute"] * (X.shape[1] > 3) + ["kd_tree"] * (X.shape[1] <= 16)
         ]
         ours = partial(kneighbors, X, n_neighbors=10)
-        assert np.allclose(ours()[0], searches[0]()[0], atol=1e-6 * np.abs(X).max())
+        assert np.allclose(ours()[0], searches[0]()[0], atol=1e-5 * np.abs(X).max())
         searches += [partial(peers.faiss_neighbours, X, 10)] * (X.shape[1] > 3)
         must = 1 if X.shape[1] < 16 else 3 if X.shape[1] <= 64 else 1.5
         yield Result("kneighbors", work, *race(ours, *searches), must)

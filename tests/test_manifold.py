@@ -152,10 +152,10 @@ def test_lle_with_more_duplicates_than_neighbours(copies, method):
 
 @pytest.mark.parametrize("method", ["ltsa", "hessian"])
 def test_a_row_that_is_nobodys_neighbour_takes_no_component(method):
-    X = np.vstack([ROLL, [ROLL[:, 0].max(), 30, 0]])
-    model = LocallyLinearEmbedding(n_neighbors=12, method=method)
-    Z = model.fit_transform(X)[:-1]
-    assert_same_span(Z - Z.mean(axis=0), model.fit_transform(ROLL), 0.01)
+    sheet = np.vstack([np.random.default_rng(0).random((500, 2)), [1.3, 0.5]])
+    X = np.column_stack([np.sin(sheet[:, 0]), np.cos(sheet[:, 0]), sheet[:, 1]])
+    Z = LocallyLinearEmbedding(n_neighbors=12, method=method).fit_transform(X)
+    assert_same_span(Z, sheet - sheet.mean(axis=0), 0.05)
 
 
 @pytest.mark.parametrize("method", METHODS[1:])

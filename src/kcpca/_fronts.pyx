@@ -26,14 +26,14 @@ cdef Py_ssize_t breadth_first(
 
 
 def breadth_first_order(CompiledGraph graph):
-    """Of a symmetric graph, piece after piece."""
+    """Of a symmetric graph, piece after piece. Also gives the most hops that it took."""
     result = np.empty(graph.n_nodes, np.int32)
     cdef int32_t[::1] order = result, hops = np.full(graph.n_nodes, -1, np.int32)
     cdef Py_ssize_t node, done = 0
     for node in range(graph.n_nodes):
         if hops[node] < 0:
             done += breadth_first(&graph.graph, node, &hops[0], &order[done])
-    return result
+    return result, int(np.max(hops))
 
 
 def hop_coordinates(CompiledGraph graph, Py_ssize_t count):

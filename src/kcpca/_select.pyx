@@ -67,7 +67,7 @@ cdef inline void set_floor(const Selection* s, Py_ssize_t row, double key) noexc
 
 
 cdef inline bint is_before(double key, Py_ssize_t id, double other, Py_ssize_t its) noexcept nogil:
-    return key < other if key != other else id < its
+    return (key < other) | ((key == other) & (id < its))  # without a branch to mispredict
 
 
 cdef inline void replace_top(
@@ -126,7 +126,8 @@ cdef void typed_select(
     cdef floating x_floors[MOST_LANES]
     cdef uint64_t masks[MOST_ROWS]
     cdef uint64_t mask, real_lanes = ~<uint64_t>0 >> (64 - n_x)
-    cdef Py_ssize_t n_lanes = round_up(n_x, tiles.lanes), r, i, j
+    cdef Py_ssize_t n_lanes = round_up(n_x, tiles.lanes), r, i, j, hit, n_rows_hit = 0
+    cdef Py_ssize_t hit_rows[MOST_ROWS]
     cdef const Tiles* exact = double_tiles()
     cdef double value, key
     cdef bint serves_x, serves_y
@@ -136,17 +137,20 @@ cdef void typed_select(
         y_floors[r] = s.floors[y_first + r] if has_mirror else INFINITY
     tiles.above(y_floors, x_floors, values, stride, n_y, n_lanes, masks)
 
-    for r in range(n_y):
+    for r in range(n_y):  # without a branch, since about half the rows have a hit
+        hit_rows[n_rows_hit] = r
+        n_rows_hit += masks[r] & real_lanes != 0
+    for hit in range(n_rows_hit):
+        r = hit_rows[hit]
         j, mask = y_first + r, masks[r] & real_lanes
         while mask:
             i = x_first + lowest_bit(mask)
             mask &= mask - 1
             value = values[r * stride + i - x_first]  # the floors may have risen since
-            serves_x, serves_y = value > s.floors[i], has_mirror and value > s.floors[j]
-            if (serves_x or serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
+            serves_x, serves_y = value > s.floors[i], has_mirror & (value > s.floors[j])
+            if (serves_x | serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
                 key = 0 - (value if not s.x else exact.between(
                     SUM_SQUARES, s.x + i * s.depth, s.y + j * s.depth, s.depth))
-                if serves_x:
-                    offer(s, i, key, s.y_ids[j])
-                if serves_y:
+                offer(s, i if serves_x else j, key, s.y_ids[j if serves_x else i])
+                if serves_x & serves_y:
                     offer(s, j, key, s.y_ids[i])

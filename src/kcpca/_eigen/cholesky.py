@@ -36,6 +36,7 @@ class Cholesky:
         with one_blas_thread.lifted_for(self._costs.max() / 3, self._n_jobs):
             while not self._try(shift, progress):
                 shift *= 30
+        self.shift = shift
 
     def solve(self, columns: Array) -> Array:
         solution = np.empty_like(columns, order="C")

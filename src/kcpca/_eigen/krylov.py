@@ -113,10 +113,10 @@ class _Space:
         values, mixing = all_eigenpairs(self.projected[: self.size, : self.size]).first(2 * width)
         self.mixings = [mixing, *(earlier[:, :width] for earlier in self.mixings[:1])]
         mixing = mixing[:, :width]
-        images = self.images[:, : self.size] @ mixing
+        images = _times(self.images[:, : self.size], mixing)
         # Not images - vectors * values, in which any asymmetry of the operator would stay for good.
-        residuals = images - basis @ (basis.T @ images)
-        ritz = Ritz(values[:width], basis @ mixing, images)
+        residuals = images - _times(basis, basis.T @ images)
+        ritz = Ritz(values[:width], _times(basis, mixing), images)
         return ritz, residuals, _lengths(mixing[self.n_anchored :])
 
     def grow(self, block: Array, operator: Operator) -> bool:
@@ -139,9 +139,14 @@ class _Space:
         turn = qr(wanted[first:], mode="economic", check_finite=False)[0]
         self.size, self.mixings = first + turn.shape[1], []
         kept = slice(first, self.size)
-        self.basis[:, kept] = self.basis[:, first:size] @ turn
-        self.images[:, kept] = self.images[:, first:size] @ turn
+        self.basis[:, kept] = _times(self.basis[:, first:size], turn)
+        self.images[:, kept] = _times(self.images[:, first:size], turn)
         self.projected[kept, : self.size] = self.basis[:, kept].T @ self.images[:, : self.size]
+
+
+def _times(tall: Array, small: Array) -> Array:
+    """In Fortran order, as the basis is."""
+    return (small.T @ tall.T).T
 
 
 def _lengths(columns: Array) -> Array:
@@ -154,9 +159,9 @@ def _orthonormalise(block: Array, basis: Array) -> Array:
         lengths = _lengths(block)
         scales = 1 / np.where(lengths > 1e-150, lengths, np.inf)
         if basis.size:
-            block = block - basis @ (basis.T @ block)
+            block = block - _times(basis, basis.T @ block)
         values, vectors = all_eigenpairs(block.T @ block * (scales[:, None] * scales)).above(least)
-        block = block @ (scales[:, None] * vectors / np.sqrt(values))
+        block = _times(block, scales[:, None] * vectors / np.sqrt(values))
         if not block.size or values[-1] > 0.02:
             break
     return block

@@ -19,7 +19,10 @@ DENSE_ORDER = 250
 ROUNDING = 2e-15  # relative to the largest eigenvalue
 MOST_STEPS = 200_000
 STEPS_TO_PLAN = 150  # a factor takes about as long to plan as this many products do
-PRODUCT_COST = 4  # of a multiply-add in a sparse product, against one in a dense front
+STEPS_PER_HOP = 3  # at the least, across the graph
+# Of a multiply-add in a sparse product, against one in a dense front. It is raised by a half, since
+# early forecasts of the filter's steps are too low.
+PRODUCT_COST = 2.8
 
 
 def smallest_eigenpairs(
@@ -41,26 +44,26 @@ def smallest_eigenpairs(
     if isinstance(matrix, np.ndarray) or order <= max(DENSE_ORDER, 12 * (count + LANES)):
         return _by_lapack(matrix, known, count, bound, n_jobs)
 
-    nearby = breadth_first_order(CompiledGraph(matrix))  # for the cache
+    nearby, n_hops = breadth_first_order(CompiledGraph(matrix))  # for the cache
     matrix, known = renumbered(matrix, nearby), known[nearby]
-    search = _Filter(matrix, known, count, tol, bound, n_jobs)
+    search = _Search(matrix, known, count, tol, bound, n_jobs)
     step_cost = PRODUCT_COST * (matrix.nnz + 4 * order) * search.width
-    cholesky = None
-    while (n_steps := search.steps_to_go()) and search.n_steps < MOST_STEPS:
-        if n_steps > STEPS_TO_PLAN and search.n_steps:
+    n_steps, cholesky = STEPS_PER_HOP * n_hops + 1, None
+    while n_steps and search.n_steps < MOST_STEPS:
+        if n_steps > STEPS_TO_PLAN:
             cholesky = cholesky or Cholesky(matrix, n_jobs)
-            cost = cholesky.cost + 60 * search.width * (
-                cholesky.n_values + 20 * order * search.width
+            # To factor; and in each of some passes, to solve and to orthogonalise.
+            cost = cholesky.cost + search.width * (
+                45 * cholesky.n_values + 1000 * order * search.width
             )
             if cost < n_steps * step_cost and cholesky.n_bytes < physical_memory() / 2:
                 cholesky.factor(ROUNDING * bound, progress)
-                search.finish_with(cholesky, progress)
+                search.invert(cholesky, progress)
                 break
         progress.start("filtering", n_steps)
-        search.filter(n_steps)
-    else:
-        if n_steps:
-            warn_of_slow_convergence(MOST_STEPS)
+        n_steps = search.filter(n_steps)
+    if search.n_steps >= MOST_STEPS:
+        warn_of_slow_convergence(MOST_STEPS)
     vectors = np.empty((order, count))
     vectors[nearby] = search.vectors[:, :count]
     return Eigenpairs(search.values[:count], vectors)
@@ -76,8 +79,8 @@ def _by_lapack(
     return Eigenpairs(-values, vectors)
 
 
-class _Filter:
-    """Subspace iteration with Chebyshev polynomials that are small above the block's values."""
+class _Search:
+    """A block of vectors, and the two ways to improve it."""
 
     def __init__(
         self, matrix: Sparse, known: Array, count: int, tol: float, bound: float, n_jobs: int | None
@@ -89,34 +92,34 @@ class _Filter:
         self.values = np.full(self.width, bound / 10)
         self.excess = np.full(count, np.inf)
 
-    def steps_to_go(self) -> int:
-        if not self.n_steps:
-            return 24
-        rates = np.maximum(self._growth_rates()[: self.count], 1e-7)
-        return math.ceil(
-            (np.log(np.maximum(3 * self.excess, 3)) / rates)[self.excess > 1].max(initial=0)
-        )
-
-    def filter(self, n_steps: int) -> None:
+    def filter(self, n_steps: int) -> int:
+        """By a Chebyshev polynomial, small above the block's values. Gives the steps to go."""
         # The values are still falling, and the known vectors must not come back out of rounding.
         top = min(self.values[-1], 0.9 * self.bound)
         centre, radius = (self.bound + top) / 2, (self.bound - top) / 2
         rate_at_zero = max(math.acosh(max(1, centre / radius)), 1e-7)
-        n_steps = max(2, min(n_steps, 2 * self.n_steps or n_steps, int(22 / rate_at_zero)))
+        n_steps = max(2, min(n_steps, 2 * self.n_steps or 24, int(22 / rate_at_zero)))
         factors = np.tile([-2 / radius, 2 * centre / radius, -1], (n_steps, 1))
         factors[0] /= 2
         self._extract(self.matrix.recur(self._outside(self.vectors), factors, self.n_jobs))
         self.n_steps += n_steps
+        rates = np.maximum(self._growth_rates()[: self.count], 1e-7)
+        steps = np.log(3 * np.maximum(self.excess, 1)) / rates
+        return math.ceil(steps[self.excess > 1].max(initial=0))
 
-    def finish_with(self, cholesky: Cholesky, progress: Progress) -> None:
+    def invert(self, cholesky: Cholesky, progress: Progress) -> None:
+        """To the end, by block Krylov on the inverse."""
+
         def apply(columns: Array) -> Array:
             progress.start("solving", 1)
             return self._outside(cholesky.solve(self._outside(columns)))
 
         inverse = Operator(apply, lambda largest: 1e-14 * largest)
-        ritz = block_krylov(inverse, self.vectors, self.count, lambda values: self.tol * values)
+        start = self.vectors[:, : max(LANES, self.count + 3 + self.count // 4)]
+        ritz = block_krylov(inverse, start, self.count, lambda values: self.tol * values)
         assert ritz.images is not None
-        self._extract(ritz.images)
+        self.vectors = qr(ritz.images[:, : self.count], mode="economic", check_finite=False)[0]
+        self.values = 1 / ritz.values - cholesky.shift
 
     def _extract(self, block: Array) -> None:
         basis = qr(self._outside(block), mode="economic", overwrite_a=True, check_finite=False)[0]
