@@ -24,7 +24,7 @@ def named(data: dict, *usual: tuple[str, int, int]) -> Iterator[tuple[str, np.nd
 
 
 def angle(A: np.ndarray, B: np.ndarray) -> str:
-    return f"the embeddings are at an angle of {subspace_angles(A, B).max():.0e}"
+    return f"angle {subspace_angles(A, B).max():.0e}"
 
 
 def race_fits(X: np.ndarray, *models, turns: int = 2) -> tuple[float, float]:
@@ -50,19 +50,32 @@ def neighbour_races(data: dict) -> Iterator[Result]:
 def race_spectral(
     work: str, X: np.ndarray, solvers: list[str], must: float, **graph
 ) -> Iterator[Result]:
-    shared = {"random_state": 0, "n_jobs": -1, **graph}
-    ours = kcpca.SpectralClustering(10, **shared)
-    theirs = [cluster.SpectralClustering(10, eigen_solver=s, **shared) for s in solvers]
-    times = race_fits(X, ours, *theirs)
-    remark = f"adjusted Rand index {adjusted_rand_score(ours.labels_, theirs[0].labels_):.2f}"
-    yield Result("SpectralClustering", work, *times, must, remark)
+    """The peer is the quickest of the solvers that give the same answer, as the first does."""
 
-    ours = kcpca.SpectralEmbedding(10, **shared)
-    theirs = [manifold.SpectralEmbedding(10, eigen_solver=s, **shared) for s in solvers]
-    times = race_fits(X, ours, *theirs)
-    # With the constant, since the peer drops any one null vector of a graph in pieces.
-    spans = [np.column_stack([model.embedding_, np.ones(len(X))]) for model in (ours, theirs[0])]
-    yield Result("SpectralEmbedding", work, *times, must, angle(*spans))
+    def same_labels(ours, theirs) -> tuple[bool, str]:
+        index = adjusted_rand_score(ours.labels_, theirs.labels_)
+        return index > 0.9, f"adjusted Rand index {index:.2f}"
+
+    def same_span(*models) -> tuple[bool, str]:
+        # With the constant, since the peer drops any one null vector of a graph in pieces.
+        spans = [np.column_stack([model.embedding_, np.ones(len(X))]) for model in models]
+        return subspace_angles(*spans).max() < 0.1, angle(*spans)
+
+    shared = {"random_state": 0, "n_jobs": -1, **graph}
+    for name, module, compare in (
+        ("SpectralClustering", cluster, same_labels),
+        ("SpectralEmbedding", manifold, same_span),
+    ):
+        ours, results = getattr(kcpca, name)(10, **shared), []
+        for solver in solvers:
+            theirs = getattr(module, name)(10, eigen_solver=solver, **shared)
+            results.append((*race_fits(X, ours, theirs), solver, *compare(ours, theirs)))
+        fair = [result for result in results if result[3] or result is results[0]]
+        _, seconds, solver, _, remark = min(fair, key=lambda result: result[1])
+        remark = f"{solver}: {remark}"
+        for _, quicker, other, _, differs in (result for result in results if result[1] < seconds):
+            remark += f"; {other} takes {quicker:.3g} s, but {differs}"
+        yield Result(name, work, min(result[0] for result in results), seconds, must, remark)
 
 
 def spectral_races(data: dict) -> Iterator[Result]:

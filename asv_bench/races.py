@@ -247,7 +247,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--data", nargs="*", default=[], help="rows for the estimators")
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*(fully connected|connected components|Exited)")
+    warnings.filterwarnings("ignore", ".*(fully connected|connected components|Exited|sparsity)")
     data = {Path(path).stem: load_rows(path) for path in arguments.data}
 
     print("| interface | work | ours | peer | ratio | target | remarks |\n" + "|---" * 7 + "|")

@@ -19,17 +19,16 @@ def test_docstring_examples(public):
     assert not failed
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        ROOT / "README.md",
-        ROOT / "docs/usage.md",
-        ROOT / "docs/from-scikit-learn.md",
-        ROOT / "docs/paper.md",
-    ],
-)
-def test_code_in_the_manual_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    assert blocks
-    for block in blocks:
-        exec(block, {})
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = {
+    f"{page.stem}-{number}": block
+    for page in PAGES
+    for number, block in enumerate(
+        re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    )
+}
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_code_in_the_manual_runs(block):
+    exec(BLOCKS[block], {})

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from reference import dense_gram, normal
 from sklearn.base import clone
 
+import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca._saving import STATE_VERSION
 
@@ -37,25 +38,46 @@ MODELS = {
     "kernel_pca-frame": KernelPCA(3, kernel="rbf", fit_inverse_transform=True),
     "kernel_pca-precomputed": KernelPCA(3, kernel="precomputed"),
     "kernel_pca-sparse": KernelPCA(3, kernel="laplacian"),
+    "ccipca-dense": kcpca.CCIPCA(),
+    "isomap-dense": kcpca.Isomap(n_landmarks=10),
+    "isomap-sparse": kcpca.Isomap(n_neighbors=8, metric="cosine"),
+    "lde-dense": kcpca.LocalDiscriminantEmbedding(),
+    "lle-dense": kcpca.LocallyLinearEmbedding(n_neighbors=8),
+    "lpp-sparse": kcpca.LocalityPreservingProjection(),
+    "npe-frame": kcpca.NeighborhoodPreservingEmbedding(),
+    "spectral_clustering-dense": kcpca.SpectralClustering(3, n_landmarks=20, random_state=0),
+    "spectral_clustering-precomputed": kcpca.SpectralClustering(
+        3, affinity="precomputed", random_state=0
+    ),
+    "spectral_embedding-dense": kcpca.SpectralEmbedding(affinity="rbf"),
+    "spectral_embedding-sparse": kcpca.SpectralEmbedding(
+        n_neighbors=9, weight="heat", gamma="auto"
+    ),
 }
 
 
 def fitted(name):
     rows = FORMS[name.split("-")[1]]
-    return clone(MODELS[name]).fit(rows), rows
+    return clone(MODELS[name]).fit(rows, np.arange(rows.shape[0]) % 2), rows
 
 
 def answers(model, rows):
     """All that a user can get from the model, as plain arrays."""
-    results = {"transform": model.transform(rows)}
-    if model.kernel != "precomputed":
+    rows = rows * 1.01  # since training rows are only looked up
+    results = {
+        name: getattr(model, name)(rows)
+        for name in ("transform", "predict")
+        if hasattr(model, name)
+    }
+    if hasattr(model, "score") and model.kernel != "precomputed":
         results["score"] = model.score(rows)
-    if isinstance(model, KernelKMeans):
-        results["predict"] = model.predict(rows)
-    elif getattr(model, "fit_inverse_transform", True):
+    if hasattr(model, "inverse_transform") and getattr(model, "fit_inverse_transform", True):
         results["inverse_transform"] = model.inverse_transform(results["transform"])
-    for name, value in vars(model).items():
-        if name.endswith("_") and name != "feature_names_in_":
+    if hasattr(model, "nbrs_"):
+        results["nbrs_"] = model.nbrs_.kneighbors(rows)[0]
+    for name in [*vars(model), "affinity_matrix_"]:
+        if name.endswith("_") and name != "feature_names_in_" and hasattr(model, name):
+            value = getattr(model, name)
             results[name] = value.toarray() if scipy.sparse.issparse(value) else value
     return results
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from kcpca.pairwise import gram, kernel_matmul
+from kcpca.pairwise import gram, kernel_matmul, kneighbors
 
 from .common import patches
 
@@ -51,3 +51,14 @@ class Tiny:
 
     def time_kernel_matmul(self):
         kernel_matmul(self.X, self.Y, self.V)
+
+
+class Neighbours:
+    params = ([(100_000, 2), (30_000, 16), (30_000, 64), (10_000, 800)],)
+    param_names = ("shape",)
+
+    def setup(self, shape):
+        self.X = patches(*shape)
+
+    def time_kneighbors(self, _):
+        kneighbors(self.X, n_neighbors=10)

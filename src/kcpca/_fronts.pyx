@@ -37,7 +37,7 @@ def breadth_first_order(CompiledGraph graph):
 
 
 def hop_coordinates(CompiledGraph graph, Py_ssize_t count):
-    """Each node's hops from `count` far-flung nodes of its piece. The first also parts the pieces."""
+    """Each node's hops from far-flung nodes of its piece. The first also parts the pieces."""
     result = np.full((count, graph.n_nodes), -1, np.int32)
     cdef int32_t[:, ::1] hops = result
     cdef int32_t[::1] queue = np.empty(graph.n_nodes, np.int32)

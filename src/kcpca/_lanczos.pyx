@@ -81,7 +81,8 @@ cdef class Lanczos:
         self.tiles.pair(SUM_PRODUCTS, upcoming, &known, stride, &self.parts[0])
         for i in range(count):
             self.parts[i] = -self.parts[i]
-        self.tiles.multiply(&self.parts[0], 0, 1, 1, known.values, stride, count, stride, upcoming, 0)
+        self.tiles.multiply(
+            &self.parts[0], 0, 1, 1, known.values, stride, count, stride, upcoming, 0)
         return -self.parts[count - 1] if count else 0
 
     cdef double normalise(self) noexcept:

@@ -65,25 +65,29 @@ cdef void sweep_batch(
     cdef const Tiles* tiles = double_tiles()
     cdef int32_t* order = scratch
     cdef char* is_stale = <char*>(scratch + n_nodes)
-    cdef Py_ssize_t i, node, edge, n_sweeps = 0, n_reached = dijkstra(
+    cdef Py_ssize_t i, node, edge, n_swept = 0, n_reached = dijkstra(
         graph, n_nodes, sources[n_sources // 2], lengths, order, scratch + n_nodes,
         scratch + 2 * n_nodes)
-    cdef bint has_changed = True
+    cdef bint has_changed, is_outwards
     for i in range(n_nodes * PATH_LANES):
         lengths[i] = INFINITY
     for i in range(n_sources):
         lengths[sources[i] * PATH_LANES + i] = 0
     memset(is_stale, 1, n_nodes)
-    while has_changed:
-        has_changed, n_sweeps = False, n_sweeps + 1
-        for i in range(n_reached):
-            node = order[i if n_sweeps % 2 == 0 else n_reached - 1 - i]  # inwards, then outwards
-            if is_stale[node]:
-                is_stale[node] = False
-                if tiles.relax(graph, node, lengths):
-                    has_changed = True
-                    for edge in range(graph.starts[node], graph.starts[node + 1]):
-                        is_stale[graph.targets[edge]] = True
+    # Near the sources, paths run every way. Those settle first, so that the far nodes move less.
+    while n_swept < n_reached:
+        n_swept, is_outwards, has_changed = min(n_reached, 2 * n_swept + 64), True, True
+        while has_changed:
+            has_changed = False
+            for i in range(n_swept):
+                node = order[i if is_outwards else n_swept - 1 - i]
+                if is_stale[node]:
+                    is_stale[node] = False
+                    if tiles.relax(graph, node, lengths):
+                        has_changed = True
+                        for edge in range(graph.starts[node], graph.starts[node + 1]):
+                            is_stale[graph.targets[edge]] = True
+            is_outwards = not is_outwards
 
 
 def shortest_paths(

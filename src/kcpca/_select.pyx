@@ -94,7 +94,9 @@ cdef void sort_heap(double* keys, Py_ssize_t* ids, Py_ssize_t size) noexcept nog
         replace_top(keys, ids, last, key, id)
 
 
-cdef inline void offer(const Selection* s, Py_ssize_t row, double key, Py_ssize_t id) noexcept nogil:
+cdef inline void offer(
+    const Selection* s, Py_ssize_t row, double key, Py_ssize_t id
+) noexcept nogil:
     cdef Py_ssize_t start = s.starts[row], room = s.starts[row + 1] - start
     if not s.counts:
         if is_before(key, id, s.keys[start], s.ids[start]):
@@ -113,9 +115,11 @@ cdef void select(
     """Takes values[row of Y, row of X]. With a mirror, Y is X, and its rows are served too."""
     x_first += selection.first_row
     if tiles.item_size == 4:
-        typed_select(selection, tiles, <float*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
+        typed_select(
+            selection, tiles, <float*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
     else:
-        typed_select(selection, tiles, <double*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
+        typed_select(
+            selection, tiles, <double*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
 
 
 cdef void typed_select(

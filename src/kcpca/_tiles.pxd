@@ -75,7 +75,7 @@ ctypedef struct Frame:
 
 cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
-cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single, bint is_brief)
+cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, bint is_brief)
 cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil
 cdef void load_lanes(
     const Frame* frame, Matrix source, void* staging, Operand* lanes, Py_ssize_t panel_step,

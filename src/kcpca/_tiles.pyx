@@ -118,7 +118,7 @@ cdef double find_centre(Matrix rows, double scale, double* centre, double* scrat
     return largest
 
 
-cdef object choose_frame(Frame* frame, object kernel, Matrix x, Matrix y, bint single, bint is_brief):
+cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, bint is_brief):
     """Picks the fastest way that keeps the kernel's values accurate.
 
     `single` allows float32. Brief work would not repay a shift. Returns the owner of `frame.shift`.

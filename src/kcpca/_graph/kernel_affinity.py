@@ -87,9 +87,7 @@ class KernelAffinity:
         guide = _Guide(self, masses, known, count, rng)
         precise = Operator(partial(apply, False), lambda _: DOUBLE_NOISE * top)
         rough = Operator(partial(apply, True), lambda _: SINGLE_NOISE * top)
-        is_mild = (
-            self.degrees.min() > 1e-3 * self.degrees.max() > 1e-12 and self.degrees.max() < 1e12
-        )
+        is_mild = self.degrees.min() > 1e-20 and self.degrees.max() < 1e20  # for float32
         start = guide.start(width, rng)
         ritz = block_krylov(
             precise,
