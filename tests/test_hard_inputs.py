@@ -80,6 +80,11 @@ def test_one_close_pair_in_an_identity_kernel(estimator, seed):
     assert_allclose(model.fit(X).eigenvalues_, [2, 1], rtol=1e-2)
 
 
+def test_an_eigenvalue_that_is_repeated_hundreds_of_times():
+    X = np.repeat(1000 * normal(3300, 5), np.repeat([3, 2, 1], [900, 900, 1500]), axis=0)
+    assert_allclose(KernelPCA(4, kernel="rbf", gamma=1).fit(X).eigenvalues_, 3)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_component_that_no_landmark_saw(seed):
     """The landmarks give two components exactly, but the second largest is elsewhere."""

@@ -92,6 +92,29 @@ def test_isomap_on_landmarks():
     assert_allclose(rough.reconstruction_error(), exact.reconstruction_error(), rtol=0.3)
 
 
+@pytest.mark.parametrize("n_landmarks", [None, 50])
+@pytest.mark.parametrize("unit", [2.0**-80, 2.0**80])
+def test_isomap_in_extreme_units(unit, n_landmarks):
+    X, model = ROLL.astype(np.float32), Isomap(n_neighbors=8, n_landmarks=n_landmarks)
+    expected, lengths, error = (
+        model.fit_transform(X),
+        model.dist_matrix_,
+        model.reconstruction_error(),
+    )
+    assert_allclose(model.fit(X * unit).transform(X * unit) / unit, expected, atol=1e-4)
+    assert_allclose(model.embedding_ / unit, expected, atol=1e-4)
+    assert_array_equal(model.dist_matrix_ / unit, lengths)
+    assert_allclose(model.reconstruction_error() / unit**2, error, rtol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_lle_in_extreme_units(method):
+    model = LocallyLinearEmbedding(n_neighbors=12, method=method)
+    assert_allclose(model.fit_transform(ROLL * 2.0**-300), model.fit_transform(ROLL), atol=1e-9)
+    with pytest.raises(ValueError, match="Rescale X"):
+        model.fit(ROLL * 1e-170)
+
+
 def test_isomap_refuses_what_cannot_be():
     with pytest.raises(MemoryError, match=r"GB.*n_landmarks"):
         Isomap().fit(normal(1_000_000, 2))

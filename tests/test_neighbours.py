@@ -70,9 +70,10 @@ def test_extreme_units(scale):
     np.testing.assert_equal(kneighbors(X * scale, n_neighbors=3), (distances * scale, indices))
 
 
-def test_one_huge_row():
+@pytest.mark.parametrize("size", [1e30, 1e200])
+def test_one_huge_row(size):
     X = normal(500, 12)
-    X[7, 0] = 1e30
+    X[7, 0] = size
     rest = np.delete(np.arange(500), 7)
     expected = np.argsort(all_distances(X, None), axis=1)[rest, :4]
     assert_array_equal(kneighbors(X, n_neighbors=4)[1][rest], expected)

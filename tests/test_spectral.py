@@ -174,6 +174,37 @@ def test_far_rows_with_tiny_degrees(far, assign_labels, kernel_solver):
     assert np.abs(model.embedding_[200:]).max() <= 1.1 * np.abs(model.embedding_[:200]).max()
 
 
+def test_a_row_beyond_all_affinity_takes_no_cluster():
+    X, ring = make_circles(600, factor=0.4, noise=0.04, random_state=0)
+    with in_pieces():
+        labels = SpectralClustering(2, gamma=30, random_state=0).fit_predict(np.r_[X, [[9, 9]]])
+    assert adjusted_rand_score(ring, labels[:-1]) == 1
+
+
+@pytest.mark.parametrize("weight", [1e-9, 1e-40])
+def test_a_long_trail_of_light_rows(weight):
+    W = np.diag(np.repeat([1, weight], [50, 49]), 1)
+    W += W.T
+    Z, walk = spectral_embedding(W, n_components=3), W / W.sum(axis=1, keepdims=True)
+    for z, value in zip(Z.T, eigenmap(W, 4)[0][1:], strict=True):
+        assert_allclose(walk @ z, (1 - value) * z, atol=1e-4 * np.abs(z).max())
+
+
+def test_the_ratio_cut_of_a_dense_bipartite_graph():
+    W = np.zeros((1300, 1300))
+    W[:50, 50:] = W[50:, :50] = 1
+    model = SpectralEmbedding(4, affinity="precomputed", laplacian="unnormalized")
+    assert_allclose(model.fit(W).eigenvalues_, 50)
+
+
+def test_training_rows_keep_their_place_under_any_metric():
+    X, model = normal(300, 8), SpectralEmbedding(n_neighbors=10, metric="correlation")
+    assert_array_equal(model.fit_transform(X), model.transform(X))
+    X[3] = 1
+    with pytest.raises(ValueError, match="'correlation' gives NaN"):
+        model.fit(X)
+
+
 def test_many_nearly_separate_groups(kernel_solver):
     """Eigenvalues from 1e-9 up, which no polynomial tells apart."""
     X = np.cumsum(np.where(np.arange(600) % 15, 0.2, np.linspace(2, 4.2, 600)))[:, None]

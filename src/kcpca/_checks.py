@@ -62,6 +62,21 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}.")
 
 
+def largest_entry(points: Points) -> float:
+    values = points if isinstance(points, np.ndarray) else points.data
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def check_scale(points: Points) -> Points:
+    """For methods that square the entries."""
+    size = largest_entry(points)
+    if size and not 1e-100 <= size <= 1e100:
+        raise ValueError(
+            f"The largest entry of X is {size:.1g}, beyond 1e-100 to 1e100. Rescale X."
+        )
+    return points
+
+
 def check_square(matrix: Points, what: str = "kernel") -> Points:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A precomputed {what} must be square, but X has shape {matrix.shape}.")

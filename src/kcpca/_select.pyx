@@ -151,7 +151,7 @@ cdef void typed_select(
             i = x_first + lowest_bit(mask)
             mask &= mask - 1
             value = values[r * stride + i - x_first]  # the floors may have risen since
-            serves_x, serves_y = value > s.floors[i], has_mirror & (value > s.floors[j])
+            serves_x, serves_y = value > s.floors[i], has_mirror and value > s.floors[j]
             if (serves_x | serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
                 key = 0 - (value if not s.x else exact.between(
                     SUM_SQUARES, s.x + i * s.depth, s.y + j * s.depth, s.depth))

@@ -78,6 +78,7 @@ class SpectralEstimator(Estimator):
         if isinstance(similarity, KernelSimilarity):
             affinity = similarity.affinity(n_jobs, progress)
             _refuse_underflow(similarity.kernel, affinity.degrees)
+            n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
         else:
             if isinstance(similarity, NeighbourSimilarity):
                 similarity, self._matrix = similarity.fitted(n_jobs, progress)

@@ -63,7 +63,7 @@ def block_krylov(
         blur = noise * (moved if is_anchored else np.ones(len(values)))
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        errors = _lengths(steps)
+        errors = _lengths(steps) * ~_is_lost_in_a_tie(values, residuals, operator.noise(values[0]))
         errors[:count] = np.maximum(errors[:count], np.abs(values[:count] - previous) - noise)
         previous, is_open = values[:count], errors > np.maximum(allowed, blur)
         if is_anchored and (np.maximum(errors, blur) <= allowed)[:count].all():
@@ -92,6 +92,14 @@ def warn_of_slow_convergence(n_passes: int) -> None:
         ConvergenceWarning,
         stacklevel=2,
     )
+
+
+def _is_lost_in_a_tie(values: Array, residuals: Array, noise: float) -> Array:
+    """Where an eigenvalue is repeated beyond the block, rounding mixes half-converged copies in."""
+    is_tied = values - values[-1] <= min(10 * noise, 1e-13 * abs(values[0]))
+    if not is_tied[:-1].any():
+        return np.zeros(len(values), bool)
+    return is_tied & (_lengths(residuals) <= 1e-7 * np.abs(values))
 
 
 class _Space:

@@ -44,6 +44,9 @@ def path_lengths(
     graph: Sparse, sources: Array, out: Array, n_jobs: int | None, progress: Progress
 ) -> None:
     """Fills row i of `out` with the lengths from sources[i]."""
+    limits, longest = np.finfo(out.dtype), graph.data.max(initial=0)
+    if longest and not 1e6 * float(limits.tiny) < longest < float(limits.max) / graph.shape[0]:
+        raise ValueError(f"The lengths of the paths are out of {out.dtype}'s range. Rescale X.")
     leaves = bisect(graph, max(BATCH, BATCH * graph.shape[0] // len(sources) // 4), n_jobs)
     nodes, rows = np.argsort(leaves, kind="stable"), np.argsort(leaves[sources], kind="stable")
     numbers = np.argsort(nodes)

@@ -166,8 +166,7 @@ class _Guide:
     def correct(self, residuals: Array, values: Array) -> Array:
         steps = residuals
         if self.cholesky is not None:
-            is_open = np.linalg.norm(residuals, axis=0) > LEAST_RESIDUAL * self.top
-            steps = np.where(is_open, self.top * self.cholesky.solve(residuals), 0)
+            steps = self.top * self.cholesky.solve(residuals)
         elif self.sketch is None:
             distances = np.abs(self.diagonal[:, None] - (self.top - values))
             steps = residuals * (
@@ -176,7 +175,10 @@ class _Guide:
         if self.sketch is not None:
             in_hand = self.known.shape[1] + len(values)
             steps = steps + self.sketch.correct(residuals, values, in_hand) - residuals
-        return self._outside(steps)
+        # What is only rounding must not be magnified into a step.
+        return self._outside(steps) * (
+            np.linalg.norm(residuals, axis=0) > LEAST_RESIDUAL * self.top
+        )
 
     def _outside(self, columns: Array) -> Array:
         return columns - self.known @ (self.known.T @ columns)

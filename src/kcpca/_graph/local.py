@@ -87,9 +87,8 @@ def tangent_cost(patches: Patches, n_components: int, is_hessian: bool, reg: flo
     def penalties(grams: Array) -> Array:
         grams = grams - grams.mean(axis=1, keepdims=True)
         grams -= grams.mean(axis=2, keepdims=True)
-        grams -= (
-            np.einsum("ijj->i", grams)[:, None, None] + 1e-100
-        ) / count  # the constant goes last
+        traces = np.einsum("ijj->i", grams)[:, None, None]
+        grams -= np.where(traces > 0, traces, 1) / count  # so that the constant is no tangent
         tangents = np.linalg.eigh(grams)[1][:, :, count - n_components :]
         basis = np.concatenate([np.full((len(grams), count, 1), count**-0.5), tangents], axis=2)
         if not is_hessian:

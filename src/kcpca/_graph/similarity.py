@@ -61,7 +61,11 @@ class NeighbourSimilarity(NamedTuple):
         places = np.flatnonzero(distances.data == np.repeat(least, np.diff(distances.indptr)))
         nearest = distances.indices[places[np.searchsorted(places, distances.indptr[:-1])]]
         sums = self.weighting.affinities(distances, X, self.search.points) @ columns
-        return Links(sums, nearest, least <= 1e-28 * (self.search.metric == "cosine"))
+        if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
+            least, nearest = (
+                found[:, 0] for found in Index(self.search.points).nearest(X, 1, n_jobs)
+            )
+        return Links(sums, nearest, least == 0)
 
 
 class KernelSimilarity(NamedTuple):

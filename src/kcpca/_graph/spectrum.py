@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, gmres
 
 from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
 from kcpca._engine import Progress
@@ -115,19 +116,33 @@ def _solve(affinity: Affinity, masses: Array, pieces: Array, count: int, tol: fl
 
 
 def _mend_light_rows(affinity: Affinity, values: Array, vectors: Array) -> Array:
-    """Their entries are rounding over the root of their degree, so their neighbours set them."""
+    """Their entries may be rounding over the root of their degree. Those are solved for again."""
     degrees = affinity.degrees
     light = np.flatnonzero(degrees < LIGHT * degrees.max())
-    if len(light):
-        is_lost = np.abs(vectors[light]) * np.sqrt(degrees[light, None]) < 1e-4
-        is_lost &= np.abs(1 - values) > 1e-3
-        vectors[light] *= ~is_lost
-        for _ in range(20):  # they may hang on each other
-            mended = affinity.averages(light, vectors) / np.where(is_lost, 1 - values, 1)
-            vectors[light], before = np.where(is_lost, mended, vectors[light]), vectors[light]
-            if np.allclose(vectors[light], before, rtol=1e-9, atol=0):
-                break
+    if not len(light):
+        return vectors
+    is_sure = np.abs(vectors) * np.sqrt(degrees[:, None]) > 1e-5
+    sizes = np.abs(vectors * is_sure).max(axis=0)
+    misfits = np.abs(affinity.averages(light, vectors) - (1 - values) * vectors[light])
+    for column, value, is_lost in zip(vectors.T, values, (misfits > 1e-5 * sizes).T, strict=True):
+        if is_lost.any():
+            _solve_for(affinity, light[is_lost], column, value)
     return vectors
+
+
+def _solve_for(affinity: Affinity, nodes: Array, vector: Array, value: float) -> None:
+    """Sets the vector at the nodes, by their rows of the eigenproblem."""
+
+    def apply(entries: Array) -> Array:
+        alone = np.zeros((len(vector), 1))
+        alone[nodes, 0] = entries
+        return (1 - value) * entries - affinity.averages(nodes, alone)[:, 0]
+
+    vector[nodes] = 0
+    if abs(1 - value) > 1e-9:
+        system = LinearOperator((len(nodes),) * 2, apply, dtype=float)
+        pull = affinity.averages(nodes, vector[:, None])[:, 0]
+        vector[nodes] = gmres(system, pull, rtol=1e-9, restart=200, maxiter=3)[0]
 
 
 class StoredAffinity:

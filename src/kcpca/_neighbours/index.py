@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_memory, check_params
+from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._engine import Kernel, Progress, features, sparse_features
 from kcpca._neighbours.search import Search, check_edges
 from kcpca._typing import Array, Points, Sparse
@@ -52,7 +52,11 @@ class Index(NamedTuple):
             32 * n_rows * count, f"Finding {n_rows * count:,} neighbours", "Lower n_neighbors."
         )
         if self.metric not in OWN_METRICS:
-            return Nearest(*self.scikit_learn(n_jobs).kneighbors(self._as_given(X), count))
+            found = Nearest(*self.scikit_learn(n_jobs).kneighbors(self._as_given(X), count))
+            if not np.isfinite(found.distances).all():
+                row = np.isfinite(found.distances).all(axis=1).argmin()
+                raise ValueError(f"metric={self.metric!r} gives NaN or infinity for row {row}.")
+            return found
         search, unit = self._search(X, n_jobs, progress)
         squares, indices = search.nearest(count)
         return Nearest(self._distances(squares, unit), indices)
@@ -137,8 +141,8 @@ class Index(NamedTuple):
         both, unit = [self.points] if X is None else [X[:], self.points], 1.0
         if self.metric == "cosine":
             both = [_on_the_sphere(points) for points in both]
-        elif 0 < (size := max(map(_largest_entry, both))) < 1e-100 or size > 1e100:
-            unit = 2.0 ** np.floor(np.log2(size))
+        elif 0 < (size := max(map(largest_entry, both))) < 1e-100 or size > 1e140:
+            unit = 2.0 ** np.floor(np.log2(size if size < 1 else size / 1e140))
             both = [points / unit for points in both]
         x, y = both[0], both[-1]
         is_dense, depth = isinstance(x, np.ndarray) and isinstance(y, np.ndarray), x.shape[1]
@@ -165,11 +169,6 @@ def check_metric(
     if metric == "l2" or (metric == "minkowski" and params.keys() == {"p"} and params["p"] == 2):
         return "euclidean", None
     return metric, params or None
-
-
-def _largest_entry(points: Points) -> float:
-    values = points if isinstance(points, np.ndarray) else points.data
-    return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
 def _on_the_sphere(points: Points) -> Points:

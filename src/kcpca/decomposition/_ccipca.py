@@ -82,7 +82,7 @@ class CCIPCA(LinearMap):
         """
         count = _checks.check_count(self.n_components, "n_components")
         with self._fitting_rows(X) as (points, _, progress):
-            depth = points.shape[1]
+            depth = _checks.check_scale(points).shape[1]
             if count > depth:
                 raise ValueError(f"n_components={count} must be at most n_features={depth}.")
             self.mean_, self.explained_variance_ = np.zeros(depth), np.zeros(count)

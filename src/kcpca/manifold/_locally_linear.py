@@ -126,7 +126,7 @@ class LocallyLinearEmbedding(Embedding):
         """
         tol = self._check_solver()
         with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._check_counts(points)
+            self._check_counts(_checks.check_scale(points))
             self._index, self._rule = (
                 Index(own_copy(points)),
                 (int(self.n_neighbors), float(self.reg)),

@@ -26,6 +26,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     Parameters
     ----------
     n_components : int, default=2
+        There are at most ``n_samples - 1``.
     affinity : str or callable, default="nearest_neighbors"
         - "nearest_neighbors" or "radius": a sparse graph
         - "rbf", which is not stored
