@@ -81,7 +81,9 @@ def test_isomap_on_a_straight_line():
     assert not model.embedding_[:, 1].any()
 
 
-def test_isomap_on_landmarks():
+@pytest.mark.parametrize("long_edges", [0, np.inf])
+def test_isomap_on_landmarks(long_edges, monkeypatch):
+    monkeypatch.setattr("kcpca._graph.geodesics.LONG_EDGES", long_edges)
     X, _ = make_swiss_roll(3000, random_state=0)
     exact, rough = (Isomap(n_neighbors=10, n_landmarks=n).fit(X) for n in (None, 150))
     assert_allclose(rough.dist_matrix_, exact.dist_matrix_[:, rough.landmark_indices_], rtol=1e-6)

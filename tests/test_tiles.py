@@ -45,14 +45,24 @@ def test_any_shape_layout_and_dtype(n_x, n_y, depth, n_columns, kernel, dtype, l
 @both_precisions
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(
-    "shape", [(1, 1, 1), (1, 20_001, 5), (4, 97, 33), (5, 9001, 3), (1301, 7, 18), (67, 131, 1031)]
+    "shape",
+    [
+        (1, 1, 1),
+        (1, 20_001, 5),
+        (4, 97, 33),
+        (2, 1001, 16),
+        (5, 9001, 3),
+        (1301, 7, 18),
+        (67, 131, 1031),
+    ],
 )
 def test_awkward_shapes(shape, kernel, dtype):
     n_x, n_y, depth = shape
     X, Y = normal(n_x, depth).astype(dtype), normal(n_y, depth, 1).astype(dtype)
     K, V = precise_gram(X, Y, kernel), (normal(n_y, 7, 2) / n_y).astype(dtype)
     assert_accurate(gram(X, Y, kernel=kernel), K, dtype)
-    assert_accurate(kernel_matmul(X, Y, V, kernel=kernel), K @ V, dtype)
+    for columns in V, np.asfortranarray(V):
+        assert_accurate(kernel_matmul(X, Y, columns, kernel=kernel), K @ V, dtype)
 
 
 @both_precisions

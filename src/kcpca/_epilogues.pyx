@@ -164,24 +164,38 @@ cdef void few_rows_block(
     """Pairs each row of X with a chunk of Y, and then its kernel values with the columns of V."""
     cdef const Tiles* tiles = plan.frame.tiles
     cdef Py_ssize_t chunk = chunk_rows(tiles), part, first, count, i
-    cdef Matrix columns
+    cdef Matrix y, v
+    cdef Operand rows, columns
+    cdef bint is_plain = not (plan.frame.shift or plan.frame.unit_rows) and plan.frame.scale == 1
     load_rows(&plan.frame, plan.x, &space.panels)
-    space.v_rows.count = plan.n_outputs
     for part in range(ceil_divide(task.y_count, chunk)):
         first, count = task.y_first + part * chunk, min(chunk, task.y_count - part * chunk)
-        load_rows(&plan.frame, some_rows(plan.y, first, count), &space.rows)
-        columns = transposed(some_rows(plan.v, first, count))
-        tiles.convert(&columns, NULL, 1, &space.v_rows)
+        y, v = some_rows(plan.y, first, count), transposed(some_rows(plan.v, first, count))
+        rows, columns = space.rows, space.v_rows
+        if not (is_plain and read_in_place(tiles, y, &rows)):
+            load_rows(&plan.frame, y, &rows)
+        if not read_in_place(tiles, v, &columns):
+            tiles.convert(&v, NULL, 1, &columns)
+        columns.count = plan.n_outputs
         for i in range(plan.x.n_rows):
             tiles.pair(
                 plan.frame.formula.sum, past(tiles, space.panels.values, i * space.panels.stride),
-                &space.rows, plan.x.n_columns, space.values)
+                &rows, plan.x.n_columns, space.values)
             space.all_finite &= tiles.map(&plan.frame.formula, space.values, count)
-            tiles.pair(SUM_PRODUCTS, space.values, &space.v_rows, count, sums)
+            tiles.pair(SUM_PRODUCTS, space.values, &columns, count, sums)
             space.all_finite &= sums_are_finite(plan, sums, plan.n_outputs)
             add_transposed(
                 sums, 1, some_rows(plan.out, task.slot * plan.x.n_rows + i, 1),
                 task.is_first and part == 0, plan.offset if task.slot == 0 else NULL)
+
+
+cdef inline bint read_in_place(const Tiles* tiles, Matrix source, Operand* rows) noexcept nogil:
+    """Points `rows` at the source, if that has the form that a conversion would give."""
+    cdef Py_ssize_t item = 8 if source.is_double else 4
+    if not (item == source.column_step == tiles.item_size and source.n_columns % tiles.width == 0):
+        return False
+    rows[0] = Operand(source.data, NULL, source.n_rows, source.row_step // item)
+    return True
 
 
 cdef inline bint sums_are_finite(const Plan* plan, void* sums, Py_ssize_t count) noexcept nogil:

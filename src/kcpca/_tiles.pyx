@@ -121,10 +121,11 @@ cdef double find_centre(Matrix rows, double scale, double* centre, double* scrat
 cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, bint is_brief):
     """Picks the fastest way that keeps the kernel's values accurate.
 
-    `single` allows float32. Brief work would not repay a shift. Returns the owner of `frame.shift`.
+    `single` allows float32. Brief work would not repay a shift or a scale.
+    Returns the owner of `frame.shift`.
     """
     cdef double[::1] shift
-    set_formula(frame, kernel, True)
+    set_formula(frame, kernel, not (is_brief and not single and 1e-50 < kernel.gamma < 1e50))
     frame.tiles = chosen.float32 if single else chosen.float64
     if kernel.origin is not None:
         shift = np.array(kernel.origin, dtype=np.float64)

@@ -29,7 +29,7 @@ class Eigenpairs(NamedTuple):
         return self.first(int(np.count_nonzero(self.values > floor)))
 
 
-def interruptibly(function: Callable[..., T], *arguments: Array) -> T:
+def interruptibly(function: Callable[..., T], *arguments: object) -> T:
     """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
     worker = ThreadPoolExecutor(1)
     try:

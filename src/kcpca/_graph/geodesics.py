@@ -7,14 +7,16 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from kcpca._eigen import bisect, renumbered
+from kcpca._eigen import bisect, interruptibly, renumbered
 from kcpca._engine import Progress
 from kcpca._graph.weights import with_values
 from kcpca._neighbours import Index
+from kcpca._openmp import allowed_threads
 from kcpca._paths import BATCH, shortest_paths
 from kcpca._recurrence import CompiledGraph
 from kcpca._typing import Array, Sparse
 
+LONG_EDGES = 500_000  # from which one batch of sources would keep Ctrl-C waiting
 ZERO = 1e-300  # the length of an edge between equal rows, which SciPy would take for no edge
 
 
@@ -52,7 +54,23 @@ def path_lengths(
     numbers = np.argsort(nodes)
     progress.start("shortest paths", out.size)
     nearby = CompiledGraph(renumbered(graph, nodes))
-    shortest_paths(nearby, numbers[sources[rows]], rows, numbers, out, n_jobs, progress.advance)
+    sources = numbers[sources[rows]]
+    if graph.nnz < LONG_EDGES:
+        shortest_paths(nearby, sources, rows, numbers, out, n_jobs, progress.advance)
+        return
+    step = 2 * BATCH * allowed_threads(n_jobs)
+    for first in range(0, len(rows), step):
+        some = slice(first, first + step)
+        interruptibly(
+            shortest_paths,
+            nearby,
+            sources[some],
+            rows[some],
+            numbers,
+            out,
+            n_jobs,
+            progress.advance,
+        )
 
 
 def _bridges(index: Index, pieces: Array, n_jobs: int | None) -> Sparse:
