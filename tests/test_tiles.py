@@ -75,7 +75,7 @@ def test_symmetric_schedule(n_rows, dtype):
     assert_array_equal(K.diagonal(), 1)
     assert_accurate(kernel_matmul(X, None, V), exact @ V, dtype)
     stored, engine = (
-        StoredGram(K, np.arange(n_rows)),
+        StoredGram(K),
         Engine(Kernel("precomputed"), K.itemsize == 4),
     )
     assert_accurate(engine.matmul(stored, stored, V).astype(dtype), exact @ V, dtype)

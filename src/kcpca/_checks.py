@@ -77,6 +77,11 @@ def check_scale(points: Points) -> Points:
     return points
 
 
+def check_graph_rows(points: Points) -> None:
+    if points.shape[0] < 2:
+        raise ValueError("A graph needs at least 2 rows, but X has only 1 sample.")
+
+
 def check_square(matrix: Points, what: str = "kernel") -> Points:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A precomputed {what} must be square, but X has shape {matrix.shape}.")

@@ -70,8 +70,7 @@ class SpectralEstimator(Estimator):
         n_clusters: int = 0,
     ) -> Array:
         """The rows' first `count` eigenvectors, the constant among them."""
-        if points.shape[0] < 2:
-            raise ValueError("A graph needs at least 2 rows, but X has only 1 sample.")
+        _checks.check_graph_rows(points)
         is_normalised = check_laplacian(self.laplacian)
         tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
         self._matrix: Points | None = None

@@ -1,4 +1,4 @@
-"""NumPy's work on several threads: it frees the GIL, and a fit holds BLAS to one."""
+"""Python's threads, for work that frees the GIL: to share it out, or to stay open to Ctrl-C."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,15 @@ from typing import TypeVar
 from kcpca._openmp import allowed_threads
 
 T = TypeVar("T")
+
+
+def interruptibly(function: Callable[..., T], *arguments: object) -> T:
+    """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
+    worker = ThreadPoolExecutor(1)
+    try:
+        return worker.submit(function, *arguments).result()
+    finally:
+        worker.shutdown(wait=False)
 
 
 def over_spans(

@@ -5,8 +5,8 @@ from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import (
     Eigenpairs,
     all_eigenpairs,
-    interruptibly,
     leading_eigenpairs,
+    outside,
     whitener,
 )
 from kcpca._eigen.dissection import bisect, renumbered
@@ -22,9 +22,9 @@ __all__ = [
     "all_eigenpairs",
     "bisect",
     "block_krylov",
-    "interruptibly",
     "leading_eigenpairs",
     "one_blas_thread",
+    "outside",
     "renumbered",
     "signs",
     "smallest_eigenpairs",

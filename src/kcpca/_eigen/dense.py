@@ -1,17 +1,14 @@
 """Stored symmetric matrices, through LAPACK."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, lapack
 
 from kcpca._eigen.blas_threads import one_blas_thread
 from kcpca._eigen.lanczos import lanczos
+from kcpca._threads import interruptibly
 from kcpca._typing import Array
-
-T = TypeVar("T")
 
 LONG_ORDER = 1500  # above which LAPACK would keep Ctrl-C waiting
 
@@ -27,15 +24,6 @@ class Eigenpairs(NamedTuple):
 
     def above(self, floor: float) -> "Eigenpairs":
         return self.first(int(np.count_nonzero(self.values > floor)))
-
-
-def interruptibly(function: Callable[..., T], *arguments: object) -> T:
-    """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
-    worker = ThreadPoolExecutor(1)
-    try:
-        return worker.submit(function, *arguments).result()
-    finally:
-        worker.shutdown(wait=False)
 
 
 def all_eigenpairs(matrix: Array) -> Eigenpairs:
@@ -63,6 +51,11 @@ def leading_eigenpairs(
             if len(values) == count:  # bisection finds too few when the cut falls among equal ones
                 return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
         return all_eigenpairs(matrix).first(count)
+
+
+def outside(columns: Array, known: Array) -> Array:
+    """The columns, less their parts along the orthonormal `known`."""
+    return columns - known @ (known.T @ columns)
 
 
 def whitener(matrix: Array, floor: float) -> Array:

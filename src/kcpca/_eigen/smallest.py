@@ -7,7 +7,7 @@ from scipy.linalg import qr
 
 from kcpca._checks import check_memory, physical_memory
 from kcpca._eigen.cholesky import Cholesky
-from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs
+from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs, outside
 from kcpca._eigen.dissection import renumbered
 from kcpca._eigen.krylov import Operator, block_krylov, warn_of_slow_convergence
 from kcpca._engine import Progress
@@ -90,29 +90,31 @@ class _Search:
         self.width = LANES * math.ceil((1.3 * count + 3) / LANES)
         self.vectors = np.random.default_rng(0).random((len(known), self.width)) - 0.5
         self.values = np.full(self.width, bound / 10)
-        self.excess = np.full(count, np.inf)
 
     def filter(self, n_steps: int) -> int:
         """By a Chebyshev polynomial, small above the block's values. Gives the steps to go."""
         # The values are still falling, and the known vectors must not come back out of rounding.
-        top = min(self.values[-1], 0.9 * self.bound)
+        top = self._top()
         centre, radius = (self.bound + top) / 2, (self.bound - top) / 2
         rate_at_zero = max(math.acosh(max(1, centre / radius)), 1e-7)
         n_steps = max(2, min(n_steps, 2 * self.n_steps or 24, int(22 / rate_at_zero)))
         factors = np.tile([-2 / radius, 2 * centre / radius, -1], (n_steps, 1))
         factors[0] /= 2
-        self._extract(self.matrix.recur(self._outside(self.vectors), factors, self.n_jobs))
+        excess = self._extract(
+            self.matrix.recur(outside(self.vectors, self.known), factors, self.n_jobs)
+        )
         self.n_steps += n_steps
-        rates = np.maximum(self._growth_rates()[: self.count], 1e-7)
-        steps = np.log(3 * np.maximum(self.excess, 1)) / rates
-        return math.ceil(steps[self.excess > 1].max(initial=0))
+        top = self._top()
+        rates = np.arccosh(1 + 2 * np.maximum(top - self.values, 0) / (self.bound - top))
+        steps = np.log(3 * np.maximum(excess, 1)) / np.maximum(rates[: self.count], 1e-7)
+        return math.ceil(steps[excess > 1].max(initial=0))
 
     def invert(self, cholesky: Cholesky, progress: Progress) -> None:
         """To the end, by block Krylov on the inverse."""
 
         def apply(columns: Array) -> Array:
             progress.start("solving", 1)
-            return self._outside(cholesky.solve(self._outside(columns)))
+            return outside(cholesky.solve(outside(columns, self.known)), self.known)
 
         inverse = Operator(apply, lambda largest: 1e-14 * largest)
         start = self.vectors[:, : max(LANES, self.count + 3 + self.count // 4)]
@@ -121,8 +123,15 @@ class _Search:
         self.vectors = qr(ritz.images[:, : self.count], mode="economic", check_finite=False)[0]
         self.values = 1 / ritz.values - cholesky.shift
 
-    def _extract(self, block: Array) -> None:
-        basis = qr(self._outside(block), mode="economic", overwrite_a=True, check_finite=False)[0]
+    def _top(self) -> float:
+        """From where the filter damps."""
+        return float(min(self.values[-1], 0.9 * self.bound))
+
+    def _extract(self, block: Array) -> Array:
+        """Takes the Ritz pairs of the block. Gives by what factor each misses the tolerance."""
+        basis = qr(
+            outside(block, self.known), mode="economic", overwrite_a=True, check_finite=False
+        )[0]
         images = self.matrix.recur(basis, np.array([[1.0, 0, 0]]), self.n_jobs)
         values, mixing = all_eigenpairs(-basis.T @ images)
         self.values, self.vectors = -values, basis @ mixing
@@ -130,11 +139,4 @@ class _Search:
             (images @ mixing - self.vectors * self.values)[:, : self.count], axis=0
         )
         gaps = self.values[-1] - self.values[: self.count]
-        self.excess = residuals / (self.tol * gaps + 10 * ROUNDING * self.bound)
-
-    def _growth_rates(self) -> Array:
-        top = min(self.values[-1], 0.9 * self.bound)
-        return np.arccosh(1 + 2 * np.maximum(top - self.values, 0) / (self.bound - top))
-
-    def _outside(self, block: Array) -> Array:
-        return block - self.known @ (self.known.T @ block)
+        return residuals / (self.tol * gaps + 10 * ROUNDING * self.bound)

@@ -37,6 +37,9 @@ class GramRows:
 class StoredGram(GramRows):
     """All of a matrix that we made: it is exactly symmetric, so half of it need be read."""
 
+    def __init__(self, matrix: Array, dtype: np.dtype[Any] | None = None) -> None:
+        super().__init__(matrix, np.arange(len(matrix)), dtype)
+
 
 def as_precomputed(matrix: Points) -> GramRows:
     return GramRows(matrix, np.arange(matrix.shape[0]))

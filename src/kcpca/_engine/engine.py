@@ -177,7 +177,7 @@ class Engine(NamedTuple):
         if not self.is_worth_storing(X, X.shape[0]):
             return self, X
         self.progress.start("kernel matrix", X.shape[0] ** 2)
-        stored = blocks.StoredGram(self.gram(X, X), np.arange(X.shape[0]), X.dtype)
+        stored = blocks.StoredGram(self.gram(X, X), X.dtype)
         return self._replace(kernel=PRECOMPUTED), stored
 
     def has_tile(self, X: Points, Y: Points) -> bool:

@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
-from kcpca._eigen import bisect, interruptibly, renumbered
+from kcpca._eigen import bisect, renumbered
 from kcpca._engine import Progress
 from kcpca._graph.weights import with_values
 from kcpca._neighbours import Index
 from kcpca._openmp import allowed_threads
 from kcpca._paths import BATCH, shortest_paths
 from kcpca._recurrence import CompiledGraph
+from kcpca._threads import interruptibly
 from kcpca._typing import Array, Sparse
 
 LONG_EDGES = 500_000  # from which one batch of sources would keep Ctrl-C waiting

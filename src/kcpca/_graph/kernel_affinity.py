@@ -7,7 +7,7 @@ import numpy as np
 
 from kcpca._checks import physical_memory
 from kcpca._conditioning import condition
-from kcpca._eigen import Cholesky, Eigenpairs, Operator, block_krylov, smallest_eigenpairs
+from kcpca._eigen import Cholesky, Eigenpairs, Operator, block_krylov, outside, smallest_eigenpairs
 from kcpca._engine import Engine
 from kcpca._graph.spectrum import scaled_laplacian
 from kcpca._kpca.problem import DOUBLE_NOISE, SINGLE_NOISE, Problem
@@ -148,7 +148,7 @@ class _Guide:
             leading = self.sketch.leading(self.known.shape[1] + width)[:, self.known.shape[1] :]
             start *= 3e-3
             start[:, : leading.shape[1]] += leading
-        return self._outside(start)
+        return outside(start, self.known)
 
     def factor_strong_edges(self) -> None:
         affinity, engine = self.affinity, self.affinity.engine
@@ -176,9 +176,6 @@ class _Guide:
             in_hand = self.known.shape[1] + len(values)
             steps = steps + self.sketch.correct(residuals, values, in_hand) - residuals
         # What is only rounding must not be magnified into a step.
-        return self._outside(steps) * (
+        return outside(steps, self.known) * (
             np.linalg.norm(residuals, axis=0) > LEAST_RESIDUAL * self.top
         )
-
-    def _outside(self, columns: Array) -> Array:
-        return columns - self.known @ (self.known.T @ columns)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._engine import stored_values_per_row
+from kcpca._neighbours import graph_of
 from kcpca._threads import over_spans
 from kcpca._typing import Array, Points, Sparse
 
@@ -66,9 +67,7 @@ def barycentres(grams: Array, reg: float) -> Array:
 def reconstruction(patches: Patches, reg: float) -> Sparse:
     """R, which rebuilds the rows of X from those of Y."""
     weights = patches.map(lambda grams: barycentres(grams, reg))
-    starts = np.arange(len(weights) + 1) * weights.shape[1]
-    parts = weights.ravel(), patches.neighbours.flatten(), starts
-    return scipy.sparse.csr_array(parts, (len(weights), patches.y.shape[0]))
+    return graph_of(weights, patches.neighbours, patches.y.shape[0])
 
 
 def standard_cost(patches: Patches, reg: float) -> Sparse:

@@ -109,4 +109,5 @@ def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
         return rows, np.zeros(len(mean)), points[0] + mean
     origin = central_row(points[:64])
     rows = sparse_features(Kernel("linear", origin=origin), points)
-    return rows, shares @ rows, origin + shares @ rows
+    rest = shares @ rows
+    return rows, rest, origin + rest

@@ -76,7 +76,7 @@ def classical_scaling(
     unit = 1.0 if 1e-3 < longest < 1e6 or not longest else 2.0 ** round(math.log2(longest))
 
     def decompose(matrix: Array) -> tuple[Scaling, Array]:
-        rows, rng = Rows(StoredGram(matrix, np.arange(len(matrix)))), np.random.default_rng(0)
+        rows, rng = Rows(StoredGram(matrix)), np.random.default_rng(0)
         pilot = condition(rows, Engine(Kernel("precomputed"), False, n_jobs, progress), rng)
         fit = exact(rows, pilot, Target(count, None, tol, True), rng, center=True)
         assert fit.scores is not None

@@ -57,14 +57,12 @@ class NeighbourSimilarity(NamedTuple):
         count = self.n_neighbors and max(1, self.n_neighbors - 1)
         distances = self.search.graph(X, count, self.radius, n_jobs)
         refuse_lone_rows(distances, self.radius)
+        sums = self.weighting.affinities(distances, X, self.search.points) @ columns
+        if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
+            return Links(sums, *_closest(self.search.points, X, n_jobs))
         least = np.minimum.reduceat(distances.data, distances.indptr[:-1])
         places = np.flatnonzero(distances.data == np.repeat(least, np.diff(distances.indptr)))
         nearest = distances.indices[places[np.searchsorted(places, distances.indptr[:-1])]]
-        sums = self.weighting.affinities(distances, X, self.search.points) @ columns
-        if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
-            least, nearest = (
-                found[:, 0] for found in Index(self.search.points).nearest(X, 1, n_jobs)
-            )
         return Links(sums, nearest, least == 0)
 
 
@@ -81,23 +79,18 @@ class KernelSimilarity(NamedTuple):
         np.fill_diagonal(matrix, 0)
         loops = engine.diagonal(self.points) * self.weights * np.maximum(self.weights - 1, 0)
         return KernelAffinity(
-            Engine(Kernel("precomputed"), False, n_jobs, progress), _stored(matrix), loops
+            Engine(Kernel("precomputed"), False, n_jobs, progress), StoredGram(matrix), loops
         )
 
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
         engine = Engine(self.kernel, n_jobs=n_jobs)
         if self.weights is None:
-            distances, nearest = Index(self.points).nearest(X, 1, n_jobs)
-            return Links(
-                engine.matmul(X, self.points, columns), nearest[:, 0], distances[:, 0] == 0
-            )
-        sums, nearest = (
-            engine.matmul(X, self.points, columns * self.weights[:, None]),
-            np.zeros(X.shape[0], np.intp),
-        )
+            return Links(engine.matmul(X, self.points, columns), *_closest(self.points, X, n_jobs))
+        sums = engine.matmul(X, self.points, columns * self.weights[:, None])
+        nearest = np.zeros(X.shape[0], np.intp)
         far = np.flatnonzero(sums[:, -1] < LEAST_DEGREE)
         if len(far):
-            nearest[far] = Index(self.points).nearest(X[far], 1, n_jobs).indices[:, 0]
+            nearest[far] = _closest(self.points, X[far], n_jobs)[0]
         return Links(sums, nearest, np.zeros(X.shape[0], bool))
 
 
@@ -126,8 +119,7 @@ class GivenSimilarity(NamedTuple):
             distances, nearest = Index(self.marks).nearest(marks_of(X), 1, n_jobs)
             is_there = distances[:, 0] <= 1e-12 * np.abs(self.marks[nearest[:, 0]]).max(axis=1)
             return Links(X @ columns, nearest[:, 0], is_there)
-        distances, nearest = Index(self.points).nearest(X, 1, n_jobs)
-        return Links(self._between(X) @ columns, nearest[:, 0], distances[:, 0] == 0)
+        return Links(self._between(X) @ columns, *_closest(self.points, X, n_jobs))
 
     def _between(self, X: Points) -> Points:
         assert self.points is not None
@@ -209,8 +201,10 @@ def refuse_lone_rows(distances: Sparse, radius: float | None) -> None:
 
 
 def _stored(matrix: Points) -> Points:
-    return (
-        StoredGram(matrix, np.arange(len(matrix)))
-        if isinstance(matrix, np.ndarray)
-        else as_precomputed(matrix)
-    )
+    return StoredGram(matrix) if isinstance(matrix, np.ndarray) else as_precomputed(matrix)
+
+
+def _closest(points: Points, X: Points, n_jobs: int | None) -> tuple[Array, Array]:
+    """For each row of X, the nearest of the points, and whether the row is that point."""
+    distances, nearest = Index(points).nearest(X, 1, n_jobs)
+    return nearest[:, 0], distances[:, 0] == 0

@@ -146,7 +146,7 @@ def _solve_for(affinity: Affinity, nodes: Array, vector: Array, value: float) ->
 
 
 class StoredAffinity:
-    """W as a sparse matrix without negative entries. Any diagonal counts."""
+    """W as a sparse matrix without negative entries."""
 
     def __init__(self, matrix: Sparse, n_jobs: int | None, progress: Progress) -> None:
         self.matrix, self.n_jobs, self.progress = matrix, n_jobs, progress

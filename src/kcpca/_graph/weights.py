@@ -55,7 +55,9 @@ def laplacian(affinity: Sparse) -> Sparse:
 
 def _cosines(edges: Sparse, X: Points, Y: Points) -> Array:
     is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
-    x, y = ((features if is_dense else sparse_features)(Kernel("cosine"), P) for P in (X, Y))
+    unit_rows = features if is_dense else sparse_features
+    x = unit_rows(Kernel("cosine"), X)
+    y = x if Y is X else unit_rows(Kernel("cosine"), Y)
     rows, cosines = row_numbers(edges), np.empty(edges.nnz)
     step = 1 + int(2e6 * y.shape[0] / (1 + y.size))
     for first in range(0, edges.nnz, step):

@@ -9,9 +9,10 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, minres
 from sklearn.exceptions import ConvergenceWarning
 
-from kcpca._eigen import interruptibly, one_blas_thread
+from kcpca._eigen import one_blas_thread
 from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import MOST_VALUES, Sketch
+from kcpca._threads import interruptibly
 from kcpca._typing import Array
 
 TOL = 1e-12

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._engine import Kernel, Progress, features, sparse_features
-from kcpca._neighbours.search import Search, check_edges
+from kcpca._neighbours.search import Search, check_edges, graph_of
 from kcpca._typing import Array, Points, Sparse
 
 OWN_METRICS = ("euclidean", "cosine")
@@ -23,10 +23,7 @@ class Nearest(NamedTuple):
     indices: Array
 
     def graph(self, n_columns: int) -> Sparse:
-        """The distances, of which a stored zero is still an edge."""
-        n_rows, count = self.indices.shape
-        parts = self.distances.ravel(), self.indices.ravel(), np.arange(n_rows + 1) * count
-        return scipy.sparse.csr_array(parts, (n_rows, n_columns))
+        return graph_of(self.distances, self.indices, n_columns)
 
 
 class Index(NamedTuple):

@@ -96,9 +96,15 @@ def largest_values(engine: Engine, points: Points, count: int) -> Sparse:
     selector = Selector(starts, None, np.arange(n_rows), np.zeros(n_rows), 1, None)
     engine.progress.start("strongest edges", n_rows**2)
     engine.select(points, points, selector)
-    return scipy.sparse.csr_array(
-        (-selector.keys[:-1], selector.ids[:-1], starts), (n_rows, n_rows)
-    )
+    values, columns = (found[:-1].reshape(n_rows, count) for found in (selector.keys, selector.ids))
+    return graph_of(-values, columns, n_rows)
+
+
+def graph_of(values: Array, columns: Array, n_columns: int) -> Sparse:
+    """With the same number of edges in each row. A stored zero is still an edge."""
+    n_rows, count = columns.shape
+    parts = values.ravel(), columns.flatten(), np.arange(n_rows + 1) * count
+    return scipy.sparse.csr_array(parts, (n_rows, n_columns))
 
 
 def check_edges(n_edges: float, parameter: str) -> None:

@@ -13,8 +13,7 @@ class Projection(LinearMap):
 
     def _check_size(self, points: Points) -> None:
         _checks.check_count(self.n_components, "n_components")
-        if _checks.check_scale(points).shape[0] < 2:
-            raise ValueError("A graph needs at least 2 rows, but X has only 1 sample.")
+        _checks.check_graph_rows(_checks.check_scale(points))
         _checks.check_memory(
             56 * min(points.shape) ** 2,
             f"A projection of rows of shape {points.shape}",
