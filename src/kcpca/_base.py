@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kcpca import _checks, _saving
-from kcpca._eigen import one_blas_thread
+from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
-from kcpca._rows import Rows
+from kcpca._rows import Rows, as_rows, is_dask, read
 from kcpca._typing import Array, Points
 
 
@@ -24,14 +24,14 @@ class Estimator(BaseEstimator):
 
     @contextmanager
     def _fitting_rows(
-        self, X: Any, y: Any = "no_validation"
+        self, X: Any, y: Any = "no_validation", in_parts: bool = False
     ) -> Iterator[tuple[Points, int | None, Progress]]:
         """Checks the input. A fit that fails leaves the earlier model."""
         earlier = self.__dict__.copy()
         try:
             n_jobs = _checks.check_n_jobs(earlier.get("n_jobs"))
             verbose = _checks.check_flag(earlier.get("verbose", False), "verbose")
-            points = _checks.check_points(X)
+            points = read(X, n_jobs) if in_parts else _checks.check_points(X)
             if type(X) is not np.ndarray or "feature_names_in_" in earlier or y is None:
                 validate_data(self, X, y, skip_check_array=True)
             self.n_features_in_ = points.shape[1]
@@ -41,14 +41,15 @@ class Estimator(BaseEstimator):
             self.__dict__ = earlier
             raise
 
-    def _check_rows(self, X: Any) -> Points:
+    def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
         """New rows for the fitted model."""
         if "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
             validate_data(self, X, reset=False, skip_check_array=True)
-        points = _checks.check_points(X)
+        n_jobs = _checks.check_n_jobs(self.__dict__.get("n_jobs"))
+        points = read(X, n_jobs) if in_parts else _checks.check_points(X)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
@@ -71,6 +72,17 @@ class Estimator(BaseEstimator):
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    def _refuse_to_gather(self, X: Any) -> None:
+        """scikit-learn would compute a lazy result, to put it in a frame."""
+        if is_dask(X):
+            own = self.__dict__.get("_sklearn_output_config", {})
+            output = own.get("transform", get_config()["transform_output"])
+            if output != "default":
+                raise ValueError(
+                    f"A {output} frame would gather all the rows of a Dask array. Use "
+                    'set_output(transform="default"), and dask.dataframe.from_dask_array.'
+                )
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -88,16 +100,18 @@ class KernelEstimator(Transformer):
     _kernel: Kernel
     _single: bool
     _always_centres = False
+    _fits_in_parts = True
 
     @contextmanager
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
         """Also settles the kernel."""
         kernel = self._check_kernel()
-        with self._fitting_rows(X) as (points, n_jobs, progress):
+        in_parts = self._fits_in_parts and _has_rows(kernel, X)
+        with self._fitting_rows(X, in_parts=in_parts) as (points, n_jobs, progress):
             if kernel.name == "precomputed":
                 square = _checks.check_square(points)
                 points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
-            rows = Rows(points, _checks.check_weights(sample_weight, points.shape[0]), rescale=True)
+            rows = as_rows(points, sample_weight, n_jobs)
             self.gamma_ = self._find_gamma(rows, kernel, n_jobs)
             kernel = kernel.for_rows(X)._replace(gamma=self.gamma_ or 0.0)
             yield rows, Engine(kernel, False, n_jobs, progress)
@@ -119,8 +133,10 @@ class KernelEstimator(Transformer):
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
     def _check_new_rows(self, X: Any) -> tuple[Points, Engine]:
-        """The rows, and the engine of the fit."""
-        points = self._check_rows(X)
+        """The rows, which may be in parts, and the engine of the fit."""
+        if "n_features_in_" not in self.__dict__:
+            check_is_fitted(self, "n_features_in_")
+        points = self._check_rows(X, in_parts=_has_rows(self._kernel, X))
         if self._kernel.name == "precomputed":
             points = as_precomputed(points)
         return points, Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
@@ -131,6 +147,19 @@ class KernelEstimator(Transformer):
         return tags
 
 
+def _has_rows(kernel: Kernel, X: Any) -> bool:
+    if kernel.name == "precomputed" and is_dask(X):
+        raise TypeError("kernel='precomputed' takes no Dask array. Pass the rows, or X.compute().")
+    return kernel.name != "precomputed"
+
+
+def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
+    """One label for each row that was given."""
+    if is_dask(labels):
+        raise TypeError(f"{name} takes labels that are in memory. Pass {name}.compute().")
+    return _checks.check_labels(labels, name, rows.n_given)
+
+
 def own_copy(points: Points) -> Points:
     """Points for a model to keep: for a precomputed kernel, the numbers of their columns."""
     if isinstance(points, GramRows):
@@ -138,14 +167,15 @@ def own_copy(points: Points) -> Points:
     return np.array(points, order="C") if isinstance(points, np.ndarray) else points.copy()
 
 
-def diagonal_of(engine: Engine, points: Points, given: ArrayLike | None) -> Array:
-    """k(x, x) for new rows, which for a precomputed kernel the user must give."""
+def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:
+    """k(x, x) as a function of the new rows. For a precomputed kernel, the user must give it."""
     if not isinstance(points, GramRows):
         if given is not None:
             raise ValueError("diagonal is for kernel='precomputed' only.")
-        return engine.diagonal(points)
-    if np.shape(given) != (points.shape[0],):  # type: ignore[arg-type]
+        return engine.diagonal
+    if np.shape(given) != (points.shape[0],):
         raise ValueError(
             f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
         )
-    return _checks.check_points(np.asarray(given)[None], "diagonal")[0]
+    values = _checks.check_points(np.asarray(given)[None], "diagonal")[0]
+    return lambda _: values

@@ -15,22 +15,27 @@ from kcpca._typing import Array, Points, Sparse
 
 def check_points(X: Any, name: str = "X") -> Points:
     """Finite rows of float32 or float64, dense with any strides, or canonical CSR."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        dtype = np.float32 if X.dtype.char == "f" else np.float64
-        points = X.astype(dtype, copy=not X.flags.aligned)
-    elif isinstance(X, np.memmap):
-        return check_points(np.asarray(X), name)
-    elif np.ma.is_masked(X):
-        raise ValueError(f"Input {name} has masked entries. Fill them, or drop their rows.")
-    elif scipy.sparse.issparse(X):
-        points = _canonical_csr(X, name)
-    else:
-        converted = _convert(X, name)  # sparse, for a frame of sparse columns
-        return check_points(
-            converted if scipy.sparse.issparse(converted) else np.asarray(converted), name
-        )
+    points = as_points(X, name)
     check_finite(points if isinstance(points, np.ndarray) else points.data, name)
     return points
+
+
+def as_points(X: Any, name: str = "X") -> Points:
+    """The same, without a look at the values."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X.astype(float_type(X.dtype), copy=not X.flags.aligned)
+    if isinstance(X, np.memmap):
+        return as_points(np.asarray(X), name)
+    if np.ma.is_masked(X):
+        raise ValueError(f"Input {name} has masked entries. Fill them, or drop their rows.")
+    if scipy.sparse.issparse(X):
+        return _canonical_csr(X, name)
+    converted = _convert(X, name)  # sparse, for a frame of sparse columns
+    return as_points(converted if scipy.sparse.issparse(converted) else np.asarray(converted), name)
+
+
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype("f" if dtype.char == "f" else "d")
 
 
 def _convert(X: Any, name: str) -> Points:
@@ -107,19 +112,30 @@ def check_symmetric(matrix: Points, is_centred: bool) -> Points:
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    weights = check_weight_values(check_weight_shape(sample_weight, n_rows))
+    if weights is not None and not weights.any():
+        raise ValueError("sample_weight is zero for every row.")
+    return weights
+
+
+def check_weight_shape(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight)
-    if weights.dtype.kind not in "biufO":
-        raise TypeError(f"sample_weight must hold real numbers, not {weights.dtype}.")
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    weights = np.broadcast_to(weights, n_rows).astype(np.float64)
+    return np.broadcast_to(weights, n_rows)
+
+
+def check_weight_values(weights: Array | None) -> Array | None:
+    if weights is None:
+        return None
+    if weights.dtype.kind not in "biufO":
+        raise TypeError(f"sample_weight must hold real numbers, not {weights.dtype}.")
+    weights = weights.astype(np.float64)
     check_finite(weights, "sample_weight")
     if weights.min() < 0:
         raise ValueError("sample_weight must not be negative.")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row.")
     return weights
 
 
@@ -174,13 +190,17 @@ def check_scores(X: Any, n_components: int) -> Array:
     """The input of an inverse transform."""
     if n_components == 0 and np.shape(X)[1:] == (0,):
         return np.asarray(X, np.float32 if np.asarray(X).dtype == np.float32 else np.float64)
-    scores = check_points(X)
+    scores = check_score_width(check_points(X), n_components)
+    return scores if isinstance(scores, np.ndarray) else scores.toarray()
+
+
+def check_score_width(scores: Points, n_components: int) -> Points:
     if scores.shape[1] != n_components:
         raise ValueError(
             f"X has {scores.shape[1]} columns, but inverse_transform takes scores on "
             f"{n_components} components."
         )
-    return scores if isinstance(scores, np.ndarray) else scores.toarray()
+    return scores
 
 
 def check_count(value: Any, name: str, words: Collection[str] = ()) -> Any:

@@ -13,11 +13,13 @@ MEDIAN_ROWS = 2048
 
 
 def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> float:
-    name = "minus_cityblock" if kernel.name == "laplacian" else "minus_sqeuclidean"
-    engine = Engine(Kernel(name), n_jobs=n_jobs)
+    is_squared = kernel.name != "laplacian"
+    engine = Engine(Kernel("minus_sqeuclidean" if is_squared else "minus_cityblock"), n_jobs=n_jobs)
     try:
         spread = _median_distance(rows, engine) if rule == "median" else 0
-        spread = spread or _mean_distance_from_mean(rows, engine)
+        if not spread:
+            _, mean, variance = rows.moments(n_jobs)
+            spread = variance if is_squared else _mean_distance(rows, mean, engine)
     except ValueError:
         spread = math.inf
     if spread and not 1e-300 < spread < 1e300:
@@ -25,23 +27,11 @@ def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> 
     return 1 / spread if spread else 1.0
 
 
-def mean_row(rows: Rows) -> Array:
-    (total,) = rows.reduce(lambda block: (block.weights @ block.points,), add_fields)
-    return total / rows.total_weight
-
-
-def _mean_distance_from_mean(rows: Rows, engine: Engine) -> float:
-    # The mean of equal rows is not exactly that row, so the first row is measured against too.
-    first = rows.take(slice(1))
-    targets = np.vstack(
-        [mean_row(rows), first if isinstance(first, np.ndarray) else first.toarray()]
-    )
-
+def _mean_distance(rows: Rows, point: Array, engine: Engine) -> float:
     def distances(block: Block) -> tuple[Array]:
-        return (block.weights @ engine.matmul(block.points, targets, -np.eye(2)),)
+        return (block.weights @ engine.matmul(block.points, point[None], -np.eye(1)),)
 
-    to_mean, to_first = rows.reduce(distances, add_fields)[0]
-    return float(to_mean / rows.total_weight) if to_first else 0
+    return float(rows.reduce(distances, add_fields)[0][0] / rows.total_weight)
 
 
 def _median_distance(rows: Rows, engine: Engine) -> float:

@@ -1,12 +1,15 @@
 """What the estimators with plain components share."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kcpca._base import Transformer
 from kcpca._conditioning import central_row
 from kcpca._engine import Kernel, sparse_features
-from kcpca._typing import Array
+from kcpca._rows import map_rows
+from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 19
 
@@ -27,19 +30,23 @@ class LinearMap(Transformer):
         ndarray of shape (n_new, n_components)
             float32 if X is, and float64 otherwise.
         """
-        points, axes = self._check_rows(X), self.components_.T
-        if not isinstance(points, np.ndarray):  # only columns that are never zero can be far out
-            origin = central_row(points[:64])
-            rows = sparse_features(Kernel("linear", origin=origin), points)
-            return (rows @ axes - (self.mean_ - origin) @ axes).astype(points.dtype, copy=False)
-        scores, step = (
-            np.empty((len(points), axes.shape[1]), points.dtype),
-            1 + BLOCK_VALUES // len(axes),
-        )
-        for first in range(0, len(points), step):
-            scores[first : first + step] = (points[first : first + step] - self.mean_) @ axes
-        return scores
+        self._refuse_to_gather(X)
+        points = self._check_rows(X, in_parts=True)
+        project = partial(_project, self.mean_, self.components_.T)
+        return map_rows(points, project, points.dtype, len(self.components_))
 
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
+
+
+def _project(mean: Array, axes: Array, points: Points) -> Array:
+    if not isinstance(points, np.ndarray):  # only columns that are never zero can be far out
+        origin = central_row(points[:64])
+        rows = sparse_features(Kernel("linear", origin=origin), points)
+        return (rows @ axes - (mean - origin) @ axes).astype(points.dtype, copy=False)
+    scores = np.empty((len(points), axes.shape[1]), points.dtype)
+    step = 1 + BLOCK_VALUES // len(axes)
+    for first in range(0, len(points), step):
+        scores[first : first + step] = (points[first : first + step] - mean) @ axes
+    return scores

@@ -13,11 +13,13 @@ cdef extern from * nogil:
     #define KCPCA_OPENMP 0
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
+    #define omp_set_num_threads(count) ((void)(count))
     #endif
     """
     int KCPCA_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
+    void omp_set_num_threads(int count)
     int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)())
 
 OPENMP_VERSION = KCPCA_OPENMP
@@ -52,3 +54,10 @@ cdef int thread_count(object n_jobs) except -1:
 
 def allowed_threads(n_jobs=None):
     return thread_count(n_jobs)
+
+
+def swap_thread_limit(int limit):
+    """Sets what `n_jobs=None` may take in the calling thread, and returns what it was."""
+    earlier = omp_get_max_threads()
+    omp_set_num_threads(limit)
+    return earlier

@@ -2,11 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
-from kcpca._openmp import allowed_threads
+from kcpca._openmp import allowed_threads, swap_thread_limit
 
 T = TypeVar("T")
+
+
+@contextmanager
+def one_engine_thread() -> Iterator[None]:
+    """Makes `n_jobs=None` mean one, in the calling thread alone."""
+    earlier = swap_thread_limit(1)
+    try:
+        yield
+    finally:
+        swap_thread_limit(earlier)
 
 
 def interruptibly(function: Callable[..., T], *arguments: object) -> T:

@@ -310,5 +310,5 @@ def estimate_gamma(
     if checked.name == "precomputed":
         raise ValueError("kernel='precomputed' has no gamma. Pass the rows themselves.")
     points = check_points(X)
-    rows = Rows(points, check_weights(sample_weight, points.shape[0]), rescale=True)
+    rows = Rows(points, check_weights(sample_weight, points.shape[0]), unit=None)
     return gamma_by_rule(rows, rule, checked, None)

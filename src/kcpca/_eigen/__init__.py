@@ -1,6 +1,5 @@
 """Symmetric eigenproblems: the largest of a matrix or an operator, the smallest of a sparse one."""
 
-from kcpca._eigen.blas_threads import one_blas_thread
 from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import (
     Eigenpairs,
@@ -23,7 +22,6 @@ __all__ = [
     "bisect",
     "block_krylov",
     "leading_eigenpairs",
-    "one_blas_thread",
     "outside",
     "renumbered",
     "signs",

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from kcpca._eigen.blas_threads import one_blas_thread
+from kcpca._blas_threads import one_blas_thread
 from kcpca._eigen.dissection import bisect, renumbered
 from kcpca._engine import Progress
 from kcpca._fronts import Front, solve

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from kcpca._eigen.blas_threads import one_blas_thread
+from kcpca._blas_threads import one_blas_thread
 from kcpca._eigen.lanczos import lanczos
 from kcpca._threads import interruptibly
 from kcpca._typing import Array

@@ -67,12 +67,10 @@ class Kernel(NamedTuple):
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""
         if self.function is None:
             return self
-        values = X.tocsr().data if scipy.sparse.issparse(X) else np.asarray(X)
-        if (
-            values.dtype.kind in "iu"
-            and values.size
-            and np.abs(values.astype(float)).max() >= 2**53
-        ):
+        values = X.tocsr().data if scipy.sparse.issparse(X) else X
+        values = values if isinstance(getattr(X, "dtype", None), np.dtype) else np.asarray(X)
+        is_long = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size
+        if is_long and max(int(values.max()), -int(values.min())) >= 2**53:
             raise ValueError("Integers in X must be below 2**53 for a callable kernel.")
         row_type = values.dtype.name if values.dtype.kind in "biu" else "float64"
         return self._replace(

@@ -11,6 +11,10 @@ class Progress:
     def __init__(self, bar: Any = None) -> None:
         self._bar = bar
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """The bar stays in its own process."""
+        return Progress, ()
+
     @classmethod
     @contextmanager
     def shown(cls, verbose: bool) -> Iterator["Progress"]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from kcpca._blas_threads import one_blas_thread
 from kcpca._conditioning import central_row
-from kcpca._eigen import all_eigenpairs, leading_eigenpairs, one_blas_thread, signs
+from kcpca._eigen import all_eigenpairs, leading_eigenpairs, signs
 from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._kpca.check import zero_level
 from kcpca._threads import over_spans

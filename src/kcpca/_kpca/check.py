@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs, signs
 from kcpca._engine import Engine
 from kcpca._kpca.expansion import Expansion
@@ -82,6 +83,8 @@ class Check(NamedTuple):
         width, probes, floor = expansion.width, self.probes, self.floor
         scores = None
         if self.keeps_scores and width:
+            n_bytes = rows.n_rows * width * rows.points.dtype.itemsize
+            check_memory(n_bytes, "The result", "Call fit, and transform fewer rows at a time.")
             scores = np.empty((rows.n_rows, width), rows.points.dtype)
         sums = self._add_up(rows, expansion, scores)
         shift = sums.scores[:width] / rows.total_weight * self.center
@@ -126,6 +129,8 @@ class Check(NamedTuple):
         numbers = self.probes.numbers
         probe_points = rows.whole().points if len(numbers) == rows.n_rows else rows.take(numbers)
 
+        is_weighted = rows.is_weighted
+
         def add_block(block: Block) -> Sums:
             start, stop = block.first, block.first + len(block.weights)
             both = np.empty((stop - start, len(offsets)))
@@ -136,14 +141,14 @@ class Check(NamedTuple):
             mean_product = block.weights @ both[:, -1]
 
             both[:, -1] = 1
-            weighted = both * block.weights[:, None] if rows.is_weighted else both
+            weighted = both * block.weights[:, None] if is_weighted else both
             squares = weighted.T @ both
             return Sums(
                 np.append(squares[-1, :-1], mean_product),
                 squares[:-1, :-1],
                 float(block.weights @ self.engine.diagonal(block.points)),
                 self.probing_engine.matmul(probe_points, block.points, weighted),
-                [at_probes],
+                [at_probes] if len(at_probes) else [],
             )
 
         self.engine.progress.start("checking", rows.n_rows * (len(columns) + len(numbers)))

@@ -17,12 +17,12 @@ class Growth:
 
     def __init__(self, rows: Rows, engine: Engine, count: int, tol: float) -> None:
         self.n_rows, self.count = rows.n_rows, count
-        self.value_cost = engine.cost_per_value(rows.points)
-        depth = stored_values_per_row(rows.points)
+        self.value_cost = engine.cost_per_value(rows.example)
+        depth = stored_values_per_row(rows.example)
         self.may_be_exact = rows.n_rows**2 * (depth + 16) <= MOST_EXACT_WORK
         each_pass = self.value_cost / 2 + count + 8
         self.exact_cost = rows.n_rows**2 * EXACT_PASSES * each_pass
-        if engine.is_worth_storing(rows.points, rows.n_rows):
+        if engine.is_worth_storing(rows.example, rows.n_rows):
             self.exact_cost = rows.n_rows**2 * (self.value_cost + EXACT_PASSES * (count + 28))
         self.exact_cost += rows.n_rows * 200 * (count + 8) ** 2
 

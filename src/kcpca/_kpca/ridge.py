@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, minres
 from sklearn.exceptions import ConvergenceWarning
 
-from kcpca._eigen import one_blas_thread
+from kcpca._blas_threads import one_blas_thread
 from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import MOST_VALUES, Sketch
 from kcpca._threads import interruptibly

@@ -1,6 +1,27 @@
 """Passes over the rows, each a function of one block and a merge of two results."""
 
-from kcpca._rows.rows import Block, Rows, Sample, add_fields
+from kcpca._rows.block import Block, Moments, add_fields
+from kcpca._rows.parted import as_rows
+from kcpca._rows.parts import Parts
+from kcpca._rows.reading import each_part, is_dask, map_rows, read, sum_rows
+from kcpca._rows.rows import Rows, Sample, stack
 from kcpca._rows.sampling import Draw, Pool, Sampler
 
-__all__ = ["Block", "Draw", "Pool", "Rows", "Sample", "Sampler", "add_fields"]
+__all__ = [
+    "Block",
+    "Draw",
+    "Moments",
+    "Parts",
+    "Pool",
+    "Rows",
+    "Sample",
+    "Sampler",
+    "add_fields",
+    "as_rows",
+    "each_part",
+    "is_dask",
+    "map_rows",
+    "read",
+    "stack",
+    "sum_rows",
+]

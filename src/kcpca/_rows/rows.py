@@ -1,24 +1,17 @@
-"""Weighted rows, read a block at a time."""
+"""Weighted rows that are held in memory, and read a block at a time."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import scipy.sparse
 
 from kcpca._engine import stored_values_per_row
+from kcpca._rows.block import Block, Moments, block_rows
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")
-
-BLOCK_VALUES = 1 << 22
-BLOCK_ROWS = 1 << 16
-
-
-class Block(NamedTuple):
-    points: Points
-    weights: Array
-    first: int  # the number of its first row
 
 
 class Sample(NamedTuple):
@@ -27,78 +20,98 @@ class Sample(NamedTuple):
     chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
 
 
-def add_fields(a: Any, b: Any) -> Any:
-    """The merge for two tuples of sums."""
-    sums = [x + y for x, y in zip(a, b, strict=True)]
-    return a._make(sums) if hasattr(a, "_make") else tuple(sums)
+def stack(parts: Sequence[Points]) -> Points:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    return scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr")
 
 
 class Rows:
     """The rows that have weight, numbered from 0. Those without are as good as absent."""
 
-    def __init__(self, points: Points, weights: Array | None = None, rescale: bool = False) -> None:
-        self.points = points
-        self.kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        self.n_rows: int = points.shape[0] if self.kept is None else len(self.kept)
-        self._weights = None if weights is None else self.of_kept(weights)
-        self.unit_weight = 1.0
-        self.total_weight = float(self.n_rows)
-        self.degrees_of_freedom = self.total_weight - 1
-        if self._weights is not None:
-            # Ours are in a unit that keeps them near 1, whatever the caller's scale.
-            self.unit_weight = float(self._weights.max()) if rescale else 1.0
-            self._weights = self._weights / self.unit_weight
-            self.total_weight = float(self._weights.sum())
-            one_row = min(1 / self.unit_weight, float(self._weights.min()))
-            self.degrees_of_freedom = self.total_weight - one_row
+    is_remote = False  # whether a pass runs elsewhere, so that it can fill in no array of ours
+
+    def __init__(
+        self, points: Points, weights: Array | None = None, unit: float | None = 1
+    ) -> None:
+        """Our weights are the caller's over the unit. None takes the largest as the unit."""
+        self.points = self.example = points  # the second shows the kind and density of the rows
+        self._kept = None if weights is None or weights.all() else np.flatnonzero(weights)
+        self.n_given: int = points.shape[0]
+        self.n_rows = self.n_given if self._kept is None else len(self._kept)
+        self.is_weighted = weights is not None
+        self.unit_weight = 1.0 if weights is None else unit or float(weights.max())
+        self._weights = None if weights is None else self.of_kept(weights) / self.unit_weight
+        self.total_weight = float(self.n_rows if self._weights is None else self._weights.sum())
+        self._lightest = 1.0 if self._weights is None else float(self._weights.min())
+        self._moments: Moments | None = None
 
     @property
-    def is_weighted(self) -> bool:
-        return self._weights is not None
+    def has_all(self) -> bool:
+        return self.n_rows == self.n_given
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return self.total_weight - min(1 / self.unit_weight, self._lightest)
 
     def of_kept(self, values: Array) -> Array:
         """Of one value for each of the caller's rows, those for ours."""
-        return values if self.kept is None else values[self.kept]
+        return values if self._kept is None else values[self._kept]
 
     def with_absent(self, values: Array) -> Array:
         """The reverse, with zeros for the rows that have no weight."""
-        if self.kept is None:
+        if self.has_all:
             return values
-        every = np.zeros((self.points.shape[0], *values.shape[1:]), values.dtype)
-        every[self.kept] = values
+        every = np.zeros((self.n_given, *values.shape[1:]), values.dtype)
+        every[self.of_kept(np.arange(self.n_given))] = values
         return every
 
-    def take(self, index: slice | Array) -> Points:
-        return self.points[index if self.kept is None else self.kept[index]]
+    def take(self, numbers: Array) -> Points:
+        return self.points[numbers if self._kept is None else self._kept[numbers]]
 
-    def weights(self, index: slice) -> Array:
-        return np.ones(index.stop - index.start) if self._weights is None else self._weights[index]
+    def fetch(self, numbers: Array) -> None:
+        """Gives notice that rows will be taken from among these, which are in order."""
+
+    def weights(self) -> Array:
+        return np.ones(self.n_rows) if self._weights is None else self._weights
 
     def whole(self) -> Block:
-        points = self.points if self.kept is None else self.points[self.kept]
-        return Block(points, self.weights(slice(0, self.n_rows)), 0)
+        return Block(self.of_kept(self.points), self.weights(), 0)
 
     def everything(self) -> Sample:
-        return Sample(
-            np.arange(self.n_rows), self.weights(slice(0, self.n_rows)), np.ones(self.n_rows)
-        )
+        return Sample(np.arange(self.n_rows), self.weights(), np.ones(self.n_rows))
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 1
     ) -> T:
-        """One pass. `width` is how many values the function holds for each row of its block."""
-        n_values = max(width, stored_values_per_row(self.points))
-        size = int(min(BLOCK_ROWS, max(1, BLOCK_VALUES / n_values)))
+        """One pass. `width` is how many values the function holds for each row of its block.
+
+        The two functions may be sent to other processes, so they must not refer to these rows.
+        """
+        size = block_rows(max(width, stored_values_per_row(self.points)))
         return reduce(merge, (function(self._block(i, size)) for i in range(0, self.n_rows, size)))
+
+    def moments(self, n_jobs: int | None) -> Moments:
+        """With the weight in the caller's unit."""
+        if self._moments is None:
+            moments = self.reduce(partial(Moments.of, n_jobs=n_jobs), Moments.merge)
+            self._moments = moments._replace(weight=moments.weight * self.unit_weight)
+        return self._moments
 
     def choose(self, size: int, rng: np.random.Generator) -> Array:
         """The numbers of `size` rows, drawn by weight with replacement."""
-        if self._weights is None:
+        if not self.is_weighted:
             return rng.integers(self.n_rows, size=size)
-        return rng.choice(self.n_rows, size, p=self._weights / self.total_weight)
+        return self._locate(rng.random(size) * self.total_weight)
+
+    def _locate(self, positions: Array) -> Array:
+        """The rows at these positions, when their weights are laid end to end."""
+        return np.searchsorted(np.cumsum(self.weights()[:-1]), positions, side="right")
 
     def _block(self, first: int, size: int) -> Block:
         if size >= self.n_rows:
             return self.whole()
         index = slice(first, min(first + size, self.n_rows))
-        return Block(self.take(index), self.weights(index), first)
+        points = self.points[index if self._kept is None else self._kept[index]]
+        weights = np.ones(index.stop - first) if self._weights is None else self._weights[index]
+        return Block(points, weights, first)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._rows.rows import Block, Rows, Sample
+from kcpca._rows.block import Block
+from kcpca._rows.rows import Rows, Sample
 from kcpca._typing import Array, Points
 
 
@@ -34,7 +35,8 @@ class Sampler:
     def draw(self, block: Block, scores: Array) -> Draw:
         scores = np.abs(scores)  # an indefinite kernel's can be negative
         scores *= block.weights
-        luck = np.random.default_rng([self.seed, block.first]).random(len(scores))
+        stream = np.random.PCG64(self.seed)  # a row's luck goes by its number, not by its block
+        luck = np.random.Generator(stream.advance(block.first)).random(len(scores))
         total = scores.sum()
         kept = np.flatnonzero(luck < self._chances(block.weights, scores, total))
         return Draw(total, block.first + kept, luck[kept], block.weights[kept], scores[kept])
@@ -83,11 +85,12 @@ class Pool:
     def _fill(self, size: int) -> None:
         if size > self._size:
             self._size = min(2 * size, self._rows.n_rows - 1)
-            sampler = Sampler(self._rows, self._size, self._rng)
+            sampler, score = Sampler(self._rows, self._size, self._rng), self._score
             draw = self._rows.reduce(
-                lambda block: sampler.draw(block, self._score(block.points)), sampler.merge
+                lambda block: sampler.draw(block, score(block.points)), sampler.merge
             )
             self._drawn = sampler.sample(draw)
+            self._rows.fetch(self._drawn.numbers)
 
     def _thinned(self, size: int, luck: Array) -> Sample:
         numbers, weights, chances = self._drawn

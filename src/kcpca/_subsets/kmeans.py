@@ -20,7 +20,8 @@ class Centres(NamedTuple):
 
 class Clustering(NamedTuple):
     centres: Centres
-    labels: Array  # of the nearest centre
+    labels: Array  # of the nearest centre; empty for remote rows
+    n_used: int  # of the clusters
     inertia: float
     n_iter: int
 
@@ -79,7 +80,9 @@ def exact_kmeans(
     coefficients = np.zeros((len(labels), n_clusters))
     coefficients[everyone, members] = weights * shares[members]
     inertia = float(weights @ (diagonal + least))
-    return Clustering(Centres(points, coefficients, norms, margin), nearest, inertia, n_iter)
+    n_used = int(np.count_nonzero(np.bincount(nearest)))
+    centres = Centres(points, coefficients, norms, margin)
+    return Clustering(centres, nearest, n_used, inertia, n_iter)
 
 
 def refill(labels: Array, distances: Array, n_clusters: int, floor: float) -> Array:

@@ -34,7 +34,6 @@ class Step(NamedTuple):
     sums: Array  # of the kernel, between each landmark and each cluster's rows
     sizes: Array
     inertia: float
-    labels: list[Array]
     farthest: list[tuple[float, int]]  # distance and number, for a few rows of each block
 
 
@@ -101,16 +100,19 @@ def _lloyd(
 ) -> Clustering:
     """Stops before a move of the centres that would gain less than `tol` of the inertia."""
     n_clusters = len(centres.norms)
+    all_labels = np.empty(0 if rows.is_remote else rows.n_rows, np.intp)
 
     def assign(block: Block) -> Step:
         labels, least, sums = engine.assign(block.points, *centres, block.weights, with_sums=True)
         assert sums is not None
+        if len(all_labels):
+            all_labels[block.first : block.first + len(labels)] = labels
         distances = engine.diagonal(block.points) + least
         sizes = np.bincount(labels, block.weights, n_clusters)
         n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
         far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
         farthest = [(distances[row], block.first + row) for row in far]
-        return Step(sums, sizes, block.weights @ distances, [labels], farthest)
+        return Step(sums, sizes, block.weights @ distances, farthest)
 
     for n_iter in range(1, max_iter + 1):
         engine.progress.start(f"step {n_iter}", rows.n_rows * len(centres.coefficients))
@@ -134,7 +136,7 @@ def _lloyd(
         ):
             break
         centres = moved
-    return Clustering(centres, np.concatenate(step.labels), float(step.inertia), n_iter)
+    return Clustering(centres, all_labels, int(used.sum()), float(step.inertia), n_iter)
 
 
 def _cost(centres: Centres, step: Step, used: Array) -> float:

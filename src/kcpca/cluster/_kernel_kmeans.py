@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base import KernelEstimator, diagonal_of, own_copy
+from kcpca._base import KernelEstimator, check_row_labels, diagonal_of, own_copy
 from kcpca._conditioning import condition, for_all_rows
-from kcpca._engine import Engine
-from kcpca._rows import Rows
+from kcpca._engine import Engine, Progress
+from kcpca._rows import Rows, is_dask, map_rows, sum_rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
 
@@ -141,10 +142,9 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             self._centres = result.centres._replace(points=own_copy(result.centres.points))
             self.n_landmarks_, self.n_iter_ = len(result.centres.coefficients), result.n_iter
             self.inertia_ = result.inertia * rows.unit_weight
-            has_all = rows.kept is None
-            self.labels_ = (
-                result.labels if has_all else engine.assign(rows.points, *self._centres)[0]
-            )
+            self.labels_ = result.labels
+            if rows.is_remote or not rows.has_all:
+                self.labels_ = self._labels(engine._replace(progress=Progress()), rows.points)
             self._warn_if_degenerate(result, rows)
         return self
 
@@ -162,8 +162,9 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         -------
         ndarray of shape (n_samples, n_clusters)
         """
+        self._refuse_to_gather(X)
         points, engine = self.fit(X, sample_weight=sample_weight)._check_new_rows(X)
-        return _distances(engine, points, self._centres, engine.diagonal(points))
+        return self._distances(engine, points, engine.diagonal)
 
     def predict(self, X: ArrayLike) -> Array:
         """Find each row's nearest cluster.
@@ -178,7 +179,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         ndarray of shape (n_new,)
         """
         points, engine = self._check_new_rows(X)
-        return engine.assign(points, *self._centres).labels
+        return self._labels(engine, points)
 
     def transform(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
         """Find each row's distance in feature space from each centre.
@@ -194,8 +195,9 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         -------
         ndarray of shape (n_new, n_clusters)
         """
+        self._refuse_to_gather(X)
         points, engine = self._check_new_rows(X)
-        return _distances(engine, points, self._centres, diagonal_of(engine, points, diagonal))
+        return self._distances(engine, points, diagonal_of(engine, points, diagonal))
 
     def score(
         self,
@@ -218,11 +220,12 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         float
         """
         points, engine = self._check_new_rows(X)
-        weights = _checks.check_weights(sample_weight, points.shape[0])
-        squares = (
-            diagonal_of(engine, points, diagonal) + engine.assign(points, *self._centres).least
-        )
-        return -float((squares if weights is None else squares * weights).sum())
+        centres, own_values = self._centres, diagonal_of(engine, points, diagonal)
+
+        def squares(rows: Points) -> Array:
+            return own_values(rows) + engine.assign(rows, *centres).least
+
+        return -sum_rows(points, squares, sample_weight)[0]
 
     @property
     def _n_features_out(self) -> int:
@@ -232,6 +235,20 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]  # ClusterMixin clears it
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels hold the data and perhaps a cluster. `predict` makes them again."""
+        return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+
+    def _labels(self, engine: Engine, points: Points) -> Array:
+        centres = self._centres
+        return map_rows(points, lambda rows: engine.assign(rows, *centres).labels, np.intp)
+
+    def _distances(
+        self, engine: Engine, points: Points, diagonal: Callable[[Points], Array]
+    ) -> Array:
+        distances = partial(_distances, engine, self._centres, diagonal)
+        return map_rows(points, distances, points.dtype, self._n_features_out)
 
     def _check_n_landmarks(self, rows: Rows) -> tuple[bool, int | None]:
         """Whether the method is exact, and if not, the count that the user fixed."""
@@ -249,10 +266,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         return False, count
 
     def _check_search(self, rows: Rows, is_exact: bool) -> Search:
-        if rows.points.shape[0] < self.n_clusters:
-            raise ValueError(
-                f"n_samples={rows.points.shape[0]} should be >= n_clusters={self.n_clusters}."
-            )
+        if rows.n_given < self.n_clusters:
+            raise ValueError(f"n_samples={rows.n_given} should be >= n_clusters={self.n_clusters}.")
         init: str | Array
         n_init = _checks.check_count(self.n_init, "n_init", ("auto",))
         if isinstance(self.init, str):
@@ -260,7 +275,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             if n_init == "auto":
                 n_init = 10 if init == "random" else 1 if is_exact else 3
         else:
-            labels = _checks.check_labels(self.init, "init", rows.points.shape[0])
+            labels = check_row_labels(self.init, "init", rows)
             if labels.dtype.kind not in "biuf" or not np.isin(labels, range(self.n_clusters)).all():
                 raise ValueError(f"init must hold labels from 0 to {self.n_clusters - 1}.")
             init, n_init = rows.of_kept(labels).astype(np.intp), 1
@@ -269,7 +284,6 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         return Search(int(self.n_clusters), init, n_init, max_iter, tol)
 
     def _warn_if_degenerate(self, result: Clustering, rows: Rows) -> None:
-        n_found = np.count_nonzero(np.bincount(result.labels))
         if result.inertia < -100 * result.centres.margin * rows.total_weight:
             warnings.warn(
                 "The inertia is negative: the kernel is not positive semi-definite on X, so its "
@@ -277,23 +291,25 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        elif n_found < self.n_clusters:
+        elif result.n_used < self.n_clusters:
             warnings.warn(
-                f"Found {n_found} clusters, fewer than n_clusters={self.n_clusters}: X may have no "
-                "more rows than that which the kernel tells apart.",
+                f"Found {result.n_used} clusters, fewer than n_clusters={self.n_clusters}: X may "
+                "have no more rows than that which the kernel tells apart.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
 
 
-def _distances(engine: Engine, points: Points, centres: Centres, diagonal: Array) -> Array:
+def _distances(
+    engine: Engine, centres: Centres, diagonal: Callable[[Points], Array], points: Points
+) -> Array:
     # An empty cluster has no centre, and borrows the first that there is.
     is_used = np.isfinite(centres.norms)
     columns = np.where(is_used, np.arange(len(is_used)), np.argmax(is_used))
     squares = engine.matmul(
         points, centres.points, -2 * centres.coefficients[:, columns], -centres.norms[columns]
     )
-    squares += diagonal[:, None]
+    squares += diagonal(points)[:, None]
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares).astype(
         points.dtype, copy=False
     )

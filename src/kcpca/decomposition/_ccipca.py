@@ -13,6 +13,7 @@ from kcpca._ccipca import update
 from kcpca._eigen import signs
 from kcpca._engine import Progress
 from kcpca._linear_map import LinearMap
+from kcpca._rows import each_part
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 17
@@ -81,8 +82,8 @@ class CCIPCA(LinearMap):
         self
         """
         count = _checks.check_count(self.n_components, "n_components")
-        with self._fitting_rows(X) as (points, _, progress):
-            depth = _checks.check_scale(points).shape[1]
+        with self._fitting_rows(X, in_parts=True) as (points, _, progress):
+            depth = points.shape[1]
             if count > depth:
                 raise ValueError(f"n_components={count} must be at most n_features={depth}.")
             self.mean_, self.explained_variance_ = np.zeros(depth), np.zeros(count)
@@ -108,7 +109,7 @@ class CCIPCA(LinearMap):
             raise ValueError(
                 f"n_components was {len(self._directions)} in earlier batches. Call fit."
             )
-        points = self._check_rows(X)
+        points = self._check_rows(X, in_parts=True)
         with Progress.shown(self.verbose) as progress:
             self._learn(points, progress)
         return self
@@ -136,11 +137,14 @@ class CCIPCA(LinearMap):
             self.explained_variance_.copy(),
         )
         n_seen, squares = self.n_samples_seen_, self._squares
-        progress.start("updating", points.shape[0] * points.shape[1])
+        progress.start("updating", np.nan_to_num(points.shape[0] * points.shape[1]))
+        largest = 0.0
         for rows in _dense_blocks(points):
+            largest = max(largest, 0 if self.n_samples_seen_ else _checks.largest_entry(rows))
             squares += update(rows, mean, directions, variances, n_seen, amnesia)
             n_seen += len(rows)
             progress.advance(rows.size)
+        _checks.check_scale(np.array(largest))
         if not np.isfinite(squares + variances.sum()):
             raise ValueError("The variance of X overflows. Scale X down.")
 
@@ -160,8 +164,9 @@ class CCIPCA(LinearMap):
 
 def _dense_blocks(points: Points) -> Iterator[Array]:
     step = 1 + BLOCK_VALUES // points.shape[1]
-    for first in range(0, points.shape[0], step):
-        rows = points[first : first + step]
-        yield np.ascontiguousarray(
-            rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
-        )
+    for part, _ in each_part(points):
+        for first in range(0, part.shape[0], step):
+            rows = part[first : first + step]
+            yield np.ascontiguousarray(
+                rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
+            )

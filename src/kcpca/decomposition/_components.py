@@ -1,5 +1,8 @@
 """What the two kernel PCAs share: a fitted set of components, and its uses."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from kcpca import _checks
 from kcpca._base import KernelEstimator, diagonal_of
-from kcpca._engine import Progress
+from kcpca._engine import Engine, Progress
 from kcpca._kpca import Expansion, Fit, Inverse, Target, first_columns
-from kcpca._rows import Rows
-from kcpca._typing import Array
+from kcpca._rows import Parts, Rows, is_dask, map_rows, read, sum_rows
+from kcpca._typing import Array, Points
 
 FIRST_COUNT_FOR_A_FRACTION = 16
 
@@ -19,6 +22,7 @@ FIRST_COUNT_FOR_A_FRACTION = 16
 class KernelComponents(KernelEstimator):
     _expansion: Expansion
     _inverse: Inverse | None
+    n_components_: int
 
     def transform(self, X: ArrayLike) -> Array:
         """Project rows onto the components.
@@ -33,12 +37,12 @@ class KernelComponents(KernelEstimator):
         ndarray of shape (n_new, n_components_)
             float32 if X is, and float64 otherwise.
         """
+        self._refuse_to_gather(X)
         points, engine = self._check_new_rows(X)
         if not self.verbose:
-            return self._expansion.project(engine, points)
-        with Progress.shown(True) as progress:
-            progress.start("projecting", points.shape[0] * len(self._expansion.mean))
-            return self._expansion.project(engine._replace(progress=progress), points)
+            return self._project(engine, points)
+        with self._showing("projecting", engine, points) as engine:
+            return self._project(engine, points)
 
     def score_samples(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
         """Find how well the components describe each row.
@@ -59,17 +63,8 @@ class KernelComponents(KernelEstimator):
         ndarray of shape (n_new,)
         """
         points, engine = self._check_new_rows(X)
-        if engine.kernel.name == "sigmoid" or np.isnan(self.explained_variance_ratio_).any():
-            raise ValueError(
-                "This kernel has negative eigenvalues, so it has no distances to score."
-            )
-        own_values = diagonal_of(engine, points, diagonal)
-        with Progress.shown(self.verbose) as progress:
-            progress.start("scoring", points.shape[0] * len(self._expansion.mean))
-            residuals = self._expansion.residuals(
-                engine._replace(progress=progress), points, own_values
-            )
-        return np.minimum(-residuals, 0).astype(points.dtype, copy=False)
+        with self._showing("scoring", engine, points) as engine:
+            return map_rows(points, self._scorer(engine, points, diagonal), points.dtype)
 
     def score(
         self,
@@ -93,12 +88,45 @@ class KernelComponents(KernelEstimator):
         -------
         float
         """
-        scores = self.score_samples(X, diagonal).astype(np.float64)
-        return float(np.average(scores, weights=_checks.check_weights(sample_weight, len(scores))))
+        points, engine = self._check_new_rows(X)
+        with self._showing("scoring", engine, points) as engine:
+            total, weight = sum_rows(points, self._scorer(engine, points, diagonal), sample_weight)
+        return total / weight
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    @contextmanager
+    def _showing(self, stage: str, engine: Engine, points: Points) -> Iterator[Engine]:
+        is_lazy = isinstance(points, Parts) and points.is_remote
+        with Progress.shown(self.verbose and not is_lazy) as progress:
+            progress.start(stage, points.shape[0] * len(self._expansion.mean))
+            yield engine._replace(progress=progress)
+
+    def _project(self, engine: Engine, points: Points) -> Array:
+        project = partial(self._expansion.project, engine)
+        return map_rows(points, project, points.dtype, self.n_components_)
+
+    def _scorer(self, engine: Engine, points: Points, diagonal: Any) -> Callable[[Points], Array]:
+        if engine.kernel.name == "sigmoid" or np.isnan(self.explained_variance_ratio_).any():
+            raise ValueError(
+                "This kernel has negative eigenvalues, so it has no distances to score."
+            )
+        expansion, own_values = self._expansion, diagonal_of(engine, points, diagonal)
+
+        def score(rows: Points) -> Array:
+            residuals = expansion.residuals(engine, rows, own_values(rows))
+            return np.minimum(-residuals, 0).astype(rows.dtype, copy=False)
+
+        return score
+
+    def _go_back(self, inverse: Inverse, X: Any) -> Array:
+        n_jobs, count = _checks.check_n_jobs(self.n_jobs), self.n_components_
+        scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
+        _checks.check_score_width(scores, count)
+        predict = partial(inverse.predict, n_jobs=n_jobs)
+        return map_rows(scores, predict, scores.dtype, len(inverse.mean))
 
     def _keep(self, fit: Fit, count: int, rows: Rows) -> None:
         """Sets the attributes for exactly `count` components, of which some may not exist."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base import own_copy
+from kcpca._base import check_row_labels, own_copy
 from kcpca._engine import Engine
 from kcpca._kpca import Target, approximate, first_columns, tuned_inverse
 from kcpca._rows import Rows
@@ -183,12 +183,12 @@ class KCKPCA(KernelComponents):
         -------
         ndarray of shape (n_samples, n_components_)
         """
+        self._refuse_to_gather(X)
         with self._fitting(X, sample_weight) as (rows, engine):
-            scores = self._fit(rows, engine, keeps_scores=rows.kept is None)
+            scores = self._fit(rows, engine, keeps_scores=rows.has_all and not rows.is_remote)
             if scores is not None:
                 return first_columns(scores, self.n_components_)
-            engine = engine._replace(kernel=self._kernel, single=self._single)
-            return self._expansion.project(engine, rows.points)
+            return self._project(Engine(self._kernel, self._single, engine.n_jobs), rows.points)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Find rows that have roughly these scores.
@@ -209,15 +209,11 @@ class KCKPCA(KernelComponents):
             raise ValueError(
                 "inverse_transform has no rows to go back to: the kernel is precomputed."
             )
-        scores, n_jobs = (
-            _checks.check_scores(X, self.n_components_),
-            _checks.check_n_jobs(self.n_jobs),
-        )
         if self._inverse is None:
             landmarks = Rows(self.landmarks_, self._landmark_weights)
-            engine = Engine(self._kernel, self._single, n_jobs)
+            engine = Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
             self._inverse = tuned_inverse(engine, self._expansion, landmarks)
-        return self._inverse.predict(scores, n_jobs)
+        return self._go_back(self._inverse, X)
 
     @property
     def landmarks_(self) -> Points:
@@ -234,7 +230,7 @@ class KCKPCA(KernelComponents):
         fit, labels = result.fit, result.subset_labels
 
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
-        self._keep(fit, min(target.needed(fit), rows.points.shape[0]), rows)
+        self._keep(fit, min(target.needed(fit), rows.n_given), rows)
         self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = (
             len(labels),
             labels,
@@ -258,7 +254,7 @@ class KCKPCA(KernelComponents):
         if isinstance(self.partition, str):
             partition = _checks.check_word(self.partition, "partition", PARTITIONS, " or labels")
         else:
-            labels = _checks.check_labels(self.partition, "partition", rows.points.shape[0])
+            labels = check_row_labels(self.partition, "partition", rows)
             partition = rows.of_kept(labels).copy()
         n_subsets = _checks.check_count(self.n_subsets, "n_subsets", ("auto",))
         share = self.subset_variance

@@ -112,6 +112,7 @@ class KernelPCA(KernelComponents):
 
     __module__ = "kcpca.decomposition"
     _always_centres = True
+    _fits_in_parts = False
     # So that a pipeline which routes weights to other steps works as it did with scikit-learn.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
 
@@ -204,9 +205,7 @@ class KernelPCA(KernelComponents):
         check_is_fitted(self)
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        return self._inverse.predict(
-            _checks.check_scores(X, self.n_components_), _checks.check_n_jobs(self.n_jobs)
-        )
+        return self._go_back(self._inverse, X)
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Array:
         self._check_options()
@@ -224,7 +223,7 @@ class KernelPCA(KernelComponents):
             self._keep_rows(
                 _checks.check_points(X) if self.kernel == "precomputed" else rows.points
             )
-            if fit.scores is not None and rows.kept is None:
+            if fit.scores is not None and rows.has_all:
                 scores = first_columns(fit.scores, self.n_components_)
             else:
                 scores = self._expansion.project(fit.engine, rows.points)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from kcpca import _checks
 from kcpca._base import own_copy
-from kcpca._eigen import one_blas_thread
+from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Kernel, Progress
 from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
 from kcpca._spectral import SpectralEstimator, check_solver

@@ -1,0 +1,110 @@
+"""The parts of a Dask array. This is the only module that imports Dask."""
+
+import math
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from functools import cached_property, partial, reduce
+from typing import Any, Self, TypeVar
+
+import dask.array as da
+import numpy as np
+from dask.delayed import delayed
+
+from kcpca import _checks
+from kcpca._blas_threads import one_blas_thread
+from kcpca._rows.parts import Part, Parts
+from kcpca._threads import one_engine_thread
+from kcpca._typing import Array, Points
+
+T = TypeVar("T")
+
+MERGED_AT_ONCE = 16
+
+
+class Chunks(Parts):
+    """A task takes one thread, since its scheduler already has one for each core, or `n_jobs`."""
+
+    is_remote = True
+
+    def __init__(self, matrix: Any, n_jobs: int | None, weights: Any = None) -> None:
+        if not isinstance(matrix, da.Array):
+            raise TypeError(
+                f"X is a Dask {type(matrix).__name__}, but must be a Dask array. For a frame, pass "
+                "X.to_dask_array()."
+            )
+        if matrix.ndim != 2 or 0 in matrix.shape:
+            raise ValueError(f"X must have rows and columns, but its shape is {matrix.shape}.")
+        if matrix.dtype.kind not in "biuf":
+            raise ValueError(f"X must hold real numbers, not {matrix.dtype}.")
+        if math.isnan(matrix.shape[1]):
+            matrix = matrix.copy().compute_chunk_sizes()
+        super().__init__(matrix.rechunk({1: -1}))
+        self.n_parts, self._n_jobs, self._weights = matrix.numblocks[0], n_jobs, weights
+
+    def weighted(self, sample_weight: Any) -> Self:
+        if sample_weight is None:
+            return self
+        matrix, weights = self._matrix, sample_weight
+        is_lazy = isinstance(weights, da.Array) and weights.ndim == 1
+        if is_lazy and math.isnan(weights.size):
+            if weights.npartitions == self.n_parts and math.isnan(self.shape[0]):
+                return type(self)(matrix, self._n_jobs, weights)  # each task compares the lengths
+            weights = weights.copy().compute_chunk_sizes()
+        if math.isnan(self.shape[0]):
+            matrix = matrix.copy().compute_chunk_sizes()
+        if is_lazy:
+            _checks.check_weight_shape(np.broadcast_to(0, weights.shape), len(matrix))
+        else:
+            weights = da.from_array(_checks.check_weight_shape(weights, len(matrix)), name=False)
+        return type(self)(matrix, self._n_jobs, weights.rechunk(matrix.chunks[:1]))
+
+    def fold(
+        self,
+        function: Callable[[Part, Any], T],
+        arguments: Mapping[int, Any],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        # As nodes of the graph, the functions and all that they hold travel once to each worker.
+        work, merge_node = _node(partial(_in_task, self._n_jobs, function)), _node(merge)
+        results = [delayed(_on_chunk)(work, *self._pairs[i], arguments[i]) for i in arguments]
+        while len(results) > 1:  # a fixed tree, so that no order of arrival changes the sums
+            results = [
+                delayed(reduce)(merge_node, results[first : first + MERGED_AT_ONCE])
+                for first in range(0, len(results), MERGED_AT_ONCE)
+            ]
+        return results[0].compute()
+
+    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+        work, none = _node(partial(_in_task, self._n_jobs, function)), np.empty((0, *width), dtype)
+        return da.map_blocks(
+            partial(_map_chunk, none),
+            self._matrix,
+            work,
+            token="kcpca",
+            chunks=(self._matrix.chunks[0], *width),
+            drop_axis=[] if width else 1,
+            meta=none,
+        )
+
+    @cached_property
+    def _pairs(self) -> list[tuple[Any, Any]]:
+        weights = [None] * self.n_parts if self._weights is None else self._weights.to_delayed()
+        return list(zip(self._matrix.to_delayed()[:, 0], weights, strict=True))
+
+
+def _node(function: Callable[..., Any]) -> Any:
+    """In a list, so that Dask takes the function for data."""
+    return delayed([function], traverse=False)[0]
+
+
+def _in_task(n_jobs: int | None, function: Callable[..., T], *arguments: Any) -> T:
+    with one_blas_thread, one_engine_thread() if n_jobs is None else nullcontext():
+        return function(*arguments)
+
+
+def _on_chunk(work: Callable[[Part, Any], T], values: Any, weights: Any, argument: Any) -> T:
+    return work(Part(values, _checks.check_weight_shape(weights, values.shape[0])), argument)
+
+
+def _map_chunk(none: Array, values: Any, work: Callable[[Points], Array]) -> Array:
+    return work(_checks.check_points(values)) if values.shape[0] else none

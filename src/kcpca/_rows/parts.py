@@ -1,0 +1,94 @@
+"""Rows that are never checked, converted or copied whole."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from kcpca import _checks
+from kcpca._rows.block import block_rows
+from kcpca._typing import Array, Points
+
+T = TypeVar("T")
+
+
+class Part(NamedTuple):
+    """Some rows and their weights, as the user holds them."""
+
+    values: Any
+    weights: Any
+
+    def checked(self) -> tuple[Points, Array | None]:
+        return _checks.check_points(self.values), _checks.check_weight_values(self.weights)
+
+
+class Parts(ABC):
+    """A matrix in `n_parts` runs of rows, of which some may be empty."""
+
+    is_remote: bool
+    n_parts: int
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = matrix
+        self.shape: tuple[Any, int] = matrix.shape  # the count of rows may be NaN
+        self.dtype = _checks.float_type(matrix.dtype)
+
+    @abstractmethod
+    def weighted(self, sample_weight: Any) -> Self: ...
+
+    @abstractmethod
+    def fold(
+        self,
+        function: Callable[[Part, Any], T],
+        arguments: Mapping[int, Any],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        """Calls the function on each part that has an argument, and merges the results in order."""
+
+    @abstractmethod
+    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+        """The function's results for all the rows. It is given checked ones."""
+
+
+class Slices(Parts):
+    """The parts of an array in memory or on disk."""
+
+    is_remote = False
+
+    def __init__(self, matrix: Array) -> None:
+        super().__init__(matrix)
+        self._weights: Array | None = None
+        self.n_parts = -(-len(matrix) // block_rows(matrix.shape[1]))
+
+    def weighted(self, sample_weight: Any) -> Self:
+        parts = copy.copy(self)
+        parts._weights = _checks.check_weight_shape(sample_weight, self.shape[0])
+        return parts
+
+    def fold(
+        self,
+        function: Callable[[Part, Any], T],
+        arguments: Mapping[int, Any],
+        merge: Callable[[T, T], T],
+    ) -> T:
+        return reduce(merge, (function(self._part(i), value) for i, value in arguments.items()))
+
+    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+        n_bytes = self.shape[0] * np.prod(width) * np.dtype(dtype).itemsize
+        _checks.check_memory(n_bytes, "The result", "Pass fewer rows at a time.")
+        result = np.empty((self.shape[0], *width), dtype)
+        for number in range(self.n_parts):
+            span = self._span(number)
+            result[span] = function(_checks.check_points(self._matrix[span]))
+        return result
+
+    def _span(self, number: int) -> slice:
+        n_rows = self.shape[0]
+        return slice(n_rows * number // self.n_parts, n_rows * (number + 1) // self.n_parts)
+
+    def _part(self, number: int) -> Part:
+        span = self._span(number)
+        return Part(self._matrix[span], None if self._weights is None else self._weights[span])

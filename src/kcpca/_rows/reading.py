@@ -1,0 +1,80 @@
+"""Opens what a user passes, and does the one-pass jobs on it, whether it is in parts or not."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from kcpca import _checks
+from kcpca._rows.block import add_fields, block_rows
+from kcpca._rows.parts import Part, Parts, Slices
+from kcpca._typing import Array, Points
+
+
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith("dask.")
+
+
+def read(X: Any, n_jobs: int | None) -> Points | Parts:
+    """Checked rows; or of a Dask array, or an array of more than a block, its unchecked parts."""
+    if type(X) in (np.ndarray, np.memmap):
+        if X.ndim == 2 and X.size and X.dtype.kind in "biuf" and len(X) > block_rows(X.shape[1]):
+            return Slices(np.asarray(X))
+    elif is_dask(X):
+        from kcpca._rows.chunks import Chunks
+
+        return Chunks(X, n_jobs)
+    return _checks.check_points(X)
+
+
+def map_rows(
+    points: Points | Parts, function: Callable[[Points], Array], dtype: Any, *width: int
+) -> Array:
+    """A result for each row, which is lazy if they are."""
+    return points.map(function, dtype, *width) if isinstance(points, Parts) else function(points)
+
+
+def sum_rows(
+    points: Points | Parts, function: Callable[[Points], Array], sample_weight: Any
+) -> tuple[float, float]:
+    """The weighted sum of a number for each row, and the sum of the weights."""
+
+    def add_up(values: Points, weights: Array | None) -> tuple[float, float]:
+        weights = np.ones(values.shape[0]) if weights is None else weights
+        return float(weights @ function(values)), float(weights.sum())
+
+    def add_up_part(part: Part, _: None) -> tuple[float, float]:
+        return add_up(*part.checked()) if part.values.shape[0] else (0, 0)
+
+    if not isinstance(points, Parts):
+        return add_up(points, _checks.check_weights(sample_weight, points.shape[0]))
+    parts = points.weighted(sample_weight)
+    total, weight = parts.fold(add_up_part, dict.fromkeys(range(parts.n_parts)), add_fields)
+    check_any_weight(weight, sample_weight)
+    return total, weight
+
+
+def each_part(
+    points: Points | Parts, sample_weight: Any = None
+) -> Iterator[tuple[Points, Array | None]]:
+    """Checked rows and their weights, in order and in this process."""
+    if not isinstance(points, Parts):
+        yield points, _checks.check_weights(sample_weight, points.shape[0])
+        return
+    parts, total = points.weighted(sample_weight), 0.0
+    for number in range(parts.n_parts):
+        part = parts.fold(lambda part, _: part, {number: None}, add_fields)
+        if part.values.shape[0]:
+            values, weights = part.checked()
+            total += values.shape[0] if weights is None else weights.sum()
+            if weights is None or weights.any():
+                yield values, weights
+    check_any_weight(total, sample_weight)
+
+
+def check_any_weight(total: float, sample_weight: Any) -> None:
+    if not total and sample_weight is None:
+        raise ValueError("X has no rows.")
+    if not 0 < total < math.inf:
+        raise ValueError(f"sample_weight {'overflows' if total else 'is zero for every row'}.")
