@@ -61,6 +61,16 @@ def true_error(K, Z):
     return np.linalg.norm(K @ Z / (Z**2).sum(axis=0) - Z) / np.linalg.norm(Z)
 
 
+def sampled_error(X, Z, **kernel):
+    """The true error, with R taken on 150 rows."""
+    Z = Z[:, Z.any(axis=0)].astype(float)
+    some = np.random.default_rng(0).choice(len(X), 150, replace=False)
+    parts, Zc = np.array_split(np.arange(len(X)), 1 + len(X) // 5000), Z - Z.mean(axis=0)
+    images = sum(dense_gram(X[some], X[part], **kernel) @ Zc[part] for part in parts)
+    residuals = images / (Z**2).sum(axis=0) - Z[some]
+    return np.sqrt(residuals.var(axis=0).sum() / (Z**2).mean(axis=0).sum())
+
+
 def assert_same_but_for_signs(A, B, atol):
     np.testing.assert_allclose(A * np.sign((A * B).sum(axis=0)), B, atol=atol, rtol=0)
 

@@ -175,7 +175,8 @@ def test_a_small_far_cluster_is_the_third_component(seed):
     X = normal(100_000, 2)
     X[::1000] += 300
     third = KCKPCA(3, random_state=seed).fit_transform(X)[:, 2]
-    assert abs(np.corrcoef(third, X[:, 0] > 100)[0, 1]) > 0.98  # exactly: 0.983
+    # The exact component's correlation is 0.983, and a column may be off by 5 tol.
+    assert np.arccos(abs(np.corrcoef(third, X[:, 0] > 100)[0, 1])) < np.arccos(0.983) + 0.05
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 8])

@@ -3,6 +3,7 @@
 To add the fixtures of a new state version or estimator, run this file. It overwrites none.
 """
 
+import copy
 import pickle
 import pickletools
 from pathlib import Path
@@ -26,11 +27,14 @@ FORMS = {
     "float32": X.astype(np.float32),
     "frame": pd.DataFrame(X, columns=list("abc")),
     "sparse": scipy.sparse.csr_array(X * (X > -0.5)),
+    "long": normal(25_000, 1).astype(np.float32),
     "precomputed": dense_gram(X[:20], X[:20]),
 }
 MODELS = {
     "kckpca-dense": KCKPCA(3, n_landmarks=20, random_state=0),
     "kckpca-sparse": KCKPCA(3, kernel="poly", random_state=0),
+    "kckpca_many-long": KCKPCA(3, random_state=0),
+    "kckpca_stream-long": KCKPCA(3, random_state=0),
     "kernel_kmeans-dense": KernelKMeans(3, n_landmarks=20, random_state=0),
     "kernel_kmeans-sparse": KernelKMeans(3, random_state=0),
     "kernel_pca-dense": KernelPCA(fit_inverse_transform=True),
@@ -58,7 +62,10 @@ MODELS = {
 
 def fitted(name):
     rows = FORMS[name.split("-")[1]]
-    return clone(MODELS[name]).fit(rows, np.arange(rows.shape[0]) % 2), rows
+    model = clone(MODELS[name]).fit(rows, np.arange(rows.shape[0]) % 2)
+    if "stream" in name:
+        model.partial_fit(rows[:9] + 1).transform(rows)
+    return model, rows[:40]
 
 
 def answers(model, rows):
@@ -73,6 +80,8 @@ def answers(model, rows):
         results["score"] = model.score(rows)
     if hasattr(model, "inverse_transform") and getattr(model, "fit_inverse_transform", True):
         results["inverse_transform"] = model.inverse_transform(results["transform"])
+    if isinstance(model, KCKPCA):
+        results["later gamma"] = copy.copy(model).partial_fit(rows).gamma_
     if hasattr(model, "nbrs_"):
         results["nbrs_"] = model.nbrs_.kneighbors(rows)[0]
     for name in [*vars(model), "affinity_matrix_"]:
@@ -103,6 +112,16 @@ def test_a_pickle_holds_only_public_names_and_arrays(name):
     (ours,) = {name for name in names if not name.startswith("numpy")}
     assert "._" not in ours
     assert ours.endswith(type(model).__name__)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_arrays_may_arrive_unaligned(name):
+    (model, rows), buffers = fitted(name), []
+    stored = pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(1) + buffer.raw())[1:] for buffer in buffers]
+    np.testing.assert_equal(
+        answers(pickle.loads(stored, buffers=shifted), rows), answers(model, rows)
+    )
 
 
 @pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans, KernelPCA])

@@ -23,23 +23,33 @@ class Estimator(BaseEstimator):
     _built_on_read: tuple[str, ...] = ()
 
     @contextmanager
-    def _fitting_rows(
-        self, X: Any, y: Any = "no_validation", in_parts: bool = False
-    ) -> Iterator[tuple[Points, int | None, Progress]]:
-        """Checks the input. A fit that fails leaves the earlier model."""
+    def _all_or_nothing(self) -> Iterator[int | None]:
+        """Work that fails leaves the earlier model. Gives `n_jobs`."""
         earlier = self.__dict__.copy()
         try:
-            n_jobs = _checks.check_n_jobs(earlier.get("n_jobs"))
-            verbose = _checks.check_flag(earlier.get("verbose", False), "verbose")
-            points = read(X, n_jobs) if in_parts else _checks.check_points(X)
-            if type(X) is not np.ndarray or "feature_names_in_" in earlier or y is None:
-                validate_data(self, X, y, skip_check_array=True)
-            self.n_features_in_ = points.shape[1]
-            with one_blas_thread, Progress.shown(verbose) as progress:
-                yield points, n_jobs, progress
+            with one_blas_thread:
+                yield _checks.check_n_jobs(earlier.get("n_jobs"))
         except BaseException:
             self.__dict__ = earlier
             raise
+
+    @contextmanager
+    def _fitting_rows(
+        self, X: Any, y: Any = "no_validation", in_parts: bool = False
+    ) -> Iterator[tuple[Points, int | None, Progress]]:
+        with self._all_or_nothing() as n_jobs:
+            verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
+            points = self._check_first_rows(X, y, in_parts)
+            with Progress.shown(verbose) as progress:
+                yield points, n_jobs, progress
+
+    def _check_first_rows(self, X: Any, y: Any = "no_validation", in_parts: bool = False) -> Points:
+        """Rows whose width and names later ones must have."""
+        points = self._read(X, in_parts)
+        if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
+            validate_data(self, X, y, skip_check_array=True)
+        self.n_features_in_ = points.shape[1]
+        return points
 
     def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
         """New rows for the fitted model."""
@@ -48,11 +58,14 @@ class Estimator(BaseEstimator):
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
             validate_data(self, X, reset=False, skip_check_array=True)
-        n_jobs = _checks.check_n_jobs(self.__dict__.get("n_jobs"))
-        points = read(X, n_jobs) if in_parts else _checks.check_points(X)
+        points = self._read(X, in_parts)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
+
+    def _read(self, X: Any, in_parts: bool) -> Points:
+        n_jobs = _checks.check_n_jobs(self.__dict__.get("n_jobs"))
+        return read(X, n_jobs) if in_parts else _checks.check_points(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,9 +125,11 @@ class KernelEstimator(Transformer):
                 square = _checks.check_square(points)
                 points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
             rows = as_rows(points, sample_weight, n_jobs)
-            self.gamma_ = self._find_gamma(rows, kernel, n_jobs)
-            kernel = kernel.for_rows(X)._replace(gamma=self.gamma_ or 0.0)
-            yield rows, Engine(kernel, False, n_jobs, progress)
+            yield rows, self._settle(Engine(kernel.for_rows(X), False, n_jobs, progress), rows)
+
+    def _settle(self, engine: Engine, rows: Rows) -> Engine:
+        self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
+        return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
 
     def _check_kernel(self) -> Kernel:
         if isinstance(self.gamma, str):

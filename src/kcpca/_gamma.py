@@ -19,7 +19,7 @@ def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> 
         spread = _median_distance(rows, engine) if rule == "median" else 0
         if not spread:
             _, mean, variance = rows.moments(n_jobs)
-            spread = variance if is_squared else _mean_distance(rows, mean, engine)
+            spread = variance if is_squared else _mean_distance(rows, np.array([mean]), engine)
     except ValueError:
         spread = math.inf
     if spread and not 1e-300 < spread < 1e300:
@@ -29,7 +29,7 @@ def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> 
 
 def _mean_distance(rows: Rows, point: Array, engine: Engine) -> float:
     def distances(block: Block) -> tuple[Array]:
-        return (block.weights @ engine.matmul(block.points, point[None], -np.eye(1)),)
+        return (block.weights @ engine.matmul(block.points, point, -np.eye(1)),)
 
     return float(rows.reduce(distances, add_fields)[0][0] / rows.total_weight)
 

@@ -5,6 +5,7 @@ No class of ours or of SciPy's is named in it, so those are free to change.
 
 from typing import Any
 
+import numpy as np
 import scipy.sparse
 
 from kcpca._engine import Kernel
@@ -17,8 +18,10 @@ from kcpca._graph import (
     Spectrum,
     Weighting,
 )
-from kcpca._kpca import Expansion, Inverse
+from kcpca._kpca import Expansion, Inverse, ScoreMoments
 from kcpca._neighbours import Index
+from kcpca._rows import Moments
+from kcpca._stream import FitSample, Summary, Weighted
 from kcpca._subsets import Centres
 
 STATE_VERSION = 1
@@ -35,6 +38,11 @@ RECORDS: dict[str, Any] = {
     "spectrum": Spectrum,
     "labeller": Labeller,
     "scaling": Scaling,
+    "moments": Moments,
+    "score moments": ScoreMoments,
+    "fit sample": FitSample,
+    "summary": Summary,
+    "weighted": Weighted,
 }
 KIND = "kcpca_kind"
 
@@ -62,12 +70,21 @@ def _plain(value: Any) -> Any:
     for kind, record in RECORDS.items():
         if isinstance(value, record):
             return {KIND: kind} | {k: _plain(v) for k, v in value._asdict().items()}
-    return value
+    return [_plain(item) for item in value] if _holds(value, Weighted) else value
+
+
+def _holds(value: Any, kind: type) -> bool:
+    """Whether this is a list of ours, and not a user's long list of labels."""
+    return type(value) is list and len(value) > 0 and isinstance(value[0], kind)
 
 
 def _rebuilt(value: Any) -> Any:
+    if _holds(value, dict):
+        return [_rebuilt(item) for item in value]
+    if isinstance(value, np.ndarray) and not value.flags.aligned:  # as pickle's buffers may be
+        return value.copy()
     if not isinstance(value, dict) or KIND not in value:
         return value
     if value[KIND] == "csr":
-        return scipy.sparse.csr_array(value["parts"], value["shape"])
+        return scipy.sparse.csr_array(tuple(map(_rebuilt, value["parts"])), value["shape"])
     return RECORDS[value[KIND]](**{k: _rebuilt(v) for k, v in value.items() if k != KIND})

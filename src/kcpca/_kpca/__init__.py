@@ -6,14 +6,17 @@ from kcpca._kpca.exact import exact
 from kcpca._kpca.expansion import Expansion, first_columns
 from kcpca._kpca.inverse import Inverse, fit_inverse, tuned_inverse
 from kcpca._kpca.linear import is_plain_pca, plain_pca
+from kcpca._kpca.refine import N_PROBES, ScoreMoments
 from kcpca._kpca.target import ALL, Target
 
 __all__ = [
     "ALL",
+    "N_PROBES",
     "Approximation",
     "Expansion",
     "Fit",
     "Inverse",
+    "ScoreMoments",
     "Target",
     "approximate",
     "exact",

@@ -14,7 +14,7 @@ from kcpca._kpca.check import Check, Fit
 from kcpca._kpca.exact import SPARE_COLUMNS, exact
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.growth import MOST_LANDMARKS, Growth
-from kcpca._kpca.refine import N_PROBES, power_step
+from kcpca._kpca.refine import N_PROBES, ScoreMoments, power_step
 from kcpca._kpca.target import Target
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import (
@@ -39,6 +39,8 @@ class Approximation(NamedTuple):
     subset_labels: Array  # one for each point of the fit's expansion
     subset_ranks: Array
     weights: Array  # of the expansion's points
+    pool: Pool  # from which a further sample of the rows takes no pass, as a rule
+    score_moments: ScoreMoments | None = None
     is_exact: bool = False
 
 
@@ -50,9 +52,7 @@ class _Solution(NamedTuple):
     expansion: Expansion
     engine: Engine  # in the precision that these eigenvalues allow
     span: Span | None = None  # once a power step has needed it
-
-    def giving(self, fit: Fit) -> Approximation:
-        return Approximation(fit, self.blocks.labels, self.blocks.ranks, self.blocks.mean)
+    score_moments: ScoreMoments | None = None  # from the last of those
 
 
 def approximate(
@@ -93,14 +93,18 @@ class _Search:
             return self.go_straight_to_exact(growth)
         solution, _ = self.solve_on_landmarks(size)
         if self.target.tol is None:
-            return solution.giving(self.check_as_it_is(solution))
+            return self.result(solution, self.check_as_it_is(solution))
         fit, _ = self.refine(self.rows, solution)
         if self.target.is_short(fit) and not self.target.lacks_variance(fit):
             _warn(
                 f"n_landmarks={size} holds only {len(fit.eigenvalues)} components, too few for "
                 'n_components. Raise n_landmarks, or leave it at "auto".'
             )
-        return solution.giving(fit)
+        return self.result(solution, fit)
+
+    def result(self, solution: _Solution, fit: Fit) -> Approximation:
+        blocks, moments = solution.blocks, solution.score_moments
+        return Approximation(fit, blocks.labels, blocks.ranks, blocks.mean, self.pool, moments)
 
     def grow(self, growth: Growth) -> Approximation:
         if growth.exact_is_cheaper():
@@ -113,11 +117,11 @@ class _Search:
             if rehearsal is None or self.is_promising(fit, growth.is_last):
                 fit, solution = self.refine(self.rows, solution)
                 if self.target.lacks_variance(fit) or self.target.excess(fit) <= 1:
-                    return solution.giving(fit)
+                    return self.result(solution, fit)
                 self.pool = Pool(self.rows, partial(fit.expansion.residuals, fit.engine), self.rng)
             if growth.is_last:
                 self.report_limit(self.target.kept(fit).error())
-                return solution.giving(fit)
+                return self.result(solution, fit)
             growth.grow(self.target.excess(fit))
             if growth.exact_is_cheaper():
                 return self.solve_exactly(solution)
@@ -161,17 +165,17 @@ class _Search:
 
     def refine(self, rows: Rows, solution: _Solution) -> tuple[Fit, _Solution]:
         """The checked fit to these rows, and the start that they give for other rows."""
-        blocks, _, start, engine, span = solution
+        blocks, _, start, engine, span, _ = solution
         span = span or blocks.span(engine.single)
-        expansion, probes = power_step(rows, engine, span, start, self.rng)
+        expansion, probes, moments = power_step(rows, engine, span, start, self.rng)
         keeps_scores = self.target.keeps_scores and rows is self.rows
         check = Check(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
         fit = check.run(rows, expansion.first(min(expansion.width, self.count)))
         start = expansion.first(min(expansion.width, self.count + SPARE_AFTER_REHEARSAL))
-        return fit, solution._replace(expansion=start, span=span)
+        return fit, solution._replace(expansion=start, span=span, score_moments=moments)
 
     def check_as_it_is(self, solution: _Solution) -> Fit:
-        blocks, eigenvalues, expansion, engine, _ = solution
+        blocks, eigenvalues, expansion, engine, *_ = solution
         probes = Pool(self.rows, partial(expansion.residuals, engine), self.rng).sample(N_PROBES)
         check = Check(engine, engine, probes, blocks.center, blocks.floor, self.target.keeps_scores)
         fit = check._replace(rotates=False).run(self.rows, expansion)
@@ -200,9 +204,8 @@ class _Search:
             points = blocks.landmarks.points
             nearest = engine.assign(fit.expansion.points, points, None, engine.diagonal(points))
             labels = blocks.labels[nearest.labels]
-        return Approximation(
-            fit, labels, blocks.ranks, self.rows.everything().weights, is_exact=True
-        )
+        weights = self.rows.weights()
+        return Approximation(fit, labels, blocks.ranks, weights, self.pool, is_exact=True)
 
     def is_promising(self, rehearsed: Fit, is_last: bool) -> bool:
         """Whether to spend passes over all the rows. A sample's own noise adds to its error."""

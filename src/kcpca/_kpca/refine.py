@@ -15,9 +15,17 @@ from kcpca._typing import Array
 N_PROBES = 256
 
 
+class ScoreMoments(NamedTuple):
+    """The mean over the rows of [1, z] [1, z]', for their scores z on these directions."""
+
+    expansion: Expansion
+    products: Array  # the upper triangle, which has less rounding
+
+
 class Refined(NamedTuple):
     expansion: Expansion
     probes: Sample  # rows on which to check it: half uniform, half by their residual
+    at_start: ScoreMoments
 
 
 def power_step(
@@ -37,9 +45,12 @@ def power_step(
     sums, draw = rows.reduce(apply, lambda a, b: (a[0] + b[0], sampler.merge(a[1], b[1])))
     images, means = sums[:, :-1], sums[:, -1] / rows.total_weight
     mean, mean_norm = start.mean, start.mean_norm
+    mean_scores = means @ start.coefficients - start.offset
+    squares = start.coefficients.T @ images / rows.total_weight
+    squares -= np.outer(start.offset, mean_scores)
+    products = np.triu(np.block([[1, mean_scores], [mean_scores[:, None], squares]]))
     if span.blocks.center:
-        score_sums = rows.total_weight * (means @ start.coefficients - start.offset)
-        images = images - np.outer(means, score_sums)
+        images = images - np.outer(means, rows.total_weight * mean_scores)
         nearest, norms = span.nearest_points(means[:, None])
         mean, mean_norm = nearest[:, 0], norms[0]
 
@@ -52,4 +63,4 @@ def power_step(
     coefficients = span.coefficients(root if root.size else root[:, :0])
     offset = means @ coefficients * span.blocks.center
     expansion = Expansion(start.points, coefficients, offset, mean, float(mean_norm))
-    return Refined(expansion, sampler.sample(draw))
+    return Refined(expansion, sampler.sample(draw), ScoreMoments(start, products))

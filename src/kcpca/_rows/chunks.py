@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from functools import cached_property, partial, reduce
 from typing import Any, Self, TypeVar
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
@@ -64,18 +65,17 @@ class Chunks(Parts):
         arguments: Mapping[int, Any],
         merge: Callable[[T, T], T],
     ) -> T:
-        # As nodes of the graph, the functions and all that they hold travel once to each worker.
-        work, merge_node = _node(partial(_in_task, self._n_jobs, function)), _node(merge)
+        work, merging = (delayed(_Work(each, self._n_jobs)) for each in (function, merge))
         results = [delayed(_on_chunk)(work, *self._pairs[i], arguments[i]) for i in arguments]
         while len(results) > 1:  # a fixed tree, so that no order of arrival changes the sums
             results = [
-                delayed(reduce)(merge_node, results[first : first + MERGED_AT_ONCE])
+                delayed(_merge_all)(merging, results[first : first + MERGED_AT_ONCE])
                 for first in range(0, len(results), MERGED_AT_ONCE)
             ]
         return results[0].compute()
 
     def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
-        work, none = _node(partial(_in_task, self._n_jobs, function)), np.empty((0, *width), dtype)
+        work, none = delayed(_Work(function, self._n_jobs)), np.empty((0, *width), dtype)
         return da.map_blocks(
             partial(_map_chunk, none),
             self._matrix,
@@ -92,19 +92,31 @@ class Chunks(Parts):
         return list(zip(self._matrix.to_delayed()[:, 0], weights, strict=True))
 
 
-def _node(function: Callable[..., Any]) -> Any:
-    """In a list, so that Dask takes the function for data."""
-    return delayed([function], traverse=False)[0]
+class _Work:
+    """A function as a node of the graph, so that all it holds travels once to each worker."""
+
+    def __init__(self, function: Callable[..., Any], n_jobs: int | None) -> None:
+        self._function, self._n_jobs = function, n_jobs
+
+    def run(self, *arguments: Any) -> Any:
+        with one_blas_thread, one_engine_thread() if self._n_jobs is None else nullcontext():
+            return self._function(*arguments)
+
+    # In one piece: arrays that Dask sends by themselves may arrive unaligned.
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps((self._function, self._n_jobs))
+
+    def __setstate__(self, state: bytes) -> None:
+        self._function, self._n_jobs = cloudpickle.loads(state)
 
 
-def _in_task(n_jobs: int | None, function: Callable[..., T], *arguments: Any) -> T:
-    with one_blas_thread, one_engine_thread() if n_jobs is None else nullcontext():
-        return function(*arguments)
+def _merge_all(work: _Work, results: list[T]) -> T:
+    return reduce(work.run, results)
 
 
-def _on_chunk(work: Callable[[Part, Any], T], values: Any, weights: Any, argument: Any) -> T:
-    return work(Part(values, _checks.check_weight_shape(weights, values.shape[0])), argument)
+def _on_chunk(work: _Work, values: Any, weights: Any, argument: Any) -> Any:
+    return work.run(Part(values, _checks.check_weight_shape(weights, values.shape[0])), argument)
 
 
-def _map_chunk(none: Array, values: Any, work: Callable[[Points], Array]) -> Array:
-    return work(_checks.check_points(values)) if values.shape[0] else none
+def _map_chunk(none: Array, values: Any, work: _Work) -> Array:
+    return work.run(_checks.check_points(values)) if values.shape[0] else none

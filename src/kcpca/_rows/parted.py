@@ -61,7 +61,7 @@ class PartedRows(Rows):
         given, kept, totals, least, most = np.transpose(survey.parts)
         check_any_weight(0 if survey.moments is None else survey.moments.weight, sample_weight)
 
-        self.example, self._moments = survey.example, survey.moments
+        self.example, self.known_moments = survey.example, survey.moments
         self.n_given, self.n_rows = int(given.sum()), int(kept.sum())
         self.unit_weight = float(most.max())
         self._lightest = float(least.min()) / self.unit_weight

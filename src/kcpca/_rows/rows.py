@@ -44,7 +44,7 @@ class Rows:
         self._weights = None if weights is None else self.of_kept(weights) / self.unit_weight
         self.total_weight = float(self.n_rows if self._weights is None else self._weights.sum())
         self._lightest = 1.0 if self._weights is None else float(self._weights.min())
-        self._moments: Moments | None = None
+        self.known_moments: Moments | None = None
 
     @property
     def has_all(self) -> bool:
@@ -93,10 +93,10 @@ class Rows:
 
     def moments(self, n_jobs: int | None) -> Moments:
         """With the weight in the caller's unit."""
-        if self._moments is None:
+        if self.known_moments is None:
             moments = self.reduce(partial(Moments.of, n_jobs=n_jobs), Moments.merge)
-            self._moments = moments._replace(weight=moments.weight * self.unit_weight)
-        return self._moments
+            self.known_moments = moments._replace(weight=moments.weight * self.unit_weight)
+        return self.known_moments
 
     def choose(self, size: int, rng: np.random.Generator) -> Array:
         """The numbers of `size` rows, drawn by weight with replacement."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from kcpca import _checks
 from kcpca._base import check_row_labels, own_copy
 from kcpca._engine import Engine
-from kcpca._kpca import Target, approximate, first_columns, tuned_inverse
+from kcpca._kpca import Approximation, Target, approximate, first_columns, tuned_inverse
 from kcpca._rows import Rows
+from kcpca._stream import FitSample
 from kcpca._subsets import PARTITIONS, Recipe
 from kcpca._typing import Array, Points, Seed
-from kcpca.decomposition._components import KernelComponents, check_target
+from kcpca.decomposition._components import check_target
+from kcpca.decomposition._streaming import Streaming
 
 
-class KCKPCA(KernelComponents):
+class KCKPCA(Streaming):
     """Kernel PCA in time proportional to the rows, with a checked error.
 
     Kernel K-means splits a set of landmarks, each subset keeps its leading directions, and one
@@ -93,6 +95,8 @@ class KCKPCA(KernelComponents):
         The subset of each landmark.
     subset_ranks_ : ndarray of shape (n_subsets,)
         The paper's P_i: how many directions each subset kept, in the order of their labels.
+    n_samples_seen_ : int
+        The rows with weight, in `fit` and in the batches since.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -114,6 +118,7 @@ class KCKPCA(KernelComponents):
     """
 
     __module__ = "kcpca.decomposition"
+    _built_on_read = ("landmarks_",)
 
     def __init__(
         self,
@@ -221,41 +226,53 @@ class KCKPCA(KernelComponents):
         return self._expansion.points
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
-        target, recipe = self._check_target(rows, keeps_scores), self._check_recipe(rows)
-        n_landmarks = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
+        result = self._solve(rows, engine, self.random_state, keeps_scores)
+        has_rows = engine.kernel.name != "precomputed"
+        self._seen = FitSample.of(rows, result, engine.n_jobs) if has_rows else None
+        self.n_samples_seen_ = rows.n_rows
+        return result.fit.scores
+
+    def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
+        target, recipe = (
+            self._check_target(rows.points.dtype, keeps_scores),
+            self._check_recipe(rows),
+        )
+        n_landmarks = self._check_n_landmarks()
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
-        rng = _checks.check_random_state(self.random_state)
+        rng = _checks.check_random_state(seed)
 
         result = approximate(rows, engine, target, n_landmarks, recipe, rng)
-        fit, labels = result.fit, result.subset_labels
+        fit = result.fit
 
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
         self._keep(fit, min(target.needed(fit), rows.n_given), rows)
-        self.n_landmarks_, self.subset_labels_, self.subset_ranks_ = (
-            len(labels),
-            labels,
-            result.subset_ranks,
-        )
-        self.approximation_error_ = fit.error()
+        self.subset_labels_, self.subset_ranks_ = result.subset_labels, result.subset_ranks
+        self.n_landmarks_, self.approximation_error_ = len(result.subset_labels), fit.error()
         self._landmark_weights, self._inverse = result.weights, None
-        return fit.scores
+        return result._replace(fit=fit)
 
-    def _check_target(self, rows: Rows, keeps_scores: bool) -> Target:
-        least = 1e-6 if rows.points.dtype == np.float32 else 1e-10
-        tol = (
-            None
-            if self.tol is None
-            else _checks.check_number(self.tol, f"For {rows.points.dtype} rows, tol", least)
-        )
+    def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
+        if not isinstance(self.partition, str):
+            raise ValueError("partial_fit takes no labels as partition, since more rows will come.")
+        self._check_target(dtype)
+        self._check_recipe(None)
+        self._check_n_landmarks()
+
+    def _check_n_landmarks(self) -> Any:
+        return _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
+
+    def _check_target(self, dtype: np.dtype[Any], keeps_scores: bool = False) -> Target:
+        tol, least = self.tol, 1e-6 if dtype == np.float32 else 1e-10
+        if tol is not None:
+            tol = _checks.check_number(tol, f"For {dtype.type.__name__} rows, tol", least)
         return check_target(self.n_components, tol, keeps_scores)
 
-    def _check_recipe(self, rows: Rows) -> Recipe:
+    def _check_recipe(self, rows: Rows | None) -> Recipe:
         partition: str | Array
-        if isinstance(self.partition, str):
+        if isinstance(self.partition, str) or rows is None:
             partition = _checks.check_word(self.partition, "partition", PARTITIONS, " or labels")
         else:
-            labels = check_row_labels(self.partition, "partition", rows)
-            partition = rows.of_kept(labels).copy()
+            partition = rows.of_kept(check_row_labels(self.partition, "partition", rows)).copy()
         n_subsets = _checks.check_count(self.n_subsets, "n_subsets", ("auto",))
         share = self.subset_variance
         if share != "auto" and not (isinstance(share, Real) and 0 < float(share) <= 1):

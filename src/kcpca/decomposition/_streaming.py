@@ -1,0 +1,159 @@
+"""KCKPCA on a stream: batches go into a summary, which is solved when a result is needed."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from kcpca import _checks
+from kcpca._engine import Engine, Kernel, Progress
+from kcpca._kpca import Approximation
+from kcpca._rows import Rows, each_part
+from kcpca._stream import FitSample, Summary, Weighted, check_batch, summary_error, summary_size
+from kcpca._typing import Seed
+from kcpca.decomposition._components import KernelComponents
+
+# What a stream finds only when one of them is read.
+SOLUTION = (
+    *("eigenvalues_", "explained_variance_", "explained_variance_ratio_", "approximation_error_"),
+    *("n_components_", "gamma_", "n_landmarks_", "subset_labels_", "subset_ranks_"),
+    *("_kernel", "_single", "_expansion", "_landmark_weights", "_inverse"),
+)
+
+
+class Streaming(KernelComponents, ABC):
+    tol: float | None
+    n_landmarks: int | str
+    center: bool
+    random_state: Seed
+    approximation_error_: float
+    _seen: FitSample | Summary | None  # None after a fit to a precomputed kernel
+
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows, however few, to those of `fit` and of earlier batches.
+
+        They go into a summary of bounded size, in any order. The components are found when a result
+        is next needed, with the parameters of that moment. Its error includes the summary's, and
+        above ``2 * tol`` it warns. A batch that is refused changes nothing.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`. The kernel cannot be precomputed.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from kcpca import KCKPCA
+        >>> rng, model = np.random.default_rng(0), KCKPCA(random_state=0)
+        >>> for _ in range(30):
+        ...     model = model.partial_fit(rng.random((10_000, 3)))
+        >>> model.n_samples_seen_, model.approximation_error_ <= 2 * model.tol
+        (300000, True)
+        """
+        with self._all_or_nothing() as n_jobs:
+            is_first = "n_features_in_" not in self.__dict__
+            points = (self._check_first_rows if is_first else self._check_rows)(X, in_parts=True)
+            self._check_for_stream(points.dtype)
+            summary = self._summary_so_far(X, n_jobs)
+            engine_for = partial(self._settle, Engine(self._stream_kernel(summary), n_jobs=n_jobs))
+            n_seen = self.__dict__.get("n_samples_seen_", 0)
+            for values, weights in each_part(points, sample_weight):
+                batch = Weighted(*Rows(values, weights).whole()[:2])
+                size = summary_size(values, self.tol)
+                summary = summary.extended(batch, size, engine_for, n_jobs)
+                check_batch(batch, summary, engine_for)
+                n_seen += batch.n_rows
+            self._seen, self.n_samples_seen_ = summary, n_seen
+            self._forget_solution()
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. After :meth:`partial_fit`, the next result follows them.
+
+        Parameters
+        ----------
+        **params
+            By name.
+
+        Returns
+        -------
+        self
+        """
+        super().set_params(**params)
+        if params.keys() - {"n_jobs", "verbose"} and self._is_stream:
+            self._forget_solution()
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name in SOLUTION and self._is_stream:
+            self._solve_stream()
+        return object.__getattribute__(self, name)
+
+    @abstractmethod
+    def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
+        """Sets the attributes in SOLUTION."""
+
+    @abstractmethod
+    def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
+        """Checks the parameters that a solve will need."""
+
+    @property
+    def _is_stream(self) -> bool:
+        return isinstance(self.__dict__.get("_seen"), Summary)
+
+    def _summary_so_far(self, X: Any, n_jobs: int | None) -> Summary:
+        seen = self.__dict__.get("_seen")
+        if isinstance(seen, Summary):
+            return seen
+        seed = self.random_state
+        rng = _checks.check_random_state(seed)
+        seed = int(seed) if isinstance(seed, Integral) else int(rng.integers(2**63))
+        if seen is not None:
+            return seen.summary(Engine(self._kernel, n_jobs=n_jobs), seed)
+        kernel = self._kernel if "_seen" in self.__dict__ else self._check_kernel().for_rows(X)
+        return Summary([], [], None, kernel, seed)
+
+    def _stream_kernel(self, summary: Summary) -> Kernel:
+        kernel, earlier = self._check_kernel(), summary.kernel
+        if kernel.name == "precomputed":
+            raise ValueError("partial_fit needs rows, so it takes no precomputed kernel.")
+        if kernel.name != earlier.name:
+            raise ValueError(f"kernel was {earlier.name!r} for the earlier rows. Call fit.")
+        return kernel._replace(row_type=earlier.row_type, has_matrix_rows=earlier.has_matrix_rows)
+
+    def _solve_stream(self) -> None:
+        summary = self._seen
+        assert isinstance(summary, Summary)
+        with self._all_or_nothing() as n_jobs, Progress.shown(self.verbose) as progress:
+            rows = summary.rows()
+            self._check_for_stream(rows.points.dtype)
+            engine = self._settle(
+                Engine(self._stream_kernel(summary), False, n_jobs, progress), rows
+            )
+            fit = self._solve(rows, engine, summary.seed, keeps_scores=False).fit
+            error = summary_error(summary, rows, fit, self.center)
+            self.approximation_error_ = total = math.hypot(self.approximation_error_, error)
+        if self.tol is not None and self.n_landmarks == "auto" and total > 2 * self.tol and error:
+            warnings.warn(
+                f"The error is about {total:.2g}, above twice tol={self.tol:g}: the summary of the "
+                f"rows accounts for {error:.2g}. Ask for fewer components, or call fit on all the "
+                "rows, as a memory map or a Dask array.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _forget_solution(self) -> None:
+        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in SOLUTION}

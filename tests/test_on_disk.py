@@ -1,0 +1,124 @@
+"""Memory maps, and other arrays that are read a part at a time."""
+
+import pickle
+import tracemalloc
+from importlib import import_module
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import centred, dense_gram, normal, true_error
+from sklearn.base import clone
+
+from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA
+
+MODELS = [
+    KCKPCA(3, random_state=0),
+    KCKPCA(3, kernel="laplacian", gamma="median", n_landmarks=50, random_state=0),
+    KernelKMeans(3, n_landmarks=40, random_state=0),
+    KernelKMeans(3, random_state=0),
+    CCIPCA(2),
+]
+each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
+
+
+def mapped(folder, values):
+    np.save(folder / "rows.npy", values)
+    return np.load(folder / "rows.npy", mmap_mode="r")
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    return lambda: monkeypatch.setattr(import_module("kcpca._rows.block"), "BLOCK_ROWS", 300)
+
+
+@each_model
+@pytest.mark.parametrize(
+    "form", ["float64", "float32", "int16", ">i4", ">f8", "float16", "fortran"]
+)
+def test_parts_of_a_file_give_what_the_whole_array_gives(model, form, tmp_path, small_blocks):
+    X = np.round(normal(2500, 3) * [40, 20, 10])
+    stored = np.asfortranarray(X) if form == "fortran" else X.astype(form)
+    X = X.astype(np.float32) if form == "float32" else X
+    whole = clone(model).fit(X)
+    expected = whole.transform(X)
+    small_blocks()
+    rows = mapped(tmp_path, stored)
+    assert_allclose(clone(model).fit_transform(rows), expected, atol=1e-4, strict=True)
+    assert_allclose(whole.transform(rows), expected, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("n_landmarks", ["auto", 100])
+def test_weights_with_whole_parts_of_zeros(n_landmarks, tmp_path, small_blocks):
+    X, weights = normal(2000, 2), np.random.default_rng(1).integers(3, size=2000)
+    weights[:700] = 0
+    small_blocks()
+    model = KCKPCA(3, n_landmarks=n_landmarks, random_state=0)
+    scores = model.fit_transform(mapped(tmp_path, X), sample_weight=weights)
+    repeated = X.repeat(weights, axis=0)
+    assert model.gamma_ == pytest.approx(1 / repeated.var(axis=0).sum())
+    K = centred(dense_gram(repeated, repeated, gamma=model.gamma_))
+    assert true_error(K, scores.repeat(weights, axis=0)) <= model.tol
+    assert_allclose(model.explained_variance_, scores.repeat(weights, 0).var(0, ddof=1), rtol=1e-4)
+    assert model.score(X, sample_weight=weights) == pytest.approx(model.score(repeated))
+
+
+def test_labels_for_each_row_follow_the_parts(small_blocks):
+    X, weights = normal(2000, 2), np.arange(2000) % 3
+    model = KernelKMeans(2, init=X[:, 0] > 0, n_landmarks=30, random_state=0)
+    expected = clone(model).fit(X, sample_weight=weights).labels_
+    small_blocks()
+    assert_array_equal(model.fit(X, sample_weight=weights).labels_, expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "bytes_per_row"),
+    [(KCKPCA(random_state=0), 0), (KernelKMeans(3, random_state=0), 8), (CCIPCA(), 0)],
+    ids=repr,
+)
+def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
+    rows = mapped(tmp_path, (normal(1 << 20, 3) * 30).astype(np.int8))
+    small, large = (peak_bytes(lambda n=n: model.fit(rows[:n])) for n in (1 << 17, 1 << 20))
+    assert large - small < (bytes_per_row + 0.5) * len(rows)
+    assert peak_bytes(lambda: model.transform(rows)) < (8 * model._n_features_out + 8) * len(rows)
+
+
+def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path):
+    rows, weights = mapped(tmp_path, normal(1 << 20, 2)), np.arange(1 << 20) % 4
+    model = KCKPCA(random_state=0)
+    small, large = (
+        peak_bytes(lambda n=n: model.fit(rows[:n], sample_weight=weights[:n]))
+        for n in (1 << 17, 1 << 20)
+    )
+    assert large - small < len(rows) / 2
+    assert len(pickle.dumps(model)) < len(rows)
+
+
+@each_model
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_bad_value_in_the_last_part(model, value, cause, tmp_path, small_blocks):
+    X = normal(1000, 3)
+    model = clone(model).fit(X)
+    small_blocks()
+    before, X[-1, 1] = model.transform(X[:9]), value
+    for call in model.fit, model.transform:
+        with pytest.raises(ValueError, match=cause):
+            call(mapped(tmp_path, X))
+    assert_array_equal(model.transform(X[:9]), before)
+
+
+def test_an_exact_model_projects_a_file(tmp_path, small_blocks):
+    X = np.round(normal(1000, 3) * 9)
+    model = KernelPCA(3, kernel="rbf", gamma="variance")
+    expected = model.fit_transform(X)
+    small_blocks()
+    assert_allclose(model.transform(mapped(tmp_path, X.astype(int))), expected, atol=1e-7)
