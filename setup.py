@@ -61,6 +61,7 @@ setup(
             extension("_recurrence"),
             extension("_fronts"),
             extension("_ccipca"),
+            extension("_groups"),
         ],
         build_dir="build",
         include_path=["src"],

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import graph_races
+import large_races
 import numpy as np
 import peers
 from benchmarks.common import load_rows, patches, true_error
@@ -233,6 +234,9 @@ GROUPS = {
     "isomap": graph_races.isomap_races,
     "projections": graph_races.projection_races,
     "ccipca": graph_races.ccipca_races,
+    "disk": large_races.disk_races,
+    "stream": large_races.stream_races,
+    "dask": large_races.dask_races,
     "scaling": scaling_races,
 }
 

@@ -1,9 +1,12 @@
 """Data and measures that the benchmarks, the races and the accuracy sweep share."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import scipy.sparse
 from sklearn.datasets import load_sample_images, make_swiss_roll
 
+from kcpca import KCKPCA
 from kcpca.pairwise import KernelOperator
 
 PATCH_SHAPES = {2: (1, 2), 16: (4, 4), 36: (6, 6), 64: (8, 8), 256: (16, 16), 800: (25, 32)}
@@ -17,6 +20,39 @@ def patches(n_rows: int, n_columns: int, dtype: str = "float64", seed: int = 0) 
     )
     corners = np.random.default_rng(seed).integers(windows.shape[:3], size=(n_rows, 3))
     return windows[tuple(corners.T)].reshape(n_rows, n_columns)
+
+
+def write_patches(path, n_rows: int, dtype: str) -> np.memmap:
+    """A file of 16 columns, with grey levels from 0 to 255."""
+    rows = np.lib.format.open_memmap(path, "w+", dtype, (n_rows, 16))
+    for seed, part in enumerate(np.array_split(rows, 1 + n_rows // 2_000_000)):
+        part[:] = 255 * patches(len(part), 16, "float32", seed)
+    rows.flush()
+    return np.load(path, mmap_mode="r")
+
+
+def streamed(X: np.ndarray, kernel: str = "rbf") -> KCKPCA:
+    """In batches of 10,000 rows, and then solved."""
+    model = KCKPCA(10, kernel=kernel, random_state=0)
+    for first in range(0, len(X), 10_000):
+        model.partial_fit(X[first : first + 10_000])
+    model.transform(X[:1])
+    return model
+
+
+@contextmanager
+def cluster(X: np.ndarray):
+    """The rows as a Dask array, held by two worker processes of one thread each."""
+    import dask.array as da
+    from distributed import Client, wait
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
+        parts = np.array_split(X, 20)
+        held = zip(client.scatter(parts), parts, strict=True)
+        rows = da.vstack([da.from_delayed(there, p.shape, p.dtype) for there, p in held]).persist()
+        wait(rows)
+        yield rows
 
 
 def roll(n_rows: int, seed: int = 0) -> np.ndarray:

@@ -1,0 +1,125 @@
+"""Moves a sample of each cell a little, so that it has the cell's own mean and covariance."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.linalg import qr
+
+from kcpca._engine import Engine, Kernel, features
+from kcpca._groups import Groups
+from kcpca._rows import Rows
+from kcpca._stream.weighted import Weighted
+from kcpca._typing import Array
+
+MOST_AXES = 32  # along which covariances are matched
+ROWS_PER_AXIS = 4  # the fewest with which a sample is moved
+LONGEST_MOVE = 0.3  # in widths of the kernel
+
+
+class Members(NamedTuple):
+    """Some of the rows, in the order of their cells."""
+
+    numbers: Array
+    weights: Array
+
+
+class Sums(NamedTuple):
+    """For each cell, weighted, and about its centre."""
+
+    weight: Array
+    moments: Array  # [u, 1]' u, for the coordinates u
+    rest: Array | float  # of wide rows: the sum of what their coordinates leave out
+
+    def mean_and_covariance(self) -> tuple[Array, Array]:
+        means = self.moments / np.where(self.weight, self.weight, 1)[:, None, None]
+        return means[:, -1:], means[:, :-1] - means[:, -1:] * means[:, -1, :, None]
+
+
+def may_move(kernel: Kernel, rows: Rows) -> bool:
+    """Not where a moved row could be outside the kernel's domain, or lose its zeros."""
+    has_domain = kernel.function is not None or (kernel.name == "poly" and kernel.degree % 1 != 0)
+    return isinstance(rows.points, np.ndarray) and not has_domain
+
+
+class Cells:
+    def __init__(self, rows: Rows, labels: Array, engine: Engine, rng: np.random.Generator) -> None:
+        self._engine, self._labels, self._dtype = engine, labels, rows.points.dtype
+        is_cosine = engine.kernel.name == "cosine"
+        points = features(engine.kernel, rows.points) if is_cosine else rows.points
+        self._points = self._coordinates = np.ascontiguousarray(points, np.float64)
+        centres = np.zeros(labels.max() + 1, np.intp)
+        centres[labels] = np.arange(len(labels))  # any row of the cell will do
+        self._axes = None
+        if points.shape[1] > MOST_AXES:
+            few = self._points[rows.choose(32 * MOST_AXES, rng)]
+            self._axes, self._full_centres = _main_axes(few), self._points[centres]
+            self._coordinates = self._points @ self._axes
+        self._centres = self._coordinates[centres]
+
+    def sums(self, members: Members) -> Sums:
+        (numbers, weights), (groups, edges) = members, self._groups(members)
+        weight = np.bincount(self._labels[numbers], weights, len(self._centres))
+        if self._axes is None:
+            return Sums(weight, groups.moments(weights), 0.0)
+        memberships = scipy.sparse.csr_array(
+            (weights, numbers, edges), (len(weight), len(self._points))
+        )
+        rest = memberships @ self._points - weight[:, None] * self._full_centres
+        return Sums(weight, groups.moments(weights), rest - rest @ self._axes @ self._axes.T)
+
+    def matched(self, sample: Members, wanted: Sums) -> Weighted:
+        """The sample, made to stand for the rows that have these sums."""
+        own = self.sums(sample)
+        (groups, edges), labels = self._groups(sample), self._labels[sample.numbers]
+        is_moved = np.diff(edges) >= ROWS_PER_AXIS * self._centres.shape[1]
+        growth = np.where(is_moved, wanted.weight, 1) / np.where(is_moved, own.weight, 1)
+
+        points = self._points.take(sample.numbers, axis=0)
+        moves = groups.images(_maps(own, wanted) * is_moved[:, None, None])
+        if self._axes is not None:
+            shares = (is_moved / np.where(is_moved, wanted.weight, 1))[:, None]
+            moves = moves @ self._axes.T
+            moves += ((wanted.rest - own.rest * growth[:, None]) * shares)[labels]
+        if self._engine.kernel.name == "cosine":  # a row of zeros is near no other
+            moves[~points.any(axis=1)] = 0
+        is_too_long = np.bincount(labels, _are_long(moves, self._engine.kernel)) > 0
+        if is_too_long.any():
+            moves[is_too_long[labels]] = 0
+        points += moves
+        return Weighted(points.astype(self._dtype, copy=False), sample.weights * growth[labels])
+
+    def _groups(self, members: Members) -> tuple[Groups, Array]:
+        numbers, n_jobs = members.numbers, self._engine.n_jobs
+        edges = np.searchsorted(self._labels[numbers], np.arange(len(self._centres) + 1))
+        return Groups(self._coordinates, numbers, edges, self._centres, n_jobs), edges
+
+
+def _main_axes(few: Array) -> Array:
+    """Orthonormal directions that hold much of these rows' variance."""
+    few = few - few.mean(axis=0)
+    few /= np.abs(few).max() or 1
+    axes = few[:MOST_AXES].T
+    for _ in range(2):
+        axes = qr(few.T @ (few @ axes), mode="economic", check_finite=False)[0]
+    return axes
+
+
+def _maps(own: Sums, wanted: Sums) -> Array:
+    """For each cell, the matrix by which [u, 1] gives the move."""
+    (own_mean, have), (mean, want) = own.mean_and_covariance(), wanted.mean_and_covariance()
+    # The slack keeps a direction that the sample has missed from being stretched without bound.
+    squares = (have + want).diagonal(axis1=1, axis2=2)[:, None] + own_mean**2 + mean**2
+    slack = 1e-2 * want + np.eye(want.shape[1]) * (1e-9 * squares + 1e-300)
+    have, want = (np.linalg.cholesky(each + slack, upper=True) for each in (have, want))
+    stretch = np.linalg.solve(have, want - have)
+    return np.concatenate([stretch, mean - own_mean - own_mean @ stretch], axis=1)
+
+
+def _are_long(moves: Array, kernel: Kernel) -> Array:
+    """A cell may span groups that are far apart, between which a narrow kernel allows no slip."""
+    if kernel.distance_power == 2:
+        return kernel.gamma * np.einsum("ij,ij->i", moves, moves) > LONGEST_MOVE**2
+    if kernel.distance_power == 1:
+        return kernel.gamma * np.abs(moves).sum(axis=1) > LONGEST_MOVE
+    return np.zeros(len(moves), bool)
