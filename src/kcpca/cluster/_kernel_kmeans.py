@@ -51,6 +51,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
+        Lazy if X was a Dask array, and then left out of a pickle.
     inertia_ : float
         The weighted sum of squared distances in feature space from each row to its centre.
     n_iter_ : int
@@ -115,6 +116,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            A memory map is read in blocks, and a Dask array where its chunks are.
             For a precomputed kernel, the symmetric matrix of shape (n_samples, n_samples).
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None

@@ -35,7 +35,7 @@ class KernelComponents(KernelEstimator):
         Returns
         -------
         ndarray of shape (n_new, n_components_)
-            float32 if X is, and float64 otherwise.
+            float32 if X is, and float64 otherwise. Lazy if X is a Dask array.
         """
         self._refuse_to_gather(X)
         points, engine = self._check_new_rows(X)

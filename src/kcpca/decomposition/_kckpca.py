@@ -161,6 +161,7 @@ class KCKPCA(Streaming):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            A memory map is read in blocks, and a Dask array where its chunks are.
             For a precomputed kernel, the symmetric matrix of shape (n_samples, n_samples).
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
