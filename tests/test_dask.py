@@ -1,5 +1,6 @@
 """Dask arrays, on the local scheduler and on a cluster of processes."""
 
+import itertools
 import os
 import pickle
 import signal
@@ -142,6 +143,13 @@ def test_frame_output_is_refused_at_once(model, method):
 def test_bad_input_is_named(model, rows, settings, weights, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         clone(model).set_params(**settings).fit(rows, sample_weight=weights)
+
+
+def test_chunks_that_change_between_passes():
+    lengths = itertools.count(9000)
+    rows = da.from_array(X, (20_000, 4)).map_blocks(lambda c: c[: next(lengths)], meta=X[:0])
+    with pytest.raises(ValueError, match="changed between"):
+        KCKPCA().fit(rows)
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])

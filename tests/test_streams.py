@@ -92,8 +92,8 @@ def test_a_summary_that_is_too_rough_says_so(small_summary):
 
 def test_single_rows_from_the_very_first():
     X, model = normal(300, 3), KCKPCA(5, random_state=0)
-    assert_array_equal(model.partial_fit(X[:1]).transform(X[:2]), np.zeros((2, 1)))
-    assert model.partial_fit(X[1:3]).transform(X).shape == (300, 3)
+    assert_array_equal(model.partial_fit(X[:1]).transform(X[:2]), np.zeros((2, 5)))
+    assert model.partial_fit(X[1:3]).transform(X).shape == (300, 5)
     scores = fed(model, X[3:], 1).transform(X)
     assert true_error(centred(dense_gram(X, X, gamma=model.gamma_)), scores) <= model.tol
     assert_allclose(scores, KCKPCA(5, random_state=0).fit_transform(X), atol=1e-5)
@@ -165,7 +165,9 @@ GOOD = np.abs(normal(200, 2))
         ({}, [["a", "b"]], None, "string"),
         ({}, [[1e200, 0]], None, "Rescale"),
         ({}, GOOD, -1, "negative"),
-        ({}, GOOD, 0, "zero"),
+        ({}, np.float32(GOOD), 1e36, "sample_weight"),
+        ({"kernel": "poly", "gamma": 1}, np.float32(normal(3000, 2) * 5e5), None, "overflows"),
+        ({"kernel": "poly", "degree": 2.5}, [[0, -1e-3]], None, "fractional"),
         ({"kernel": "poly", "gamma": 1}, [[1e60, 0]], None, "overflows"),
         ({"kernel": "poly", "gamma": 1}, np.float32([[1e9, 0]]), None, "overflows"),
         ({"kernel": "poly", "degree": 1.5, "gamma": 1}, [[-90, -90]], None, "fractional"),
@@ -189,6 +191,34 @@ def test_a_refused_first_batch_leaves_it_unfitted(settings):
         model.partial_fit(np.eye(2))
     with pytest.raises(NotFittedError):
         model.transform(np.eye(2))
+
+
+def test_a_batch_without_weight_changes_nothing():
+    model = KCKPCA(random_state=0)
+    with pytest.raises(ValueError, match="zero"):
+        model.partial_fit(GOOD, sample_weight=0)
+    before = model.partial_fit(GOOD).transform(GOOD)
+    assert_array_equal(model.partial_fit(GOOD + 9, sample_weight=0).transform(GOOD), before)
+
+
+def test_displaying_the_model_solves_nothing():
+    model = KCKPCA().partial_fit(GOOD)
+    assert "KCKPCA" in model._repr_html_()
+    assert "eigenvalues_" not in vars(model)
+
+
+def test_ties_at_the_cusp_of_the_laplacian_kernel_stay(small_summary):
+    X = (normal(150_000, 6) > np.linspace(0, 1, 6)).astype(float)
+    model = fed(KCKPCA(3, kernel="laplacian", tol=0.03, random_state=0), X, 10_000)
+    assert_allclose(model.explained_variance_, model.transform(X).var(axis=0), rtol=0.03)
+
+
+@pytest.mark.parametrize(("seed", "n_fitted"), [(0, 0), (1, 0), (2, 0), (2, 199_999)])
+def test_eigenvalues_that_a_few_rows_carry(seed, n_fitted):
+    X = np.random.default_rng(seed).standard_t(2 + bool(n_fitted), (200_000, 4))
+    model = KCKPCA(5, kernel="poly", random_state=0)
+    fed(model.fit(X[:n_fitted]) if n_fitted else model, X[n_fitted:], 10_000)
+    assert_allclose(model.explained_variance_, model.transform(X).var(axis=0), rtol=0.01)
 
 
 def test_results_follow_the_parameters():

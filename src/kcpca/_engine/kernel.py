@@ -49,6 +49,11 @@ class Kernel(NamedTuple):
         return self.name in ("linear", "cosine")
 
     @property
+    def is_fractional(self) -> bool:
+        """Whether it is a power that a negative base does not have."""
+        return self.name == "poly" and self.degree % 1 != 0
+
+    @property
     def distance_power(self) -> int:
         """p, if the kernel is a function of the sum of |x - y|^p; else 0."""
         if self.name in ("rbf", "minus_sqeuclidean"):
@@ -78,7 +83,7 @@ class Kernel(NamedTuple):
         )
 
     def not_finite_error(self) -> NotFiniteError:
-        if self.name == "poly" and self.degree % 1:
+        if self.is_fractional:
             message = (
                 f"The polynomial kernel is not finite: degree={self.degree:g} is fractional, so "
                 "gamma * x.y + coef0 must not be negative, nor its power overflow. Use a whole "

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import cloudpickle
 import dask.array as da
 import numpy as np
+from dask.base import compute
 from dask.delayed import delayed
 
 from kcpca import _checks
@@ -58,6 +59,9 @@ class Chunks(Parts):
         else:
             weights = da.from_array(_checks.check_weight_shape(weights, len(matrix)), name=False)
         return type(self)(matrix, self._n_jobs, weights.rechunk(matrix.chunks[:1]))
+
+    def fetch(self, number: int) -> Part:
+        return _as_part(*compute(*self._pairs[number]))
 
     def fold(
         self,
@@ -114,8 +118,12 @@ def _merge_all(work: _Work, results: list[T]) -> T:
     return reduce(work.run, results)
 
 
+def _as_part(values: Any, weights: Any) -> Part:
+    return Part(values, _checks.check_weight_shape(weights, values.shape[0]))
+
+
 def _on_chunk(work: _Work, values: Any, weights: Any, argument: Any) -> Any:
-    return work.run(Part(values, _checks.check_weight_shape(weights, values.shape[0])), argument)
+    return work.run(_as_part(values, weights), argument)
 
 
 def _map_chunk(none: Array, values: Any, work: _Work) -> Array:

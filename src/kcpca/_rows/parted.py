@@ -1,6 +1,7 @@
 """Weighted rows that come a part at a time. What is kept of them is a few numbers for each part."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from operator import add
 from typing import Any, NamedTuple, TypeVar
 
@@ -106,14 +107,21 @@ class PartedRows(Rows):
     ) -> T:
         unit = self.unit_weight
 
-        def reduce_part(part: Part, first: int) -> T:
-            rows = Rows(_checks.as_points(part.values), _weights_of(part), unit)
+        def reduce_part(part: Part, span: tuple[int, int]) -> T:
+            rows, (first, stop) = (
+                Rows(_checks.as_points(part.values), _weights_of(part), unit),
+                span,
+            )
+            if rows.n_rows != stop - first:
+                raise ValueError("A chunk of X has changed between two passes. Call X.persist().")
             return rows.reduce(
                 lambda block: function(block._replace(first=first + block.first)), merge, width
             )
 
-        firsts = dict(zip(self._used.tolist(), self._firsts.tolist(), strict=True))
-        return self.points.fold(reduce_part, firsts, merge)
+        spans = pairwise([*self._firsts.tolist(), self.n_rows])
+        return self.points.fold(
+            reduce_part, dict(zip(self._used.tolist(), spans, strict=True)), merge
+        )
 
     def _locate(self, positions: Array) -> Array:
         unit = self.unit_weight

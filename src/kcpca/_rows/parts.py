@@ -40,6 +40,9 @@ class Parts(ABC):
     def weighted(self, sample_weight: Any) -> Self: ...
 
     @abstractmethod
+    def fetch(self, number: int) -> Part: ...
+
+    @abstractmethod
     def fold(
         self,
         function: Callable[[Part, Any], T],
@@ -68,13 +71,17 @@ class Slices(Parts):
         parts._weights = _checks.check_weight_shape(sample_weight, self.shape[0])
         return parts
 
+    def fetch(self, number: int) -> Part:
+        span = self._span(number)
+        return Part(self._matrix[span], None if self._weights is None else self._weights[span])
+
     def fold(
         self,
         function: Callable[[Part, Any], T],
         arguments: Mapping[int, Any],
         merge: Callable[[T, T], T],
     ) -> T:
-        return reduce(merge, (function(self._part(i), value) for i, value in arguments.items()))
+        return reduce(merge, (function(self.fetch(i), value) for i, value in arguments.items()))
 
     def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
         n_bytes = self.shape[0] * np.prod(width) * np.dtype(dtype).itemsize
@@ -88,7 +95,3 @@ class Slices(Parts):
     def _span(self, number: int) -> slice:
         n_rows = self.shape[0]
         return slice(n_rows * number // self.n_parts, n_rows * (number + 1) // self.n_parts)
-
-    def _part(self, number: int) -> Part:
-        span = self._span(number)
-        return Part(self._matrix[span], None if self._weights is None else self._weights[span])

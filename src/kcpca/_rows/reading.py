@@ -58,19 +58,17 @@ def sum_rows(
 def each_part(
     points: Points | Parts, sample_weight: Any = None
 ) -> Iterator[tuple[Points, Array | None]]:
-    """Checked rows and their weights, in order and in this process."""
+    """Checked rows and their weights, in order and in this process. Those may all be zero."""
     if not isinstance(points, Parts):
-        yield points, _checks.check_weights(sample_weight, points.shape[0])
+        weights = _checks.check_weight_shape(sample_weight, points.shape[0])
+        yield points, _checks.check_weight_values(weights)
         return
-    parts, total = points.weighted(sample_weight), 0.0
-    for number in range(parts.n_parts):
-        part = parts.fold(lambda part, _: part, {number: None}, add_fields)
+    parts, n_rows = points.weighted(sample_weight), 0
+    for part in map(parts.fetch, range(parts.n_parts)):
+        n_rows += part.values.shape[0]
         if part.values.shape[0]:
-            values, weights = part.checked()
-            total += values.shape[0] if weights is None else weights.sum()
-            if weights is None or weights.any():
-                yield values, weights
-    check_any_weight(total, sample_weight)
+            yield part.checked()
+    check_any_weight(n_rows, None)
 
 
 def check_any_weight(total: float, sample_weight: Any) -> None:

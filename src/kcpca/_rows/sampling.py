@@ -82,6 +82,11 @@ class Pool:
         luck = self._rng.random(len(self._drawn.numbers))
         return self._thinned(size, luck), self._thinned(other_size, 1 - luck)
 
+    def flattened(self) -> "Pool":
+        """By the root of the score."""
+        score = self._score
+        return Pool(self._rows, lambda points: np.sqrt(np.abs(score(points))), self._rng)
+
     def _fill(self, size: int) -> None:
         if size > self._size:
             self._size = min(2 * size, self._rows.n_rows - 1)

@@ -1,6 +1,5 @@
 """Refuses a batch that would make every later solve fail, while it can still be left out."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,17 +14,23 @@ from kcpca._stream.weighted import Weighted
 def check_batch(batch: Weighted, summary: Summary, engine_for: Callable[[Rows], Engine]) -> None:
     """The summary includes the batch."""
     assert summary.moments is not None
-    if not math.isfinite(summary.moments.weight):
-        raise ValueError("sample_weight overflows.")
     if largest_entry(batch.points) > 1:
         check_scale(batch.points)
+    # No eigenvalue is above the sum of weight times k(x, x).
+    room = min(float(np.finfo(batch.points.dtype).max), 1e150) / 1e3 / summary.moments.weight
+    if room < 1:
+        raise ValueError(
+            f"sample_weight now adds up to {summary.moments.weight:.1g}, too much for the "
+            f"eigenvalues of {batch.points.dtype} rows."
+        )
     if summary.kernel.name in ("poly", "linear", "callable"):  # the others are bounded
-        few = summary.few_rows()
-        engine = engine_for(few)
-        if engine.kernel.name == "poly" and engine.kernel.degree % 1:
-            engine.gram(batch.points, few.points)
-        largest = float(np.abs(engine.diagonal(batch.points)).max())
-        if largest * float(batch.weights.max()) > min(
-            float(np.finfo(batch.points.dtype).max), 1e150
-        ):
+        engine = engine_for(summary.few_rows())
+        if engine.kernel.is_fractional:
+            parts = summary.replicas + summary.waiting
+            if min(engine.kernel.coef0, *(part.points.min() for part in parts)) < 0:
+                raise ValueError(
+                    "With a fractional degree, partial_fit takes no negative entry or coef0: a "
+                    "later row could make gamma * x.y + coef0 negative."
+                )
+        if np.abs(engine.diagonal(batch.points)).max() > room:
             raise engine.kernel.not_finite_error()

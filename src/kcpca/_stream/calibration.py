@@ -11,7 +11,7 @@ from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
 from kcpca._typing import Array, Points
 
-MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 15_000, 4096, 1 << 20  # a fit has drawn that many
+MOST_KEPT, FEWEST_KEPT, KEPT_VALUES = 15_000, 4096, 1 << 20  # a fit has drawn that many
 ROWS_PER_CONSTRAINT = 12
 RIDGE = 1e-3
 
@@ -28,12 +28,14 @@ class FitSample(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, result: Approximation, n_jobs: int | None) -> "FitSample":
         values_per_row = max(1, stored_values_per_row(rows.example))
-        size = int(min(MOST_ROWS, max(FEWEST_ROWS, MOST_VALUES / values_per_row)))
+        size = int(min(MOST_KEPT, max(FEWEST_KEPT, KEPT_VALUES / values_per_row)))
         points = result.fit.expansion.points
         if result.is_exact or 1.5 * size >= rows.n_rows:
             points = points if result.is_exact else rows.whole().points.copy()
             return cls(points, rows.weights() * rows.unit_weight, np.ones(0), None, None)
         numbers, weights, chances = result.pool.sample(size)
+        if len(numbers) < 0.9 * size:  # a few huge rows took the chances of the merely large
+            numbers, weights, chances = result.pool.flattened().sample(size)
         weights = weights * rows.unit_weight
         return cls(rows.take(numbers), weights, chances, rows.moments(n_jobs), result.score_moments)
 
@@ -65,6 +67,7 @@ def _constraints(engine: Engine, points: Points, known: ScoreMoments) -> tuple[A
     variances[0] = variances[1:].max(initial=1e-300)
     first, second = np.triu_indices(len(sizes))
     stakes = variances[first] / variances[second] * (variances[first] / variances[0])
+    stakes[first == second] = 1  # and each eigenvalue matters, however small
     chosen = np.argsort(-stakes, kind="stable")[: min(len(scores) // ROWS_PER_CONSTRAINT, 200)]
     first, second = first[chosen], second[chosen]
     targets = (known.products / sizes / sizes[:, None])[first, second]

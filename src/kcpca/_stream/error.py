@@ -26,12 +26,15 @@ def summary_error(summary: Summary, rows: Rows, fit: Fit, center: bool) -> float
         return images, weighted.sum(axis=0), np.einsum("ij,ij->j", weighted, scores)
 
     shared = sums(Weighted.joined(summary.waiting)) if summary.waiting else (0, 0, 0)
-    residuals = []
+    residuals, eigenvalues = [], []
     for replica in summary.replicas:
         images, totals, squares = add_fields(sums(replica), shared)
         if center:
             images = images - np.outer(images[:, -1], totals / totals[-1])
             images -= probes.weights @ images / probes.weights.sum()
         residuals.append(images[:, :-1] / squares[:-1])
+        eigenvalues.append(squares[:-1])
     variances = np.var(residuals, axis=0, ddof=1).sum(axis=1) / N_REPLICAS
-    return float(np.sqrt(probes.weights @ variances / fit.eigenvalues.sum()))
+    # As in a fit, an eigenvalue may be off by five times the error, and no more.
+    worst = (np.var(eigenvalues, axis=0, ddof=1) / N_REPLICAS / fit.eigenvalues**2).max() / 25
+    return float(np.sqrt(max(probes.weights @ variances / fit.eigenvalues.sum(), worst)))

@@ -37,9 +37,9 @@ class Sums(NamedTuple):
 
 
 def may_move(kernel: Kernel, rows: Rows) -> bool:
-    """Not where a moved row could be outside the kernel's domain, or lose its zeros."""
-    has_domain = kernel.function is not None or (kernel.name == "poly" and kernel.degree % 1 != 0)
-    return isinstance(rows.points, np.ndarray) and not has_domain
+    """Not where a move could leave the kernel's domain, fill in zeros, or break a tie at a cusp."""
+    is_smooth = kernel.name not in ("callable", "laplacian") and not kernel.is_fractional
+    return isinstance(rows.points, np.ndarray) and is_smooth
 
 
 class Cells:
@@ -83,9 +83,11 @@ class Cells:
             moves += ((wanted.rest - own.rest * growth[:, None]) * shares)[labels]
         if self._engine.kernel.name == "cosine":  # a row of zeros is near no other
             moves[~points.any(axis=1)] = 0
-        is_too_long = np.bincount(labels, _are_long(moves, self._engine.kernel)) > 0
-        if is_too_long.any():
-            moves[is_too_long[labels]] = 0
+        if self._engine.kernel.name == "rbf":  # a cell may span far groups, which must not slip
+            squares = self._engine.kernel.gamma * np.einsum("ij,ij->i", moves, moves)
+            is_too_long = np.bincount(labels, squares > LONGEST_MOVE**2) > 0
+            if is_too_long.any():
+                moves[is_too_long[labels]] = 0
         points += moves
         return Weighted(points.astype(self._dtype, copy=False), sample.weights * growth[labels])
 
@@ -114,12 +116,3 @@ def _maps(own: Sums, wanted: Sums) -> Array:
     have, want = (np.linalg.cholesky(each + slack, upper=True) for each in (have, want))
     stretch = np.linalg.solve(have, want - have)
     return np.concatenate([stretch, mean - own_mean - own_mean @ stretch], axis=1)
-
-
-def _are_long(moves: Array, kernel: Kernel) -> Array:
-    """A cell may span groups that are far apart, between which a narrow kernel allows no slip."""
-    if kernel.distance_power == 2:
-        return kernel.gamma * np.einsum("ij,ij->i", moves, moves) > LONGEST_MOVE**2
-    if kernel.distance_power == 1:
-        return kernel.gamma * np.abs(moves).sum(axis=1) > LONGEST_MOVE
-    return np.zeros(len(moves), bool)

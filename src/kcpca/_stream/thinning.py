@@ -22,7 +22,7 @@ def thin(
     rows: Rows, counts: list[int], size: int, engine: Engine, rng: np.random.Generator
 ) -> list[Weighted]:
     """New replicas of about `size` rows. `rows` are the old ones, of these counts, and the rest."""
-    labels, worth = _split(rows, max(1, size // ROWS_PER_CELL), engine, rng)
+    labels, worth = _split(rows, size, engine, rng)
     order = np.argsort(labels.astype(np.uint16), kind="stable")
     owners = np.repeat([*range(len(counts)), -1], [*counts, rows.n_rows - sum(counts)])[order]
     is_new, worth = owners < 0, worth[order]
@@ -49,18 +49,21 @@ def thin(
     return replicas
 
 
-def _split(rows: Rows, count: int, engine: Engine, rng: np.random.Generator) -> tuple[Array, Array]:
+def _split(rows: Rows, size: int, engine: Engine, rng: np.random.Generator) -> tuple[Array, Array]:
     """Each row's cell, and its worth: how far it and its cell's other rows are from the centre."""
     pilot, (points, weights, _) = condition(rows, engine, rng), rows.whole()
-    few = spread_landmarks(rows, pilot, count, rng).points
+    few = spread_landmarks(rows, pilot, max(1, size // ROWS_PER_CELL), rng).points
     cells, least, _ = pilot.engine.assign(points, few, None, pilot.engine.diagonal(few))
     squares = np.abs(pilot.engine.diagonal(points) + least)
     sums, sizes = np.bincount(cells, weights * squares), np.bincount(cells, weights)
     usual = sums / np.where(sizes, sizes, 1) + (sums.sum() / sizes.sum() / 5 or 1)
     worth = squares + usual[cells]
+    # Rows that weigh so much have a cell of their own. All are kept, so none is moved.
+    cells[_chances(weights * worth, size) > 4] = few.shape[0]
     # Every cell needs enough rows to be moved, however tight or light it is.
     totals = np.bincount(cells, weights * worth)
-    worth *= np.maximum(1, totals.mean() / 2 / np.where(totals, totals, 1))[cells]
+    least_total = totals[: few.shape[0]].mean() / 2
+    worth *= np.maximum(1, least_total / np.where(totals, totals, 1))[cells]
     return cells, worth / worth.max()
 
 
@@ -68,13 +71,21 @@ def _draw(weights: Array, worth: Array, size: int, rng: np.random.Generator) -> 
     """`size` rows, evenly along their order and by weight times worth; and their new weights."""
     if len(weights) <= size:
         return np.arange(len(weights)), weights
-    chances = weights * worth
-    # What a row has above 1 goes to the others. An old row is then dropped only to admit a new one.
-    scale, n_sure = size / chances.sum(), 0
-    while (count := int(np.count_nonzero(sure := chances >= 1 / scale))) > n_sure and count < size:
-        scale, n_sure = (size - count) / (chances @ ~sure), count + size // 1000
-    chances = np.minimum(scale * chances, 1)
+    chances = np.minimum(_chances(weights * worth, size), 1)
     ends = np.floor(np.cumsum(np.append(rng.random(), chances)))
     kept = np.flatnonzero(ends[1:] > ends[:-1])
     shares = weights[kept] / chances[kept]
-    return kept, shares * (weights.sum() / shares.sum())
+    is_free = chances[kept] < 1
+    shares[is_free] *= (weights @ (chances < 1)) / (shares[is_free].sum() or 1)
+    return kept, shares
+
+
+def _chances(odds: Array, size: int) -> Array:
+    """Scaled so that, cut off at 1, they add up to about `size`.
+
+    What a row has above 1 goes to the others, so an old row is dropped only to admit a new one.
+    """
+    scale, n_sure = size / odds.sum(), 0
+    while n_sure < (count := int(np.count_nonzero(is_sure := odds >= 1 / scale))) < size:
+        scale, n_sure = (size - count) / max(odds @ ~is_sure, 1e-200), count + size // 1000
+    return scale * odds

@@ -28,6 +28,8 @@ class KCKPCA(Streaming):
     is measured. The landmarks grow until the error is at most `tol`; an exact solver takes over
     when that is cheaper.
 
+    So that :meth:`partial_fit` can go on, a fitted model keeps some thousands of its training rows.
+
     Parameters
     ----------
     n_components : int or float, default=2
@@ -46,8 +48,8 @@ class KCKPCA(Streaming):
         Of the polynomial and sigmoid kernels.
     tol : float or None, default=1e-2
         The most that `approximation_error_` may be, from 1e-10 up (float32 rows: 1e-6). Each
-        eigenvalue is then within ``5 * tol`` of the exact one, relatively. None is the paper's
-        single solve, without refinement or growth.
+        eigenvalue is then within ``5 * tol`` of the exact one, relatively. A stream may have twice
+        as much. None is the paper's single solve, without refinement or growth.
     n_landmarks : int, "auto" or "all", default="auto"
         "auto" takes what `tol` needs, up to 4,096 landmarks or an exact solve with
         ``n_samples**2 * (n_features + 16) <= 1e12``. Past both it warns, or if the error is above
@@ -227,9 +229,10 @@ class KCKPCA(Streaming):
         return self._expansion.points
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
+        self._seen = None
         result = self._solve(rows, engine, self.random_state, keeps_scores)
-        has_rows = engine.kernel.name != "precomputed"
-        self._seen = FitSample.of(rows, result, engine.n_jobs) if has_rows else None
+        if engine.kernel.name != "precomputed":
+            self._seen = FitSample.of(rows, result, engine.n_jobs)
         self.n_samples_seen_ = rows.n_rows
         return result.fit.scores
 
@@ -246,7 +249,8 @@ class KCKPCA(Streaming):
         fit = result.fit
 
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
-        self._keep(fit, min(target.needed(fit), rows.n_given), rows)
+        count = target.needed(fit)  # a stream's width does not wait for its rows
+        self._keep(fit, count if self._is_stream else min(count, rows.n_given), rows)
         self.subset_labels_, self.subset_ranks_ = result.subset_labels, result.subset_ranks
         self.n_landmarks_, self.approximation_error_ = len(result.subset_labels), fit.error()
         self._landmark_weights, self._inverse = result.weights, None

@@ -28,6 +28,7 @@ SOLUTION = (
 
 
 class Streaming(KernelComponents, ABC):
+    n_components: float
     tol: float | None
     n_landmarks: int | str
     center: bool
@@ -71,11 +72,15 @@ class Streaming(KernelComponents, ABC):
             engine_for = partial(self._settle, Engine(self._stream_kernel(summary), n_jobs=n_jobs))
             n_seen = self.__dict__.get("n_samples_seen_", 0)
             for values, weights in each_part(points, sample_weight):
+                if weights is not None and not weights.any():
+                    continue
                 batch = Weighted(*Rows(values, weights).whole()[:2])
                 size = summary_size(values, self.tol)
                 summary = summary.extended(batch, size, engine_for, n_jobs)
                 check_batch(batch, summary, engine_for)
                 n_seen += batch.n_rows
+            if not n_seen:
+                raise ValueError("sample_weight is zero for every row.")
             self._seen, self.n_samples_seen_ = summary, n_seen
             self._forget_solution()
         return self
@@ -109,6 +114,12 @@ class Streaming(KernelComponents, ABC):
     @abstractmethod
     def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
         """Checks the parameters that a solve will need."""
+
+    @property
+    def _n_features_out(self) -> int:
+        """Without a solve if possible, since a notebook asks in order to display the model."""
+        is_known = self._is_stream and isinstance(self.n_components, Integral)
+        return int(self.n_components) if is_known else self.n_components_
 
     @property
     def _is_stream(self) -> bool:
