@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kcpca import cluster, decomposition, manifold, pairwise
+    from kcpca import cluster, decomposition, manifold, monitor, pairwise
+    from kcpca import plot as plot
     from kcpca._config import show_config
     from kcpca.cluster import KernelKMeans, SpectralClustering
     from kcpca.decomposition import CCIPCA, KCKPCA, KernelPCA
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         NeighborhoodPreservingEmbedding,
         SpectralEmbedding,
     )
+    from kcpca.monitor import KernelPCAMonitor
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "Isomap",
     "KernelKMeans",
     "KernelPCA",
+    "KernelPCAMonitor",
     "LocalDiscriminantEmbedding",
     "LocalityPreservingProjection",
     "LocallyLinearEmbedding",
@@ -33,18 +36,19 @@ __all__ = [
     "cluster",
     "decomposition",
     "manifold",
+    "monitor",
     "pairwise",
     "show_config",
 ]
 
 # Names load on first use, because importing scikit-learn takes a second.
-_PACKAGES = ("decomposition", "cluster", "manifold")
+_PACKAGES = ("decomposition", "cluster", "manifold", "monitor")
 
 
 def __getattr__(name: str) -> Any:
     if name == "show_config":
         return import_module("kcpca._config").show_config
-    if name in (*_PACKAGES, "pairwise"):
+    if name in (*_PACKAGES, "pairwise", "plot"):
         return import_module(f"kcpca.{name}")
     for package in _PACKAGES if name in __all__ else ():
         if name in (module := import_module(f"kcpca.{package}")).__all__:

@@ -57,6 +57,16 @@ def _canonical_csr(X: Any, name: str) -> Sparse:
     return rows
 
 
+def frame_like(X: Any, values: Array, has_index: bool) -> Any:
+    """The values under the column names of X, if that is a pandas or polars frame."""
+    kinds = {kind.__module__.partition(".")[0]: kind for kind in type(X).__mro__[::-1]}
+    if "polars" in kinds:
+        return kinds["polars"](values, schema=X.columns, orient="row")
+    if "pandas" in kinds:
+        return kinds["pandas"](values, X.index if has_index else None, X.columns)
+    return values
+
+
 def check_finite(values: Array, name: str) -> None:
     if values.size < 10_000:
         suspect = not np.isfinite(values).all()

@@ -30,6 +30,7 @@ ctypedef struct Plan:
     Py_ssize_t n_layers
     const ptrdiff_t* v_columns  # (n_layers, len(y))
     const double* v_values  # (n_layers, len(y))
+    const double* factors  # (len(y), len(x)): of the entries of K', in a product; or NULL
     const double* offset  # (n_outputs,): ASSIGN's norms; or NULL
     double margin  # by which ASSIGN prefers the lower label
     const double* weights  # (len(x),): of what is sent back; or NULL

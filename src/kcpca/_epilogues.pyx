@@ -182,11 +182,23 @@ cdef void few_rows_block(
                 plan.frame.formula.sum, past(tiles, space.panels.values, i * space.panels.stride),
                 &rows, plan.x.n_columns, space.values)
             space.all_finite &= tiles.map(&plan.frame.formula, space.values, count)
+            if plan.factors:
+                scale(
+                    <floating*>space.values, plan.factors + first * plan.x.n_rows + i,
+                    plan.x.n_rows, count)
             tiles.pair(SUM_PRODUCTS, space.values, &columns, count, sums)
             space.all_finite &= sums_are_finite(plan, sums, plan.n_outputs)
             add_transposed(
                 sums, 1, some_rows(plan.out, task.slot * plan.x.n_rows + i, 1),
                 task.is_first and part == 0, plan.offset if task.slot == 0 else NULL)
+
+
+cdef inline void scale(
+    floating* values, const double* factors, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        values[i] *= factors[i * step]
 
 
 cdef inline bint read_in_place(const Tiles* tiles, Matrix source, Operand* rows) noexcept nogil:
@@ -294,6 +306,11 @@ cdef void multiply_group(
             own = plan.first_column + first + i - task.y_first - start
             if 0 <= own < n_rows:
                 (<floating*>values)[own * STRIDE + i] = -INFINITY if plan.epilogue == SELECT else 0
+
+        for i in range(n_rows if plan.factors else 0):
+            scale(
+                <floating*>values + i * STRIDE,
+                plan.factors + (task.y_first + start + i) * plan.x.n_rows + first, 1, count)
 
         if plan.epilogue == SELECT:
             select(

@@ -198,10 +198,16 @@ cdef class KernelMatrix:
         self.run(&plan)
         return out
 
-    def multiply(self, V, const double[::1] offset, out):
-        """out = K V - offset, or without an offset, K V."""
+    def multiply(self, V, const double[::1] offset, out, const double[:, ::1] factors=None):
+        """out = K V - offset. With factors, each entry of K' is first multiplied by its own."""
         cdef Plan plan = self.start(MULTIPLY_FEW if self.has_few_rows else MULTIPLY, V)
         plan.offset = address(offset)
+        if factors is not None:
+            if self.is_symmetric or (len(factors), factors.shape[1]) != (
+                plan.y.n_rows, plan.x.n_rows
+            ):
+                raise ValueError("The engine needs factors in the shape of K', and Y not X.")
+            plan.factors = &factors[0, 0]
         self.run_product(&plan, out)
 
     def multiply_sparse(self, const Py_ssize_t[:, ::1] columns, const double[:, ::1] values, out):

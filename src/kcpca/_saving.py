@@ -19,6 +19,7 @@ from kcpca._graph import (
     Weighting,
 )
 from kcpca._kpca import Expansion, Inverse, ScoreMoments
+from kcpca._monitoring import Blame, Gauge, Units
 from kcpca._neighbours import Index
 from kcpca._rows import Moments
 from kcpca._stream import FitSample, Summary, Weighted
@@ -43,6 +44,9 @@ RECORDS: dict[str, Any] = {
     "fit sample": FitSample,
     "summary": Summary,
     "weighted": Weighted,
+    "blame": Blame,
+    "gauge": Gauge,
+    "units": Units,
 }
 KIND = "kcpca_kind"
 

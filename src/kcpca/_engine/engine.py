@@ -67,9 +67,18 @@ class Engine(NamedTuple):
         return blocks.diagonal(self.kernel, X)
 
     def matmul(
-        self, X: Points, Y: Points, V: Array, offset: Array | None = None, out: Array | None = None
+        self,
+        X: Points,
+        Y: Points,
+        V: Array,
+        offset: Array | None = None,
+        out: Array | None = None,
+        factors: Array | None = None,
     ) -> Array:
-        """K(X, Y) V - offset: in `out`, or else in float64."""
+        """K(X, Y) V - offset: in `out`, or else in float64.
+
+        For rows that have a tile, each entry of K' may first be multiplied by its own factor.
+        """
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
         if not product.size:
             return product
@@ -78,7 +87,7 @@ class Engine(NamedTuple):
         self._sweep(
             X,
             Y,
-            lambda matrix, rows: matrix.multiply(V, offset, product[rows]),
+            lambda matrix, rows: matrix.multiply(V, offset, product[rows], factors),
             may_widen=product.itemsize == 8,
         )
         return product
@@ -145,9 +154,14 @@ class Engine(NamedTuple):
         """scores rotation - offset, summed in float64; in place, if the width stays."""
         width = rotation.shape[1]
         in_place = scores.shape[1] == width <= 256  # wider rows are read in several parts
-        out = scores if in_place else np.empty((len(scores), width), scores.dtype)
-        matrix = KernelMatrix(PRECOMPUTED, scores, None, False, self.n_jobs, None)
-        matrix.multiply(rotation, offset, out)
+        return self.dot(scores, rotation, offset, scores if in_place else None)
+
+    def dot(
+        self, A: Array, B: Array, offset: Array | None = None, out: Array | None = None
+    ) -> Array:
+        """A B - offset, on our threads and not on those of BLAS."""
+        out = np.empty((len(A), B.shape[1]), A.dtype) if out is None else out
+        KernelMatrix(PRECOMPUTED, A, None, False, self.n_jobs, None).multiply(B, offset, out)
         return out
 
     def cost_per_value(self, X: Points) -> float:

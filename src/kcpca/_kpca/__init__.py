@@ -6,6 +6,8 @@ from kcpca._kpca.exact import exact
 from kcpca._kpca.expansion import Expansion, first_columns
 from kcpca._kpca.inverse import Inverse, fit_inverse, tuned_inverse
 from kcpca._kpca.linear import is_plain_pca, plain_pca
+from kcpca._kpca.overlap import Overlap, has_gradient
+from kcpca._kpca.preimage import Denoiser
 from kcpca._kpca.refine import N_PROBES, ScoreMoments
 from kcpca._kpca.target import ALL, Target
 
@@ -13,15 +15,18 @@ __all__ = [
     "ALL",
     "N_PROBES",
     "Approximation",
+    "Denoiser",
     "Expansion",
     "Fit",
     "Inverse",
+    "Overlap",
     "ScoreMoments",
     "Target",
     "approximate",
     "exact",
     "first_columns",
     "fit_inverse",
+    "has_gradient",
     "is_plain_pca",
     "plain_pca",
     "tuned_inverse",

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kcpca import _checks
 from kcpca._base import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
-from kcpca._kpca import Expansion, Fit, Inverse, Target, first_columns
+from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
 from kcpca._rows import Parts, Rows, is_dask, map_rows, read, sum_rows
 from kcpca._typing import Array, Points
 
@@ -43,6 +43,34 @@ class KernelComponents(KernelEstimator):
             return self._project(engine, points)
         with self._showing("projecting", engine, points) as engine:
             return self._project(engine, points)
+
+    def denoise(self, X: ArrayLike) -> Array:
+        """Replace each row by the point whose image is nearest to the row's projection.
+
+        For the rbf, polynomial and linear kernels. The search starts at the row, and finds a local
+        optimum. Under the rbf kernel, a row whose kernel values are all below 1e-4 becomes the
+        nearest training row, or the nearest landmark.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_features)
+            float32 if X is, and float64 otherwise. Lazy if X is a Dask array.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_circles
+        >>> from kcpca import KernelPCA
+        >>> ring, _ = make_circles((400, 0), noise=0.05, random_state=0)
+        >>> model = KernelPCA(6, kernel="rbf", gamma=2).fit(ring)
+        >>> model.denoise([[1.3, 0.0]]).round(1) + 0
+        array([[1., 0.]])
+        """
+        points, engine = self._check_new_rows(X)
+        return map_rows(points, Denoiser(engine, self._expansion), points.dtype, points.shape[1])
 
     def score_samples(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
         """Find how well the components describe each row.

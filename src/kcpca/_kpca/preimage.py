@@ -1,0 +1,96 @@
+"""The row whose image is nearest to a projection in feature space (Mika et al., 1999)."""
+
+import numpy as np
+
+from kcpca._checks import check_memory
+from kcpca._engine import Engine, Kernel, features
+from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.overlap import Overlap, has_gradient
+from kcpca._typing import Array, Points
+
+TOL = 1e-5  # a step that is shorter, beside the spread of the data, is the last
+MOST_STEPS = 300
+OUT_OF_SIGHT = 1e-4  # an rbf kernel value
+
+
+class Denoiser:
+    def __init__(self, engine: Engine, expansion: Expansion) -> None:
+        if not has_gradient(engine.kernel):
+            raise ValueError(
+                "denoise needs kernel='rbf', 'linear', or 'poly' with degree at least 1 and coef0 "
+                f"at least 0. This model's is {engine.kernel.name!r}; inverse_transform may serve."
+            )
+        self._engine, self._expansion = engine._replace(single=False), expansion.folded()
+        self._overlap = overlap = Overlap(engine, expansion.points, expansion.with_mean()[0])
+        spread = overlap.points[:: 1 + len(overlap.points) // 64].var(axis=0, dtype=float).sum()
+        is_narrow = engine.kernel.name == "rbf" and engine.kernel.gamma * spread > 1
+        self._least_step = TOL**2 * (1 / engine.kernel.gamma if is_narrow else spread)  # squared
+
+    def __call__(self, X: Points) -> Array:
+        n_bytes = X.shape[0] * X.shape[1] * X.dtype.itemsize
+        check_memory(n_bytes, "The result", "Pass fewer rows at a time.")
+        result, overlap = np.empty(X.shape, X.dtype), self._overlap
+        for block in overlap.blocks(X.shape[0]):
+            rows = features(Kernel("linear"), X[block])
+            scores = self._expansion.project(self._engine, rows)
+            projections = overlap.coefficients(np.column_stack([scores, np.ones(len(rows))]))
+            if overlap.kernel.name == "linear":
+                result[block] = overlap.origin + overlap.at(rows, projections)[1]
+            else:
+                result[block] = self._descend(rows, projections)
+        return result
+
+    def _descend(self, rows: Array, projections: Array) -> Array:
+        """From each row, lowers k(y, y) - 2 f(y). A step that would raise it is halved."""
+        costs, steps = self._cost_and_step(rows, projections)
+        if self._overlap.kernel.name == "rbf":
+            rows, steps = self._rescued(rows, costs, steps)
+        result, numbers, shares = rows.copy(), np.arange(len(rows)), np.ones((len(rows), 1))
+        for _ in range(MOST_STEPS):
+            moves = shares * steps
+            is_going = np.einsum("ij,ij->i", moves, moves) > self._least_step
+            if is_going.mean() < 0.8:  # dropping the finished rows costs a copy
+                result[numbers] = rows + moves
+                if not is_going.any():
+                    return result
+                projections = projections.compress(is_going, axis=1)
+                numbers, rows, costs, steps, shares, moves = (
+                    each[is_going] for each in (numbers, rows, costs, steps, shares, moves)
+                )
+            else:  # they wait as they are, so that no row's result depends on its batch
+                moves *= is_going[:, None]
+            new_costs, new_steps = self._cost_and_step(rows + moves, projections)
+            is_better = (new_costs <= costs + 1e-11 * np.abs(costs)) & moves.any(axis=1)
+            rows = rows + moves * is_better[:, None]
+            costs[is_better], steps[is_better] = new_costs[is_better], new_steps[is_better]
+            shares[~is_better & moves.any(axis=1)] /= 2
+        result[numbers] = rows
+        return result
+
+    def _cost_and_step(self, rows: Array, projections: Array) -> tuple[Array, Array]:
+        kernel = self._overlap.kernel
+        overlaps, gradients = self._overlap.at(rows, projections)
+        if kernel.name == "rbf":  # the fixed point: a mean of the points, weighted by g k
+            scales = 2 * kernel.gamma * np.abs(overlaps)
+            return -overlaps, gradients / np.where(scales > 1e-300, scales, np.inf)[:, None]
+        # The polynomial's fixed point overshoots along the row. Gauss-Newton does not.
+        own, slopes = self._overlap.own(rows)
+        squares = kernel.gamma * np.einsum("ij,ij->i", rows, rows)
+        base = np.where(own, squares + kernel.coef0, 1)
+        descents = (gradients - slopes) * (base / np.where(own, own, np.inf))[:, None]
+        along = (kernel.degree - 1) * np.einsum("ij,ij->i", rows, descents)
+        along /= base + (kernel.degree - 1) * squares
+        steps = descents / (kernel.gamma or np.inf) - along[:, None] * rows
+        return own - 2 * overlaps, steps / kernel.degree
+
+    def _rescued(self, rows: Array, costs: Array, steps: Array) -> tuple[Array, Array]:
+        """The projection of a row that no point sees says nothing of it. It takes the nearest."""
+        faint = np.flatnonzero(costs > -100 * OUT_OF_SIGHT)
+        if len(faint):
+            points, gamma = self._overlap.points, self._overlap.kernel.gamma
+            linear = self._engine._replace(kernel=Kernel("linear", origin=self._overlap.origin))
+            nearest = points[linear.assign(rows[faint], points, None, linear.diagonal(points))[0]]
+            with np.errstate(over="ignore"):
+                is_lost = gamma * ((rows[faint] - nearest) ** 2).sum(axis=1) > -np.log(OUT_OF_SIGHT)
+            rows[faint[is_lost]], steps[faint[is_lost]] = nearest[is_lost], 0
+        return rows, steps

@@ -1,0 +1,8 @@
+"""Process monitoring: standard units, T² and SPE, their limits, and each variable's part."""
+
+from kcpca._monitoring.blame import Blame
+from kcpca._monitoring.gauge import STATISTICS, Gauge
+from kcpca._monitoring.limits import folds, joint_limits
+from kcpca._monitoring.units import Units
+
+__all__ = ["STATISTICS", "Blame", "Gauge", "Units", "folds", "joint_limits"]

@@ -1,0 +1,259 @@
+"""Fault detection by kernel PCA."""
+
+from functools import partial
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin, clone
+from sklearn.utils import Tags
+
+from kcpca import _checks
+from kcpca._base import Estimator
+from kcpca._monitoring import STATISTICS, Blame, Gauge, Units, folds, joint_limits
+from kcpca._rows import map_rows, read
+from kcpca._typing import Array, Points, Seed
+from kcpca.decomposition import KCKPCA, KernelPCA
+
+__all__ = ["KernelPCAMonitor", "Statistics"]
+
+FEWEST_ROWS = 4
+
+
+class Statistics(NamedTuple):
+    """What :meth:`KernelPCAMonitor.statistics` returns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kcpca.monitor import KernelPCAMonitor
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> t2, spe = KernelPCAMonitor().fit(X).statistics(X)
+    >>> t2.shape
+    (200,)
+    """
+
+    t2: Array
+    """The sum of each row's squared scores, each over its variance."""
+    spe: Array
+    """Each row's squared distance, in feature space, from its projection."""
+
+
+class KernelPCAMonitor(OutlierMixin, Estimator):
+    """Learns normal operation, and raises an alarm on rows that depart from it.
+
+    A row is an alarm if its T² or its squared prediction error (SPE) is above the limit. T² sees
+    unusual moves along the components, and SPE sees moves off them. Columns are standardised. One
+    that is constant is no error, and any later move of it is an alarm.
+
+    Parameters
+    ----------
+    estimator : KCKPCA, KernelPCA or None, default=None
+        A copy of it is fitted to the standardised rows. None is ``KCKPCA(0.97, gamma_scale=0.01)``:
+        monitoring wants a wide kernel. The kernel cannot be "sigmoid" or "precomputed".
+    false_alarm_rate : float, default=0.01
+        The share of normal rows that should be alarms, by either statistic. The limits come from
+        runs of rows that are held out in turn, so pass the rows in their order in time.
+    random_state : int, Generator, RandomState or None, default=None
+        If given, it replaces the estimator's.
+
+    Attributes
+    ----------
+    estimator_ : KCKPCA or KernelPCA
+    t2_limit_, spe_limit_ : float
+    offset_ : float
+        -1: the value of :meth:`score_samples` at the limits.
+    mean_, scale_ : ndarray of shape (n_features_in_,)
+        The columns' means and standard deviations; 1 for a constant.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kcpca.monitor import KernelPCAMonitor
+    >>> rng = np.random.default_rng(0)
+    >>> load = rng.normal(size=(1000, 1))
+    >>> normal = [80, 2, 300] + [5, 0.1, 20] * (load + 0.1 * rng.normal(size=(1000, 3)))
+    >>> monitor = KernelPCAMonitor(random_state=0).fit(normal)
+    >>> rows = [[85, 2.1, 320], [80, 2.2, 300]]
+    >>> monitor.predict(rows)
+    array([ 1, -1])
+    >>> int(monitor.contributions(rows)[1].argmax())
+    1
+    """
+
+    def __init__(
+        self,
+        estimator: KCKPCA | KernelPCA | None = None,
+        *,
+        false_alarm_rate: float = 0.01,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.false_alarm_rate = false_alarm_rate
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Learn normal operation, and set the limits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            In the plant's own units, and in their order in time.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        model, rate = self._check_estimator(), self.false_alarm_rate
+        if not 0 < _checks.check_number(rate, "false_alarm_rate") < 1:
+            raise ValueError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        with self._fitting_rows(X) as (points, _, _):
+            if len(_dense(points)) < FEWEST_ROWS:
+                raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
+            self._units = Units.of(points)
+            rows = map_rows(read(points, None), self._units.standardised, float, points.shape[1])
+            self.estimator_, self._gauge = model.fit(rows), _gauge_of(model)
+
+            like = _fixed(model)
+            values = np.empty((len(rows), 2))
+            for fitted, held_out in folds(len(rows)):
+                gauge = _gauge_of(like.fit(rows[fitted]))
+                values[held_out] = _read_all(gauge, rows[held_out], model.n_jobs)
+            rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1])
+            limits = joint_limits(values, float(rate), rounding)
+            (self.t2_limit_, self.spe_limit_), self.offset_ = limits.tolist(), -1.0
+            usual = np.maximum(np.median(values, axis=0), rounding)
+            self._blame = Blame.of(self._gauge, rows, usual, model.n_jobs)
+            self.mean_, self.scale_ = self._units.mean, self._units.scale
+        return self
+
+    def statistics(self, X: ArrayLike) -> Statistics:
+        """Find T² and SPE.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+
+        Returns
+        -------
+        Statistics
+            With the fields `t2` and `spe`, each of shape (n_new,).
+        """
+        points = self._check_rows(X, in_parts=True)
+        units, gauge, n_jobs = self._units, self._gauge, self.estimator_.n_jobs
+        values = map_rows(
+            points, lambda rows: gauge.read(units.standardised(_dense(rows)), n_jobs), float, 2
+        )
+        return Statistics(values[:, 0], values[:, 1])
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Find how normal each row is: minus the larger of its statistics, each over its limit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        t2, spe = self.statistics(X)
+        return np.minimum(t2 / -self.t2_limit_, spe / -self.spe_limit_)
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Find ``score_samples(X) - offset_``, which is negative for an alarm.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Tell normal rows from alarms.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            1 for a normal row, and -1 for an alarm.
+        """
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def contributions(self, X: ArrayLike, statistic: str = "spe") -> Any:
+        """Share each row's statistic out among the variables.
+
+        A variable's share goes by how much the statistic would fall if that variable alone were
+        corrected, which the gradient gives. A row's contributions add up to its statistic.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_features)
+        statistic : "spe" or "t2", default="spe"
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_features)
+            For a pandas or polars frame, a frame with the same columns and index.
+        """
+        column = STATISTICS.index(_checks.check_word(statistic, "statistic", STATISTICS))
+        points = _dense(self._check_rows(X))
+        rows = self._units.standardised(points)
+        shares = self._blame.shares(self._gauge, rows, column, self.estimator_.n_jobs)
+        return _checks.frame_like(X, shares, has_index=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def _check_estimator(self) -> KCKPCA | KernelPCA:
+        if not isinstance(self.estimator, KCKPCA | KernelPCA | None):
+            raise TypeError(
+                f"estimator must be kcpca's KCKPCA or KernelPCA, or None, not {self.estimator!r}."
+            )
+        model = KCKPCA(0.97, gamma_scale=0.01) if self.estimator is None else clone(self.estimator)
+        if model.kernel in ("sigmoid", "precomputed"):
+            raise ValueError(f"A monitor cannot use kernel={model.kernel!r}.")
+        if self.random_state is not None:
+            model.set_params(random_state=self.random_state)
+        return model
+
+
+def _dense(points: Points) -> Array:
+    if scipy.sparse.issparse(points):
+        raise TypeError("Standardising would fill in sparse rows. Pass X.toarray().")
+    return points
+
+
+def _gauge_of(model: KCKPCA | KernelPCA) -> Gauge:
+    if np.isnan(model.explained_variance_ratio_).any():
+        raise ValueError("The kernel has negative eigenvalues, so there is no SPE.")
+    return Gauge.of(model._kernel, model._expansion, model.explained_variance_)
+
+
+def _fixed(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
+    """A copy that will have the same kernel and count of components on other rows."""
+    like = clone(model)
+    if model.gamma_ is not None:
+        like.set_params(gamma=model.gamma_, gamma_scale=1.0)
+    if isinstance(model.n_components, Real) and model.n_components_:
+        like.set_params(n_components=model.n_components_)
+    return like
+
+
+def _read_all(gauge: Gauge, rows: Array, n_jobs: int | None) -> Array:
+    return map_rows(read(rows, n_jobs), partial(gauge.read, n_jobs=n_jobs), float, 2)
