@@ -5,7 +5,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.metrics import adjusted_rand_score, confusion_matrix
 
-from kcpca import SpectralClustering
+from kcpca import SpectralClustering, plot
 
 N_TERMS, LENGTH, SIZES = 20_000, 60, [2500, 1200, 700, 400, 200]
 
@@ -32,10 +32,8 @@ print(f"adjusted Rand index: {adjusted_rand_score(topics, labels):.3f}")
 
 table = confusion_matrix(topics, labels)
 table = table[:, np.argsort(table.argmax(axis=0))]
-figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3.6), layout="constrained")
-left.spy(model.affinity_matrix_, markersize=0.1, markeredgewidth=0, marker="s", color="black")
-left.xaxis.tick_bottom()
-left.set(title="the graph", xlabel="document, by topic", ylabel="document, by topic")
+figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+plot.embedding(model.embedding_, [f"topic {t}" for t in topics], components=(1, 2), ax=left)
 right.imshow(table > 0.5 * table.sum(axis=1, keepdims=True), cmap="Greys", vmax=4)
 for (topic, cluster), count in np.ndenumerate(table):
     right.text(cluster, topic, count, ha="center", va="center")

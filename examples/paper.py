@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.svm import SVC
 
-from kcpca import KCKPCA
+from kcpca import KCKPCA, plot
 from kcpca.pairwise import gram, kernel_diagonal
 
 SPLITS = {"GDKPCA": "random", "EDKPCA": "equal", "KCKPCA": "kernel-kmeans"}
@@ -83,29 +83,28 @@ def figure_1(problems: dict, folder: Path) -> None:
 
 
 def figure_2(X: np.ndarray, kernel: dict, folder: Path) -> None:
-    ticks = np.linspace(-1.3, 1.3, 90)
-    grid = np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2)
     values, vectors = (part[..., ::-1][..., :4] for part in eigh(gram(X, **kernel)))
-    exact = gram(grid, X, **kernel) @ vectors / np.sqrt(values)
-    maps = {"exact KPCA": exact}
+    maps = {"exact KPCA": lambda rows: gram(rows, X, **kernel) @ vectors / np.sqrt(values)}
     for method, split in SPLITS.items():
-        Z = PaperKPCA(4, partition=split, random_state=0, **kernel).fit(X).transform(grid)
-        maps[method] = Z * np.sign((Z * exact).sum(axis=0))
+        model = PaperKPCA(4, partition=split, random_state=0, **kernel)
+        signs = np.sign((model.fit_transform(X) * vectors).sum(axis=0))
+        maps[method] = lambda rows, model=model, signs=signs: model.transform(rows) * signs
 
     figure, axes = plt.subplots(
         4, 4, figsize=(9, 8.2), sharex=True, sharey=True, layout="constrained"
     )
-    levels = np.linspace(-1, 1, 16) * max(np.abs(Z).max() for Z in maps.values())
-    for line, (method, Z) in zip(axes, maps.items(), strict=True):
-        for ax, component in zip(line, Z.T, strict=True):
-            filled = ax.contourf(ticks, ticks, component.reshape(90, 90), levels, cmap="cividis")
-            ax.plot(*X.T, ".", color="white", markersize=1.5)
-            ax.set(aspect="equal", xticks=[-1, 0, 1], yticks=[-1, 0, 1])
-        line[0].set_ylabel(f"{method}\n$x_2$")
-    for number, (top, bottom) in enumerate(zip(axes[0], axes[-1], strict=True), start=1):
-        top.set_title(f"component {number}")
-        bottom.set_xlabel("$x_1$")
-    figure.colorbar(filled, ax=axes, label="score", format="%.2f", shrink=0.5)
+    levels = np.linspace(-1.1, 1.1, 16) * max(np.abs(each(X)).max() for each in maps.values())
+    for line, (method, scores) in zip(axes, maps.items(), strict=True):
+        for component, ax in enumerate(line):
+            drawn = plot.contours(scores, X, component, levels=levels, colorbar=False, ax=ax)
+            drawn.artists_["points"].set(sizes=[2], linewidth=0)
+            ax.set(
+                aspect="equal", ylabel=f"{method}\ncolumn 2", xticks=[-1, 0, 1], yticks=[-1, 0, 1]
+            )
+            ax.label_outer()
+    for ax in axes[1:].flat:
+        ax.set_title("")
+    figure.colorbar(drawn.artists_["contours"], ax=axes, label="score", format="%.2f", shrink=0.5)
     figure.savefig(folder / "figure-2.png", dpi=80)
 
 

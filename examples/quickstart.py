@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_sample_images
 
-from kcpca import KCKPCA
+from kcpca import KCKPCA, plot
 
 photographs = np.mean(load_sample_images().images, axis=3) / 255
 windows = np.lib.stride_tricks.sliding_window_view(photographs, (4, 4), axis=(1, 2))
@@ -21,10 +21,7 @@ print(f"{len(X):,} x {X.shape[1]} -> {Z.shape[1]} components in {seconds:.2f} s"
 print(f"error {model.approximation_error_:.1e} (tol {model.tol:g}), {model.n_landmarks_} landmarks")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-*_, density = left.hist2d(Z[:, 0], Z[:, 1], bins=250, norm="log", cmap="viridis")
-left.set(xlabel="component 1", ylabel="component 2", title="A million 4 x 4 patches")
-figure.colorbar(density, ax=left, label="patches in a bin")
-right.bar(range(1, 11), 100 * model.explained_variance_ratio_)
-right.set(xlabel="component", ylabel="variance in feature space (%)", xticks=range(1, 11))
+plot.embedding(Z, ax=left).ax_.set_title("A million 4 x 4 patches")
+plot.spectrum(model, ax=right)
 figure.savefig("quickstart.png", dpi=90)
 print("saved quickstart.png")

@@ -17,13 +17,11 @@ for method in ("standard", "modified", "ltsa", "hessian"):
     models[f"LLE, {method}"] = kcpca.LocallyLinearEmbedding(n_neighbors=12, method=method)
 
 figure = plt.figure(figsize=(10, 5), layout="constrained")
-style = {"c": turn, "s": 2, "linewidths": 0}
 rows = figure.add_subplot(2, 4, 1, projection="3d", elev=10, azim=-75)
-points = rows.scatter(*X.T, **style, depthshade=False)
+points = rows.scatter(*X.T, c=turn, s=2, linewidths=0, depthshade=False)
 rows.set(title="the rows", xticks=[], yticks=[], zticks=[])
 for place, (title, model) in enumerate(models.items(), 2):
-    axes = figure.add_subplot(2, 4, place)
-    axes.scatter(*model.fit_transform(X).T, **style)
-    axes.set(title=title, xlabel="component 1", ylabel="component 2", xticks=[], yticks=[])
+    ax = figure.add_subplot(2, 4, place, title=title, xticks=[], yticks=[])
+    kcpca.plot.embedding(model.fit_transform(X), values=turn, colorbar=False, ax=ax)
 figure.colorbar(points, ax=figure.axes, label="angle along the roll", aspect=40)
 figure.savefig("swiss_roll.png", dpi=80)

@@ -7,8 +7,16 @@ import pytest
 import kcpca
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = [kcpca.pairwise, kcpca.decomposition, kcpca.cluster, kcpca.manifold]
+PACKAGES = [
+    kcpca.pairwise,
+    kcpca.decomposition,
+    kcpca.cluster,
+    kcpca.manifold,
+    kcpca.monitor,
+    kcpca.plot,
+]
 PUBLIC = [kcpca.show_config, *(getattr(p, name) for p in PACKAGES for name in p.__all__)]
+PUBLIC += [kcpca.KCKPCA.partial_fit, kcpca.KCKPCA.denoise]
 
 
 @pytest.mark.parametrize("public", PUBLIC, ids=lambda public: public.__name__)

@@ -47,6 +47,7 @@ MODELS = {
     "isomap-sparse": kcpca.Isomap(n_neighbors=8, metric="cosine"),
     "lde-dense": kcpca.LocalDiscriminantEmbedding(),
     "lle-dense": kcpca.LocallyLinearEmbedding(n_neighbors=8),
+    "monitor-frame": kcpca.KernelPCAMonitor(random_state=0),
     "lpp-sparse": kcpca.LocalityPreservingProjection(),
     "npe-frame": kcpca.NeighborhoodPreservingEmbedding(),
     "spectral_clustering-dense": kcpca.SpectralClustering(3, n_landmarks=20, random_state=0),
@@ -72,8 +73,8 @@ def answers(model, rows):
     """All that a user can get from the model, as plain arrays."""
     rows = rows * 1.01  # since training rows are only looked up
     results = {
-        name: getattr(model, name)(rows)
-        for name in ("transform", "predict")
+        name: np.asarray(getattr(model, name)(rows))
+        for name in ("transform", "predict", "statistics", "contributions")
         if hasattr(model, name)
     }
     if hasattr(model, "score") and model.kernel != "precomputed":
@@ -85,7 +86,11 @@ def answers(model, rows):
     if hasattr(model, "nbrs_"):
         results["nbrs_"] = model.nbrs_.kneighbors(rows)[0]
     for name in [*vars(model), "affinity_matrix_"]:
-        if name.endswith("_") and name != "feature_names_in_" and hasattr(model, name):
+        if (
+            name.endswith("_")
+            and name not in ("feature_names_in_", "estimator_")
+            and hasattr(model, name)
+        ):
             value = getattr(model, name)
             results[name] = value.toarray() if scipy.sparse.issparse(value) else value
     return results
@@ -109,9 +114,8 @@ def test_a_pickle_holds_only_public_names_and_arrays(name):
     before, stored = answers(model, rows), pickle.dumps(model, protocol=3)
     np.testing.assert_equal(answers(pickle.loads(stored), rows), before)
     names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
-    (ours,) = {name for name in names if not name.startswith("numpy")}
-    assert "._" not in ours
-    assert ours.endswith(type(model).__name__)
+    ours = [name.split() for name in names if not name.startswith("numpy")]
+    assert all(kind in kcpca.__all__ and "._" not in module for module, kind in ours)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -51,7 +51,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
     Parameters
     ----------
     estimator : KCKPCA, KernelPCA or None, default=None
-        A copy of it is fitted to the standardised rows. None is ``KCKPCA(0.97, gamma_scale=0.01)``:
+        A copy is fitted to the standardised rows. None is ``KCKPCA(0.98, gamma_scale=0.003)``:
         monitoring wants a wide kernel. The kernel cannot be "sigmoid" or "precomputed".
     false_alarm_rate : float, default=0.01
         The share of normal rows that should be alarms, by either statistic. The limits come from
@@ -225,7 +225,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             raise TypeError(
                 f"estimator must be kcpca's KCKPCA or KernelPCA, or None, not {self.estimator!r}."
             )
-        model = KCKPCA(0.97, gamma_scale=0.01) if self.estimator is None else clone(self.estimator)
+        model = KCKPCA(0.98, gamma_scale=0.003) if self.estimator is None else clone(self.estimator)
         if model.kernel in ("sigmoid", "precomputed"):
             raise ValueError(f"A monitor cannot use kernel={model.kernel!r}.")
         if self.random_state is not None:

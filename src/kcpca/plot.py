@@ -26,6 +26,13 @@ MARKERS = "o^sDvPX*<>"
 GREYS = LinearSegmentedColormap.from_list("greys", ["0.85", "0.45"])
 MOST_MARKERS, MOST_GROUPS, N_BINS = 10_000, 30, 250
 NAMES = {"t2": "T²", "spe": "SPE"}
+ABOVE: dict[str, Any] = {
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "ncols": 2,
+    "frameon": False,
+    "borderpad": 0,
+}
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for the user's own text
 
 
@@ -118,6 +125,7 @@ def embedding(
     elif colorbar and (shades is not None or "bins" in artists):
         artists["colorbar"] = ax.figure.colorbar(artists.get("bins") or artists["points"], ax=ax)
         artists["colorbar"].set_label(scale, **LITERAL)
+    ax.locator_params(axis="x", nbins=5)
     names = _column_names(Z, "component", points.shape[1])
     return _finish(ax, artists, *(names[c] for c in components))
 
@@ -153,7 +161,7 @@ def spectrum(model: Any, *, ax: Axes | None = None) -> Display:
     if has_shares:
         style = "k.-" if len(shares) < 60 else "k-"
         (artists["total"],) = ax.plot(numbers, np.cumsum(shares), style, label="running total")
-        artists["legend"] = ax.legend(loc="center right")
+        artists["legend"] = ax.legend(**ABOVE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlim(0.4, len(shares) + 0.6)
     return _finish(ax, artists, "component", "variance (%)" if has_shares else "eigenvalue")
@@ -260,10 +268,7 @@ def control_chart(
     artists = {"line": line, "alarms": alarms}
     artists["limit"] = ax.axhline(limit, color="black", linestyle="--", linewidth=1, label="limit")
     ax.set_yscale("log", nonpositive="mask")
-    legend = ax.legend(
-        loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0
-    )
-    return _finish(ax, artists | {"legend": legend}, time_name, name)
+    return _finish(ax, artists | {"legend": ax.legend(**ABOVE)}, time_name, name)
 
 
 def contributions(

@@ -36,7 +36,7 @@ class Overlap:
         self._targets[:, :-1] = features(Kernel("linear", origin=self.origin), self.points)
         if kernel.name == "poly":
             kernel = kernel._replace(degree=kernel.degree - 1)
-        self._engine = engine._replace(kernel=kernel, single=False)
+        self._engine = engine._replace(kernel=kernel)
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
         """Runs of rows whose coefficients may be held at once."""

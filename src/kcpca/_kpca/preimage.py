@@ -20,11 +20,16 @@ class Denoiser:
                 "denoise needs kernel='rbf', 'linear', or 'poly' with degree at least 1 and coef0 "
                 f"at least 0. This model's is {engine.kernel.name!r}; inverse_transform may serve."
             )
-        self._engine, self._expansion = engine._replace(single=False), expansion.folded()
-        self._overlap = overlap = Overlap(engine, expansion.points, expansion.with_mean()[0])
+        # Small coefficients do not cancel, and then float32's rounding is far below the last step.
+        directions, kernel = expansion.with_mean()[0], engine.kernel
+        single = kernel.name == "rbf" and not kernel.drop_constant
+        single = single and np.einsum("ij,ij->j", directions, directions).max() < 10
+        self._engine, self._expansion = engine._replace(single=single), expansion.folded()
+        self._slack = 1e-5 if single else 1e-11
+        self._overlap = overlap = Overlap(self._engine, expansion.points, directions)
         spread = overlap.points[:: 1 + len(overlap.points) // 64].var(axis=0, dtype=float).sum()
-        is_narrow = engine.kernel.name == "rbf" and engine.kernel.gamma * spread > 1
-        self._least_step = TOL**2 * (1 / engine.kernel.gamma if is_narrow else spread)  # squared
+        is_narrow = kernel.name == "rbf" and kernel.gamma * spread > 1
+        self._least_step = TOL**2 * (1 / kernel.gamma if is_narrow else spread)  # squared
 
     def __call__(self, X: Points) -> Array:
         n_bytes = X.shape[0] * X.shape[1] * X.dtype.itemsize
@@ -49,7 +54,7 @@ class Denoiser:
         for _ in range(MOST_STEPS):
             moves = shares * steps
             is_going = np.einsum("ij,ij->i", moves, moves) > self._least_step
-            if is_going.mean() < 0.8:  # dropping the finished rows costs a copy
+            if is_going.mean() < 0.9:  # dropping the finished rows costs a copy
                 result[numbers] = rows + moves
                 if not is_going.any():
                     return result
@@ -60,10 +65,11 @@ class Denoiser:
             else:  # they wait as they are, so that no row's result depends on its batch
                 moves *= is_going[:, None]
             new_costs, new_steps = self._cost_and_step(rows + moves, projections)
-            is_better = (new_costs <= costs + 1e-11 * np.abs(costs)) & moves.any(axis=1)
+            is_better = (new_costs <= costs + self._slack * np.abs(costs)) & moves.any(axis=1)
             rows = rows + moves * is_better[:, None]
-            costs[is_better], steps[is_better] = new_costs[is_better], new_steps[is_better]
             shares[~is_better & moves.any(axis=1)] /= 2
+            shares[is_better] = _secant_shares(moves, steps - new_steps)[is_better]
+            costs[is_better], steps[is_better] = new_costs[is_better], new_steps[is_better]
         result[numbers] = rows
         return result
 
@@ -88,9 +94,17 @@ class Denoiser:
         faint = np.flatnonzero(costs > -100 * OUT_OF_SIGHT)
         if len(faint):
             points, gamma = self._overlap.points, self._overlap.kernel.gamma
-            linear = self._engine._replace(kernel=Kernel("linear", origin=self._overlap.origin))
+            linear = Engine(
+                Kernel("linear", origin=self._overlap.origin), False, self._engine.n_jobs
+            )
             nearest = points[linear.assign(rows[faint], points, None, linear.diagonal(points))[0]]
             with np.errstate(over="ignore"):
                 is_lost = gamma * ((rows[faint] - nearest) ** 2).sum(axis=1) > -np.log(OUT_OF_SIGHT)
             rows[faint[is_lost]], steps[faint[is_lost]] = nearest[is_lost], 0
         return rows, steps
+
+
+def _secant_shares(moves: Array, changes: Array) -> Array:
+    """How far to stretch the next step, by how much the last move shrank it (Barzilai-Borwein)."""
+    along, squares = np.einsum("ij,ij->i", moves, changes), np.einsum("ij,ij->i", changes, changes)
+    return np.where(along > 0, np.clip(along / (squares + 1e-300), 0.1, 4), 1)[:, None]

@@ -13,7 +13,6 @@ from kcpca._typing import Array
 
 CURVATURE_ROWS = 8
 PULL = 3  # toward the mean, in units of a statistic's usual value for each variable
-STEP = 1e-4
 
 
 class Blame(NamedTuple):
@@ -39,21 +38,30 @@ class Blame(NamedTuple):
 
     def shares(self, gauge: Gauge, rows: Array, column: int, n_jobs: int | None) -> Array:
         """Of the statistic in that column of the gauge's readings. A row's add up to its value."""
-        slopes: Callable[[Array], Array] = partial(_by_differences, gauge, column, n_jobs)
+        gains_of: Callable[[Array], Array] = partial(_gains_at_the_mean, gauge, column, n_jobs)
         blocks = [slice(first, first + 4096) for first in range(0, len(rows), 4096)]
         if has_gradient(gauge.kernel):
             overlap = Overlap(Engine(gauge.kernel, False, n_jobs), gauge.points, gauge.columns)
-            slopes = partial(_by_formula, gauge, column, n_jobs, overlap)
+            gains_of = partial(self._gains, gauge, column, n_jobs, overlap)
             blocks = list(overlap.blocks(len(rows)))
 
-        result, pull = np.empty(rows.shape), 2 * self.pulls[column]
+        result = np.empty(rows.shape)
         for block in blocks:
-            near = _within_sight(gauge, rows[block])
-            gains = (slopes(near) / pull + near) ** 2 / (self.curvatures[column] / pull + 1)
-            gains += 1e-200
+            gains = gains_of(_within_sight(gauge, rows[block])) + 1e-200
             gains /= gains.sum(axis=1, keepdims=True)
             result[block] = gains * gauge.read(rows[block], n_jobs)[:, [column]]
         return result
+
+    def _gains(
+        self, gauge: Gauge, column: int, n_jobs: int | None, overlap: Overlap, rows: Array
+    ) -> Array:
+        along = 2 * gauge.scores(rows, n_jobs) * gauge.weights[:, column]
+        along[:, -1] = -2 * column  # SPE has the terms k(x, x) - 2 m
+        slopes = (
+            overlap.at(rows, overlap.coefficients(along))[1] + 2 * column * overlap.own(rows)[1]
+        )
+        pull = 2 * self.pulls[column]
+        return (slopes / pull + rows) ** 2 / (self.curvatures[column] / pull + 1)
 
 
 def _within_sight(gauge: Gauge, rows: Array) -> Array:
@@ -66,16 +74,8 @@ def _within_sight(gauge: Gauge, rows: Array) -> Array:
     return rows * (reach / np.maximum(np.linalg.norm(rows, power, axis=1, keepdims=True), reach))
 
 
-def _by_formula(
-    gauge: Gauge, column: int, n_jobs: int | None, overlap: Overlap, rows: Array
-) -> Array:
-    along = 2 * gauge.scores(rows, n_jobs) * gauge.weights[:, column]
-    along[:, -1] = -2 * column  # SPE has the terms k(x, x) - 2 m
-    slopes = overlap.at(rows, overlap.coefficients(along))[1]
-    return slopes + 2 * overlap.own(rows)[1] if column else slopes
-
-
-def _by_differences(gauge: Gauge, column: int, n_jobs: int | None, rows: Array) -> Array:
-    here, steps = gauge.read(rows, n_jobs)[:, column], STEP * np.eye(rows.shape[1])
-    rises = [gauge.read(rows + step, n_jobs)[:, column] - here for step in steps]
-    return np.transpose(rises) / STEP
+def _gains_at_the_mean(gauge: Gauge, column: int, n_jobs: int | None, rows: Array) -> Array:
+    """For a kernel without a useful gradient: the fall when each variable is set to its mean."""
+    here, masks = gauge.read(rows, n_jobs)[:, column], 1 - np.eye(rows.shape[1])
+    falls = [here - gauge.read(rows * mask, n_jobs)[:, column] for mask in masks]
+    return np.maximum(np.transpose(falls), 0)

@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import dense_gram, dense_kpca, normal
+from scipy.signal import lfilter
+from sklearn.decomposition import PCA
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
+
+MIXING, UNITS = normal(3, 8, seed=9), 10.0 ** np.arange(-3, 5)
+
+
+def plant(n_rows, seed):
+    """Eight sensors in very different units, which three causes drive."""
+    return (normal(n_rows, 3, seed) @ MIXING + 0.2 * normal(n_rows, 8, seed + 100) + 50) * UNITS
+
+
+TRAIN, FRESH = plant(1500, 0), plant(20_000, 1)
+
+
+@pytest.fixture(scope="module")
+def monitor():
+    return KernelPCAMonitor(random_state=0).fit(TRAIN)
+
+
+def alarm_rate(monitor, rows):
+    return (monitor.predict(rows) == -1).mean()
+
+
+@parametrize_with_checks([KernelPCAMonitor(false_alarm_rate=0.1, random_state=0)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_the_statistics_follow_their_definitions(kernel):
+    train, new = TRAIN[:200], FRESH[:50]
+    t2, spe = KernelPCAMonitor(KernelPCA(3, kernel=kernel, gamma=0.02)).fit(train).statistics(new)
+    X, Y = ((rows - train.mean(axis=0)) / train.std(axis=0, ddof=1) for rows in (train, new))
+    K, cross, own = (dense_gram(a, b, kernel, 0.02) for a, b in ((X, X), (Y, X), (Y, Y)))
+    values, vectors = dense_kpca(K, 3)
+    scores = (cross - K.mean(axis=0)) @ vectors / np.sqrt(values)
+    assert_allclose(t2, (scores**2 / values * 199).sum(axis=1), rtol=1e-6)
+    centred = own.diagonal() - 2 * cross.mean(axis=1) + K.mean()
+    assert_allclose(spe, centred - (scores**2).sum(axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "rate"), [(1500, 0.01), (1500, 0.2), (70_000, 0.01), (3000, 0.002)]
+)
+def test_fresh_rows_alarm_at_the_rate(n_rows, rate):
+    monitor = KernelPCAMonitor(false_alarm_rate=rate, random_state=0).fit(plant(n_rows, 2))
+    assert rate / 2 <= alarm_rate(monitor, FRESH) <= 2 * rate
+
+
+def test_limits_allow_for_rows_that_follow_each_other():
+    train, later = (lfilter([1], [1, -0.97], normal(n, 20, n), axis=0) for n in (1000, 50_000))
+    monitor = KernelPCAMonitor(random_state=0).fit(train)
+    shuffled = KernelPCAMonitor(random_state=0).fit(np.random.default_rng(0).permutation(train))
+    assert alarm_rate(monitor, later) < alarm_rate(shuffled, later) / 3
+
+
+def test_the_answers_agree(monitor):
+    t2, spe = monitor.statistics(FRESH)
+    is_alarm = (t2 > monitor.t2_limit_) | (spe > monitor.spe_limit_)
+    assert_array_equal(monitor.predict(FRESH), np.where(is_alarm, -1, 1))
+    assert_array_equal(monitor.decision_function(FRESH) < 0, is_alarm)
+    assert_allclose(monitor.statistics(FRESH[:1]), [t2[:1], spe[:1]], rtol=1e-8)
+    assert_allclose(monitor.contributions(FRESH).sum(axis=1), spe)
+    assert_allclose(monitor.contributions(FRESH, "t2").sum(axis=1), t2)
+
+
+@pytest.mark.parametrize("deviations", [3, 30, 1e12])
+@pytest.mark.parametrize("sensor", range(8))
+def test_a_biased_sensor_is_found(monitor, sensor, deviations):
+    rows = FRESH[:200] + deviations * TRAIN.std(axis=0) * (np.arange(8) == sensor)
+    assert alarm_rate(monitor, rows) > 0.9
+    assert (monitor.contributions(rows).argmax(axis=1) == sensor).mean() > 0.9
+    assert monitor.contributions(rows, "t2").mean(axis=0).argmax() == sensor
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        KernelPCA(3),
+        KCKPCA(3, kernel="poly", gamma_scale=0.01),
+        KCKPCA(3, kernel="cosine"),
+        KCKPCA(9, kernel="laplacian", gamma_scale=0.1),
+    ],
+    ids=repr,
+)
+def test_other_kernels_find_it_too(estimator):
+    monitor = KernelPCAMonitor(estimator, random_state=0).fit(TRAIN[:400])
+    rows = FRESH[:200] + 6 * TRAIN.std(axis=0) * (np.arange(8) == 2)
+    assert monitor.contributions(rows).mean(axis=0).argmax() == 2
+
+
+def test_of_twin_sensors_the_one_that_moved_is_blamed():
+    train, rows = (np.column_stack([X, X[:, 0]]) for X in (TRAIN, FRESH[:200]))
+    rows[:, 8] += 4 * train[:, 8].std()
+    shares = KernelPCAMonitor(random_state=0).fit(train).contributions(rows)
+    assert (shares.argmax(axis=1) == 8).mean() > 0.9
+
+
+@pytest.mark.parametrize("value", [0, 0.1, 1.7e9])
+def test_a_constant_sensor_alarms_only_when_it_moves(value):
+    train, rows = (np.column_stack([X, np.full(len(X), value)]) for X in (TRAIN, FRESH[:2000]))
+    monitor = KernelPCAMonitor(random_state=0).fit(train)
+    assert alarm_rate(monitor, rows) < 0.03
+    assert alarm_rate(monitor, rows.astype(np.float32)) < 0.03
+    rows[:, 8] += 1e-4
+    assert alarm_rate(monitor, rows) == 1
+    assert (monitor.contributions(rows).argmax(axis=1) == 8).all()
+
+
+def test_a_plant_at_rest():
+    monitor = KernelPCAMonitor().fit(np.ones((50, 2)))
+    assert_array_equal(monitor.predict([[1, 1], [1, 1.001]]), [1, -1])
+
+
+@pytest.mark.parametrize(
+    "change", [lambda X: X * 1e200, lambda X: X * 1e-200, lambda X: X / UNITS + 1.7e9]
+)
+def test_units_do_not_matter(monitor, change):
+    other = KernelPCAMonitor(random_state=0).fit(change(TRAIN))
+    assert_allclose(other.score_samples(change(FRESH)), monitor.score_samples(FRESH), rtol=0.02)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_contributions_come_under_the_column_names(library, monitor):
+    frame = library.DataFrame(dict(zip("abcdefgh", TRAIN.T, strict=True)))
+    shares = KernelPCAMonitor(random_state=0).fit(frame).contributions(frame[5:9])
+    assert list(shares.columns) == list("abcdefgh")
+    assert_allclose(shares.to_numpy(), monitor.contributions(TRAIN[5:9]), rtol=1e-3, atol=1e-9)
+    assert library is pl or list(shares.index) == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows", "cause"),
+    [
+        ({"false_alarm_rate": 0}, TRAIN, "false_alarm_rate"),
+        ({"false_alarm_rate": "1%"}, TRAIN, "false_alarm_rate"),
+        ({"estimator": PCA()}, TRAIN, "estimator"),
+        ({"estimator": KCKPCA(kernel="sigmoid")}, TRAIN, "sigmoid"),
+        ({"estimator": KCKPCA(0)}, TRAIN[:, :2], "n_components"),
+        ({}, TRAIN[:3], "3 sample"),
+    ],
+)
+def test_a_failed_fit_names_the_cause_and_keeps_the_model(settings, rows, cause):
+    monitor = KernelPCAMonitor(random_state=0).fit(TRAIN[:60])
+    before = monitor.score_samples(FRESH[:9])
+    with pytest.raises((ValueError, TypeError), match=cause):
+        monitor.set_params(**settings).fit(rows)
+    assert_array_equal(monitor.score_samples(FRESH[:9]), before)
