@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, make_circles
 from kcpca import KCKPCA, KernelPCA, plot
 
 figure = plt.figure(figsize=(11, 4), layout="constrained")
-left, right = figure.subfigures(1, 2, width_ratios=[1, 1.15])
+left, right = figure.subfigures(1, 2, width_ratios=[1, 1.15], wspace=0.06)
 
 ring, _ = make_circles((1000, 0), noise=0.1, random_state=0)
 cleaned = KCKPCA(6, gamma=2, random_state=0).fit(ring).denoise(ring)

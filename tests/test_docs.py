@@ -15,7 +15,11 @@ PACKAGES = [
     kcpca.monitor,
     kcpca.plot,
 ]
-PUBLIC = [kcpca.show_config, *(getattr(p, name) for p in PACKAGES for name in p.__all__)]
+PUBLIC = [
+    kcpca.show_config,
+    kcpca.get_include,
+    *(getattr(p, name) for p in PACKAGES for name in p.__all__),
+]
 PUBLIC += [kcpca.KCKPCA.partial_fit, kcpca.KCKPCA.denoise]
 
 

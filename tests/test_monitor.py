@@ -116,6 +116,39 @@ def test_a_constant_sensor_alarms_only_when_it_moves(value):
     assert (monitor.contributions(rows).argmax(axis=1) == 8).all()
 
 
+@pytest.mark.parametrize(
+    "estimator", [KCKPCA(), KCKPCA(0.9, gamma_scale=10), KCKPCA(kernel="cosine")], ids=repr
+)
+def test_a_far_row_alarms_with_any_kernel(estimator):
+    train = np.column_stack([TRAIN[:200], np.zeros(200)])
+    monitor = KernelPCAMonitor(estimator, random_state=0).fit(train)
+    assert_array_equal(monitor.predict([train[0] * 1e6, train[0] + np.eye(9)[8]]), -1)
+    assert alarm_rate(monitor, np.column_stack([FRESH, np.zeros(len(FRESH))])) < 0.04
+
+
+@pytest.mark.parametrize("length", [5, 30])
+def test_a_lone_episode_does_not_blind_it(length):
+    train = np.column_stack([TRAIN, np.isin(np.arange(1500), 320 + np.arange(length))])
+    rows = train[:300] + 3 * train.std(axis=0) * (np.arange(9) == 2)
+    assert alarm_rate(KernelPCAMonitor(random_state=0).fit(train), rows) > 0.9
+
+
+def test_with_more_columns_than_rows_the_training_rows_are_normal():
+    X = normal(3100, 3) @ normal(3, 300, 1) + normal(3100, 300, 2)
+    monitor = KernelPCAMonitor(random_state=0).fit(X[:100])
+    assert alarm_rate(monitor, X[:100]) <= 0.03
+    assert alarm_rate(monitor, X[100:]) <= 0.03
+
+
+def test_blame_when_every_component_is_kept():
+    shares = (
+        KernelPCAMonitor(KernelPCA())
+        .fit(normal(500, 6))
+        .contributions(normal(99, 6, 1) + 6 * np.eye(6)[2])
+    )
+    assert (shares.argmax(axis=1) == 2).mean() > 0.9
+
+
 def test_a_plant_at_rest():
     monitor = KernelPCAMonitor().fit(np.ones((50, 2)))
     assert_array_equal(monitor.predict([[1, 1], [1, 1.001]]), [1, -1])

@@ -71,6 +71,11 @@ def test_the_control_chart_marks_the_alarms():
     assert artists["limit"].get_ydata()[0] == MONITOR.t2_limit_
 
 
+def test_an_index_that_starts_again_is_not_the_axis():
+    line = plot.control_chart(MONITOR, pd.concat([FRAME, FRAME])).artists_["line"]
+    assert_array_equal(line.get_xdata(), np.arange(600))
+
+
 def test_the_largest_contribution_is_first():
     display = plot.contributions(MONITOR, FRAME.add([0, 9]), top=1)
     assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["_hidden"]
@@ -86,10 +91,11 @@ def test_the_largest_contribution_is_first():
         (lambda: plot.contours(MODEL, normal(9, 3)), "2 columns"),
         (lambda: plot.contours(MODEL, FRAME, 4), "component"),
         (lambda: plot.control_chart(MONITOR, FRAME, "q"), "statistic"),
+        (lambda: plot.control_chart(MODEL, FRAME), "KernelPCAMonitor"),
         (lambda: plot.contributions(MONITOR, FRAME, top=0), "top"),
     ],
 )
 def test_bad_input_opens_no_figure(draw, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
         draw()
     assert not plt.get_fignums()

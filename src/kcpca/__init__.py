@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kcpca import cluster, decomposition, manifold, monitor, pairwise
     from kcpca import plot as plot
-    from kcpca._config import show_config
+    from kcpca._config import get_include, show_config
     from kcpca.cluster import KernelKMeans, SpectralClustering
     from kcpca.decomposition import CCIPCA, KCKPCA, KernelPCA
     from kcpca.manifold import (
@@ -35,6 +35,7 @@ __all__ = [
     "SpectralEmbedding",
     "cluster",
     "decomposition",
+    "get_include",
     "manifold",
     "monitor",
     "pairwise",
@@ -46,8 +47,8 @@ _PACKAGES = ("decomposition", "cluster", "manifold", "monitor")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "show_config":
-        return import_module("kcpca._config").show_config
+    if name in ("get_include", "show_config"):
+        return getattr(import_module("kcpca._config"), name)
     if name in (*_PACKAGES, "pairwise", "plot"):
         return import_module(f"kcpca.{name}")
     for package in _PACKAGES if name in __all__ else ():

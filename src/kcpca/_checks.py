@@ -48,8 +48,18 @@ def _convert(X: Any, name: str) -> Points:
 
 
 def _canonical_csr(X: Any, name: str) -> Sparse:
-    if X.format in ("csr", "csc", "bsr"):
-        copy.copy(X).check_format(full_check=True)  # a copy, because it tidies what it checks
+    try:  # SciPy's conversions trust the indices, as our loops do
+        if X.format in ("csr", "csc", "bsr"):
+            copy.copy(X).check_format(full_check=True)  # a copy, because it tidies what it checks
+        elif X.format in ("coo", "dia"):  # their constructors check
+            parts = X.data, (X.coords if X.format == "coo" else X.offsets)
+            X = type(X)(parts, shape=X.shape)
+        elif X.format == "lil" and list(map(len, X.rows)) != list(map(len, X.data)):
+            raise ValueError("its rows and data differ in length")
+        if X.format in ("lil", "dok"):
+            (X := X.tocsr()).check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"Input {name} is a malformed sparse matrix: {error}.") from None
     rows = scipy.sparse.csr_array(_convert(X, name))
     if not rows.has_canonical_format:
         rows = rows.copy()

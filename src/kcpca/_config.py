@@ -1,4 +1,6 @@
-"""What this build does on this machine."""
+"""What this build does on this machine, and where it is."""
+
+from pathlib import Path
 
 from kcpca import __version__, _openmp, _tiles
 
@@ -20,3 +22,15 @@ def show_config() -> None:
     print(f"instruction set: {_tiles.INSTRUCTION_SET} (KCPCA_SIMD may be: {supported})")
     print(f"OpenMP: {_openmp.OPENMP_VERSION or 'none, this build is serial'}")
     print(f"threads: {_openmp.allowed_threads()}")
+
+
+def get_include() -> str:
+    """Return the folder in which Cython finds ``kcpca.cython_api``, for its `include_path`.
+
+    Examples
+    --------
+    >>> import os, kcpca
+    >>> os.path.exists(os.path.join(kcpca.get_include(), "kcpca", "cython_api.pxd"))
+    True
+    """
+    return str(Path(__file__).parents[1])

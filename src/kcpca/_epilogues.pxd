@@ -21,6 +21,8 @@ ctypedef struct Plan:
     Schedule schedule
     Matrix x, y
     bint is_precomputed  # x holds K itself, and y only its shape
+    bint is_symmetric  # y is x
+    bint has_few_rows  # in x
     bint is_upper_only  # STORE may leave what is below the diagonal of a symmetric K
     bint skips_diagonal  # products and SELECT leave out each entry (i, first_column + i)
     Py_ssize_t first_column

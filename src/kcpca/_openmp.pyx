@@ -13,12 +13,14 @@ cdef extern from * nogil:
     #define KCPCA_OPENMP 0
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
+    #define omp_in_parallel() 0
     #define omp_set_num_threads(count) ((void)(count))
     #endif
     """
     int KCPCA_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
+    int omp_in_parallel()
     void omp_set_num_threads(int count)
     int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)())
 
@@ -37,19 +39,24 @@ pthread_atfork(NULL, NULL, become_serial)
 
 
 @cache
-def _cpu_quota():
+def cpu_quota():
     from joblib import cpu_count  # slow to import, and small jobs never ask
 
     return cpu_count()
 
 
-cdef int thread_count(object n_jobs) except -1:
-    if is_serial:
+cdef int threads_within(int n_jobs, int quota) noexcept nogil:
+    """0 stands for None. Inside a parallel region, the caller's own threads have the cores."""
+    if is_serial or omp_in_parallel():
         return 1
-    if n_jobs is not None and n_jobs > 0:
+    if n_jobs > 0:
         return min(n_jobs, omp_get_num_procs())
-    allowed = min(omp_get_max_threads(), omp_get_num_procs(), _cpu_quota())
-    return max(1, allowed + 1 + (n_jobs or -1))
+    return max(1, min(omp_get_max_threads(), omp_get_num_procs(), quota) + 1 + (n_jobs or -1))
+
+
+cdef int thread_count(object n_jobs) except -1:
+    cdef int count = max(-1_000_000, min(n_jobs or 0, 1_000_000))
+    return threads_within(count, 1 if count > 0 else cpu_quota())
 
 
 def allowed_threads(n_jobs=None):

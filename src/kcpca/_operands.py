@@ -54,7 +54,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: P
 def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
     """K(x, y) V, for a V that is not checked yet."""
     if scipy.sparse.issparse(V):
-        V = V.toarray()
+        V = check_points(V, "V").toarray()
     is_vector = np.ndim(V) == 1
     columns = check_points(np.asanyarray(V)[:, None] if is_vector else V, "V")
     if len(columns) != y.shape[0]:

@@ -64,6 +64,17 @@ cdef extern from "tile.h" nogil:
         bint (*relax)(const Graph*, ptrdiff_t, void*) noexcept nogil
 
 
+ctypedef enum KernelKind:  # the first six have the numbers that cython_api.pxd publishes
+    RBF, POLY, LINEAR, SIGMOID, COSINE, LAPLACIAN, PRECOMPUTED
+    MINUS_SQEUCLIDEAN, MINUS_CITYBLOCK, SCREENING
+
+# _engine.Kernel, for code that runs without Python.
+ctypedef struct KernelSpec:
+    KernelKind kind
+    double gamma, degree, coef0
+    bint drop_constant, drop_limit
+    const double* origin  # or NULL
+
 # How one call evaluates its kernel: rows become (x - shift) scale, and meet in `formula`.
 ctypedef struct Frame:
     const Tiles* tiles
@@ -71,11 +82,16 @@ ctypedef struct Frame:
     const double* shift  # or NULL
     double scale
     bint unit_rows  # scale each row to length 1 instead
+    double* owned  # the memory of the shift, if that is ours
 
 
 cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
-cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, bint is_brief)
+cdef KernelSpec specify(object kernel) except *
+cdef bint choose_frame(
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint single, bint is_brief
+) noexcept nogil
+cdef void release_frame(Frame* frame) noexcept nogil
 cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil
 cdef void load_lanes(
     const Frame* frame, Matrix source, void* staging, Operand* lanes, Py_ssize_t panel_step,
@@ -88,6 +104,21 @@ cdef inline Py_ssize_t ceil_divide(Py_ssize_t count, Py_ssize_t size) noexcept n
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
     return ceil_divide(count, multiple) * multiple
+
+
+cdef inline double entry(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef char* at = matrix.data + row * matrix.row_step + column * matrix.column_step
+    return (<double*>at)[0] if matrix.is_double else (<float*>at)[0]
+
+
+cdef inline void set_entry(
+    Matrix matrix, Py_ssize_t row, Py_ssize_t column, double value
+) noexcept nogil:
+    cdef char* at = matrix.data + row * matrix.row_step + column * matrix.column_step
+    if matrix.is_double:
+        (<double*>at)[0] = value
+    else:
+        (<float*>at)[0] = <float>value
 
 
 cdef inline Matrix some_rows(Matrix matrix, Py_ssize_t first, Py_ssize_t count) noexcept nogil:

@@ -3,11 +3,10 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport M_LOG2E, fabs, fmax, ilogb, ldexp, sqrt
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strcmp
 
 import os
-
-import numpy as np
 
 
 cdef extern from "tile.h":
@@ -57,31 +56,39 @@ cdef Matrix view(object array) except *:
         PyBuffer_Release(&buffer)
 
 
-cdef inline double entry(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    cdef char* at = matrix.data + row * matrix.row_step + column * matrix.column_step
-    return (<double*>at)[0] if matrix.is_double else (<float*>at)[0]
+cdef dict KINDS = {
+    "rbf": RBF, "poly": POLY, "linear": LINEAR, "sigmoid": SIGMOID, "cosine": COSINE,
+    "laplacian": LAPLACIAN, "precomputed": PRECOMPUTED, "minus_sqeuclidean": MINUS_SQEUCLIDEAN,
+    "minus_cityblock": MINUS_CITYBLOCK, "screening": SCREENING}
 
 
-cdef int set_formula(Frame* frame, object kernel, bint scale_rows) except -1:
-    """Translates a Kernel, summing direct differences for those that depend on distance."""
-    cdef str name = kernel.name
+cdef KernelSpec specify(object kernel) except *:
+    """All but the origin, which needs an owner."""
+    return KernelSpec(
+        KINDS[kernel.name], kernel.gamma, kernel.degree, kernel.coef0, kernel.drop_constant,
+        kernel.drop_limit, NULL)
+
+
+cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) noexcept nogil:
+    """Sums direct differences for the kernels that depend on distance."""
+    cdef KernelKind kind = kernel.kind
     cdef double gamma = kernel.gamma
     cdef tile_formula* formula = &frame.formula
     formula[0] = tile_formula(
         SUM_PRODUCTS, MAP_NONE, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
-    frame.shift, frame.scale, frame.unit_rows = NULL, 1, name == "cosine"
+    frame.shift, frame.owned, frame.scale, frame.unit_rows = kernel.origin, NULL, 1, kind == COSINE
 
-    if name in ("rbf", "minus_sqeuclidean"):
+    if kind in (RBF, MINUS_SQEUCLIDEAN):
         formula.sum = SUM_SQUARES
-    elif name in ("laplacian", "minus_cityblock"):
+    elif kind in (LAPLACIAN, MINUS_CITYBLOCK):
         formula.sum = SUM_ABSOLUTE
-    elif name == "screening":
+    elif kind == SCREENING:
         formula.sum, frame.scale = SUM_EXPANDED, gamma
-    if name in ("rbf", "laplacian"):
+    if kind in (RBF, LAPLACIAN):
         formula.map = MAP_EXP
-    elif name == "poly":
+    elif kind == POLY:
         formula.map = MAP_POWER
-    elif name == "sigmoid":
+    elif kind == SIGMOID:
         formula.map = MAP_TANH_LESS_ONE if kernel.drop_limit else MAP_TANH
 
     # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
@@ -93,7 +100,6 @@ cdef int set_formula(Frame* frame, object kernel, bint scale_rows) except -1:
         formula.factor = ldexp(gamma, -power * exponent)
     if formula.map == MAP_EXP:
         formula.factor *= M_LOG2E
-    return 0
 
 
 cdef double find_centre(Matrix rows, double scale, double* centre, double* scratch) noexcept nogil:
@@ -118,33 +124,30 @@ cdef double find_centre(Matrix rows, double scale, double* centre, double* scrat
     return largest
 
 
-cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, bint is_brief):
+cdef bint choose_frame(
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint single, bint is_brief
+) noexcept nogil:
     """Picks the fastest way that keeps the kernel's values accurate.
 
     `single` allows float32. Brief work would not repay a shift or a scale.
-    Returns the owner of `frame.shift`.
+    Returns false if memory is short.
     """
-    cdef double[::1] shift
     set_formula(frame, kernel, not (is_brief and not single and 1e-50 < kernel.gamma < 1e50))
     frame.tiles = chosen.float32 if single else chosen.float64
-    if kernel.origin is not None:
-        shift = np.array(kernel.origin, dtype=np.float64)
-        frame.shift = &shift[0]
-        return shift
 
     cdef Py_ssize_t depth = x.n_columns
     cdef bint narrows = single and (x.is_double or y.is_double)
     cdef bint may_expand = frame.formula.sum == SUM_SQUARES and depth > 2 and not is_brief
-    if frame.formula.map != MAP_EXP or not (narrows or may_expand):
-        return None
+    if kernel.origin or frame.formula.map != MAP_EXP or not (narrows or may_expand):
+        return True
 
     # Rounding matters only for pairs that are close, so the spread of either side bounds it.
     # Y is asked unless it is long, so that a row's result does not depend on its batch.
     cdef Matrix anchor = x if y.n_rows > max(4096, x.n_rows) else y
-    shift = np.empty(depth + min(anchor.n_rows, 16) * round_up(depth, 8))
-    cdef double reach
-    with nogil:
-        reach = find_centre(anchor, frame.scale, &shift[0], &shift[depth])
+    frame.owned = <double*>malloc(8 * (depth + min(anchor.n_rows, 16) * round_up(depth, 8)))
+    if not frame.owned:
+        return False
+    cdef double reach = find_centre(anchor, frame.scale, frame.owned, frame.owned + depth)
     reach *= frame.formula.factor / M_LOG2E  # gamma |y - centre|^2
 
     if narrows and reach * (depth if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
@@ -154,8 +157,12 @@ cdef object choose_frame(Frame* frame, kernel, Matrix x, Matrix y, bint single, 
         frame.formula.sum = SUM_EXPANDED
         frame.formula.factor *= 2
     if narrows or frame.formula.sum == SUM_EXPANDED:
-        frame.shift = &shift[0]
-    return shift
+        frame.shift = frame.owned
+    return True
+
+
+cdef void release_frame(Frame* frame) noexcept nogil:
+    free(frame.owned)
 
 
 cdef double inverse_length(Matrix row) noexcept nogil:
@@ -215,8 +222,9 @@ cdef void load_lanes(
 def apply_kernel(kernel, double[::1] sums):
     """Turns products, or negated distances, into kernel values. Returns whether all are finite."""
     cdef Frame frame
+    cdef KernelSpec spec = specify(kernel)
     cdef bint finite
-    set_formula(&frame, kernel, False)
+    set_formula(&frame, &spec, False)
     with nogil:
         finite = chosen.float64.map(&frame.formula, &sums[0], sums.shape[0])
     return finite

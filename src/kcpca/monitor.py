@@ -1,6 +1,6 @@
 """Fault detection by kernel PCA."""
 
-from functools import partial
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 
 from kcpca import _checks
 from kcpca._base import Estimator
-from kcpca._monitoring import STATISTICS, Blame, Gauge, Units, folds, joint_limits
+from kcpca._monitoring import STATISTICS, Blame, Gauge, Units, calibrated_limits, folds
 from kcpca._rows import map_rows, read
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition import KCKPCA, KernelPCA
@@ -46,7 +46,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
 
     A row is an alarm if its T² or its squared prediction error (SPE) is above the limit. T² sees
     unusual moves along the components, and SPE sees moves off them. Columns are standardised. One
-    that is constant is no error, and any later move of it is an alarm.
+    that is constant is no error, and any later move of it, beyond rounding, is an alarm.
 
     Parameters
     ----------
@@ -63,6 +63,9 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
     ----------
     estimator_ : KCKPCA or KernelPCA
     t2_limit_, spe_limit_ : float
+    distance_limit_ : float
+        Infinite, unless the kernel is such that a very far row might pass neither limit. Then a row
+        is also an alarm if the sum of its squared standardised values is above this.
     offset_ : float
         -1: the value of :meth:`score_samples` at the limits.
     mean_, scale_ : ndarray of shape (n_features_in_,)
@@ -114,21 +117,23 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         if not 0 < _checks.check_number(rate, "false_alarm_rate") < 1:
             raise ValueError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
         with self._fitting_rows(X) as (points, _, _):
-            if len(_dense(points)) < FEWEST_ROWS:
+            if len(_refuse_sparse(points)) < FEWEST_ROWS:
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
             self._units = Units.of(points)
             rows = map_rows(read(points, None), self._units.standardised, float, points.shape[1])
             self.estimator_, self._gauge = model.fit(rows), _gauge_of(model)
 
-            like = _fixed(model)
-            values = np.empty((len(rows), 2))
-            for fitted, held_out in folds(len(rows)):
-                gauge = _gauge_of(like.fit(rows[fitted]))
-                values[held_out] = _read_all(gauge, rows[held_out], model.n_jobs)
-            rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1])
-            limits = joint_limits(values, float(rate), rounding)
-            (self.t2_limit_, self.spe_limit_), self.offset_ = limits.tolist(), -1.0
-            usual = np.maximum(np.median(values, axis=0), rounding)
+            fold_model, held_out = _with_settled_parameters(model), np.empty((len(rows), 3))
+            for inside, outside in folds(len(rows)):
+                gauge = _gauge_of(fold_model.fit(rows[inside]))
+                held_out[outside] = _readings(gauge, read(rows[outside], None), model.n_jobs)
+            fitted = _readings(self._gauge, read(rows, None), model.n_jobs)
+            rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1, 1])
+            limits = calibrated_limits(self._gauge, held_out, fitted, float(rate), rounding)
+            self.t2_limit_, self.spe_limit_, self.distance_limit_ = limits.tolist()
+            self.offset_ = -1.0
+
+            usual = np.maximum(np.median(held_out, axis=0), rounding)
             self._blame = Blame.of(self._gauge, rows, usual, model.n_jobs)
             self.mean_, self.scale_ = self._units.mean, self._units.scale
         return self
@@ -145,15 +150,11 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         Statistics
             With the fields `t2` and `spe`, each of shape (n_new,).
         """
-        points = self._check_rows(X, in_parts=True)
-        units, gauge, n_jobs = self._units, self._gauge, self.estimator_.n_jobs
-        values = map_rows(
-            points, lambda rows: gauge.read(units.standardised(_dense(rows)), n_jobs), float, 2
-        )
+        values = self._measure(X)
         return Statistics(values[:, 0], values[:, 1])
 
     def score_samples(self, X: ArrayLike) -> Array:
-        """Find how normal each row is: minus the larger of its statistics, each over its limit.
+        """Find how normal each row is: minus the largest of its statistics, each over its limit.
 
         Parameters
         ----------
@@ -163,8 +164,8 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         -------
         ndarray of shape (n_new,)
         """
-        t2, spe = self.statistics(X)
-        return np.minimum(t2 / -self.t2_limit_, spe / -self.spe_limit_)
+        values = self._measure(X)
+        return -(values / [self.t2_limit_, self.spe_limit_, self.distance_limit_]).max(axis=1)
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Find ``score_samples(X) - offset_``, which is negative for an alarm.
@@ -210,7 +211,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             For a pandas or polars frame, a frame with the same columns and index.
         """
         column = STATISTICS.index(_checks.check_word(statistic, "statistic", STATISTICS))
-        points = _dense(self._check_rows(X))
+        points = _refuse_sparse(self._check_rows(X))
         rows = self._units.standardised(points)
         shares = self._blame.shares(self._gauge, rows, column, self.estimator_.n_jobs)
         return _checks.frame_like(X, shares, has_index=True)
@@ -219,6 +220,15 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
         return tags
+
+    def _measure(self, X: ArrayLike) -> Array:
+        points, units = self._check_rows(X, in_parts=True), self._units
+        return _readings(
+            self._gauge,
+            points,
+            self.estimator_.n_jobs,
+            lambda rows: units.standardised(_refuse_sparse(rows)),
+        )
 
     def _check_estimator(self) -> KCKPCA | KernelPCA:
         if not isinstance(self.estimator, KCKPCA | KernelPCA | None):
@@ -233,7 +243,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return model
 
 
-def _dense(points: Points) -> Array:
+def _refuse_sparse(points: Points) -> Array:
     if scipy.sparse.issparse(points):
         raise TypeError("Standardising would fill in sparse rows. Pass X.toarray().")
     return points
@@ -245,15 +255,20 @@ def _gauge_of(model: KCKPCA | KernelPCA) -> Gauge:
     return Gauge.of(model._kernel, model._expansion, model.explained_variance_)
 
 
-def _fixed(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
+def _with_settled_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
     """A copy that will have the same kernel and count of components on other rows."""
-    like = clone(model)
+    copy = clone(model)
     if model.gamma_ is not None:
-        like.set_params(gamma=model.gamma_, gamma_scale=1.0)
+        copy.set_params(gamma=model.gamma_, gamma_scale=1.0)
     if isinstance(model.n_components, Real) and model.n_components_:
-        like.set_params(n_components=model.n_components_)
-    return like
+        copy.set_params(n_components=model.n_components_)
+    return copy
 
 
-def _read_all(gauge: Gauge, rows: Array, n_jobs: int | None) -> Array:
-    return map_rows(read(rows, n_jobs), partial(gauge.read, n_jobs=n_jobs), float, 2)
+def _readings(
+    gauge: Gauge,
+    points: Points,
+    n_jobs: int | None,
+    prepare: Callable[[Points], Array] = np.asarray,
+) -> Array:
+    return map_rows(points, lambda rows: gauge.read(prepare(rows), n_jobs), float, 3)

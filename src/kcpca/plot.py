@@ -11,12 +11,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
 from kcpca._typing import Array
+from kcpca.monitor import KernelPCAMonitor
 
 __all__ = ["Display", "contours", "contributions", "control_chart", "embedding", "spectrum"]
 
@@ -110,13 +112,11 @@ def embedding(
         shades = _dense(_checks.check_labels(values, "values", len(x))[:, None], "values")[:, 0]
 
     ax, artists = _axes(ax), dict[str, Any]()
-    size, scale = (
-        float(np.clip(6000 / len(x), 3, 25)),
-        str(getattr(values, "name", None) or "value"),
-    )
+    size = float(np.clip(6000 / len(x), 3, 25))
+    caption = str(getattr(values, "name", None) or "value")
     if len(x) > MOST_MARKERS:
         artists["bins"] = _draw_bins(ax, x, y, shades, GREYS if groups else "viridis")
-        scale = "rows in a bin" if shades is None else f"mean {scale}"
+        caption = "rows in a bin" if shades is None else f"mean {caption}"
     elif groups is None:
         colours = COLOURS[0] if shades is None else shades
         artists["points"] = ax.scatter(x, y, size, colours, linewidths=0)
@@ -124,7 +124,7 @@ def embedding(
         artists |= _draw_groups(ax, x, y, groups, size)
     elif colorbar and (shades is not None or "bins" in artists):
         artists["colorbar"] = ax.figure.colorbar(artists.get("bins") or artists["points"], ax=ax)
-        artists["colorbar"].set_label(scale, **LITERAL)
+        artists["colorbar"].set_label(caption, **LITERAL)
     ax.locator_params(axis="x", nbins=5)
     names = _column_names(Z, "component", points.shape[1])
     return _finish(ax, artists, *(names[c] for c in components))
@@ -210,6 +210,7 @@ def contours(
     xs, ys = np.meshgrid(*np.linspace(low - margin, high + margin, 120).T)
     grid = _checks.frame_like(X, np.column_stack([xs.ravel(), ys.ravel()]), has_index=False)
     scores = np.asarray(model(grid) if callable(model) else model.transform(grid))
+    scores = scores.reshape(xs.size, -1)
     heights = scores[:, _check_column(component, "component", scores.shape[1])].reshape(xs.shape)
 
     ax, shown = _axes(ax), points[_some(np.arange(len(points)), MOST_MARKERS)]
@@ -235,7 +236,7 @@ def control_chart(
     ----------
     monitor : fitted KernelPCAMonitor
     X : array-like of shape (n_samples, n_features)
-        A pandas frame's index, if it holds times or numbers, is the horizontal axis.
+        A pandas frame's index, if it holds rising times or numbers, is the horizontal axis.
     statistic : "t2", "spe" or None, default=None
         None is the larger of the two, each over its limit: what `predict` goes by.
     ax : matplotlib.axes.Axes, default=None
@@ -253,6 +254,7 @@ def control_chart(
     >>> plot.control_chart(KernelPCAMonitor().fit(X), X + 1, "spe").ax_.get_ylabel()
     'SPE'
     """
+    _check_monitor(monitor)
     if statistic is None:
         values, limit, name = -monitor.score_samples(X), 1.0, "T² or SPE, over its limit"
     else:
@@ -264,9 +266,12 @@ def control_chart(
     is_alarm = values > limit
     (line,) = ax.plot(times, values, color=COLOURS[0], linewidth=0.8)
     label = f"alarms: {is_alarm.sum():,} of {len(values):,}"
-    (alarms,) = ax.plot(times[is_alarm], values[is_alarm], "x", color=COLOURS[3], ms=3, label=label)
+    (alarms,) = ax.plot(times[is_alarm], values[is_alarm], "x", color="black", ms=4, label=label)
     artists = {"line": line, "alarms": alarms}
     artists["limit"] = ax.axhline(limit, color="black", linestyle="--", linewidth=1, label="limit")
+    if times.dtype.kind == "M":
+        dates = ax.xaxis.get_major_locator()
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates, getattr(times, "tz", None)))
     ax.set_yscale("log", nonpositive="mask")
     return _finish(ax, artists | {"legend": ax.legend(**ABOVE)}, time_name, name)
 
@@ -299,6 +304,7 @@ def contributions(
     >>> display.ax_.get_yticklabels()[0].get_text()
     'column 3'
     """
+    _check_monitor(monitor)
     means = np.asarray(monitor.contributions(X, statistic)).mean(axis=0)
     order = np.argsort(-means, kind="stable")[: _checks.check_count(top, "top")]
     names = getattr(monitor, "feature_names_in_", _column_names(X, "column", len(means)))
@@ -308,6 +314,11 @@ def contributions(
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     return _finish(ax, {"bars": bars}, f"mean contribution to {NAMES[statistic]}", "variable")
+
+
+def _check_monitor(monitor: Any) -> None:
+    if not isinstance(monitor, KernelPCAMonitor):
+        raise TypeError(f"monitor must be a KernelPCAMonitor, not {type(monitor).__name__}.")
 
 
 def _dense(rows: Any, name: str) -> Array:
@@ -327,8 +338,9 @@ def _column_names(rows: Any, noun: str, count: int) -> list[str]:
 
 def _times(rows: Any, count: int) -> tuple[Any, str]:
     index = getattr(rows, "index", None)
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # type: ignore[union-attr]
     kind = getattr(getattr(index, "dtype", None), "kind", "O")
-    if index is None or kind not in "iufM":
+    if index is None or kind not in "iufM" or not index.is_monotonic_increasing:
         return np.arange(count), "row"
     return index, str(index.name or ("time" if kind == "M" else "row"))
 
@@ -340,7 +352,9 @@ def _groups(labels: ArrayLike, count: int) -> dict[str, Array]:
             f"labels has {len(names):,} groups, and at most {MOST_GROUPS} can be told apart. Pass "
             "numbers as values=."
         )
-    return {str(name): np.flatnonzero(numbers == i) for i, name in enumerate(names)}
+    groups = {str(name): np.flatnonzero(numbers == i) for i, name in enumerate(names)}
+    order = map(str, getattr(getattr(labels, "dtype", None), "categories", groups))
+    return {name: groups[name] for name in order if name in groups} | groups
 
 
 def _some(numbers: Array, most: int) -> Array:

@@ -56,9 +56,20 @@ class Strip(NamedTuple):
     values: Array
 
 
-def strips(
-    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, may_be_whole: bool = False
-) -> Iterator[Strip]:
+def pieces(
+    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None
+) -> Iterator[tuple[tuple[Any, Any], Array]]:
+    """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
+    if kernel.name == "callable" and X is Y:
+        xs = _each_row(kernel, X)
+        for i, x in enumerate(xs):
+            values = _call(kernel, ((x, y) for y in xs[i:]))
+            yield from (((i, slice(i, None)), values), ((slice(i, None), i), values))
+    else:
+        yield from (((rows, slice(None)), values) for rows, values in strips(kernel, X, Y, n_jobs))
+
+
+def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator[Strip]:
     """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers."""
     height = STRIP_VALUES // Y.shape[0]
     if kernel.name == "precomputed":
@@ -67,7 +78,7 @@ def strips(
         if is_view and isinstance(X.matrix, np.ndarray):
             height = X.shape[0]
     elif kernel.name == "callable":
-        is_whole = X is Y and (may_be_whole or height >= X.shape[0])  # and so half the calls
+        is_whole = X is Y and height >= X.shape[0]  # and so half the calls
         height = X.shape[0] if is_whole else STRIP_CALLS // Y.shape[0]
     else:
         indexed = SparseRows(sparse_features(kernel, Y))
@@ -160,12 +171,12 @@ def _each_row(kernel: Kernel, X: Points) -> list[Any]:
 
 
 def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
-    xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
+    values = np.empty((X.shape[0], Y.shape[0]))
     if X is not Y:
-        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
-    values = np.empty((len(xs), len(xs)))
-    for i, x in enumerate(xs):
-        values[i, i:] = values[i:, i] = _call(kernel, ((x, y) for y in xs[i:]))
+        xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
+        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(values.shape)
+    for place, part in pieces(kernel, X, X, None):
+        values[place] = part
     return values
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from kcpca._checks import physical_memory
+from kcpca._checks import largest_entry, physical_memory
 from kcpca._engine import blocks
 from kcpca._engine.kernel import Kernel, NotFiniteError
 from kcpca._engine.progress import Progress
@@ -49,10 +49,10 @@ class Engine(NamedTuple):
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
-            for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs, may_be_whole=True):
-                if out.dtype != values.dtype and np.abs(values).max() > np.finfo(out.dtype).max:
+            for (rows, columns), values in blocks.pieces(self.kernel, X, Y, self.n_jobs):
+                if out.dtype != values.dtype and largest_entry(values) > np.finfo(out.dtype).max:
                     raise self.kernel.not_finite_error()
-                out[rows] = values
+                out[rows, columns] = values
                 self.progress.advance(values.size)
         if X is Y and self.kernel.name == "rbf":
             np.fill_diagonal(out, not self.kernel.drop_constant)
@@ -209,12 +209,15 @@ class Engine(NamedTuple):
     def _factored_matmul(
         self, X: Points, Y: Points, V: Array, offset: Array | None, out: Array
     ) -> Array:
-        left = blocks.sparse_features(self.kernel, X)
-        right = left if X is Y else blocks.sparse_features(self.kernel, Y)
-        product = left @ (right.T @ V) - (0 if offset is None else offset)
-        if not np.abs(product).max() <= np.finfo(out.dtype).max:
-            raise self.kernel.not_finite_error()
-        out[...] = product
+        middle = blocks.sparse_features(self.kernel, Y).T @ V
+        step = 1 + blocks.STRIP_VALUES // 4 // V.shape[1]
+        for first in range(0, X.shape[0], step):
+            part = X if step >= X.shape[0] else X[first : first + step]
+            product = blocks.sparse_features(self.kernel, part) @ middle
+            product -= 0 if offset is None else offset
+            if not largest_entry(product) <= np.finfo(out.dtype).max:
+                raise self.kernel.not_finite_error()
+            out[first : first + step] = product
         self.progress.advance(X.shape[0] * Y.shape[0])
         return out
 

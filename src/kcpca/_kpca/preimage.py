@@ -18,7 +18,8 @@ class Denoiser:
         if not has_gradient(engine.kernel):
             raise ValueError(
                 "denoise needs kernel='rbf', 'linear', or 'poly' with degree at least 1 and coef0 "
-                f"at least 0. This model's is {engine.kernel.name!r}; inverse_transform may serve."
+                f"at least 0, not {engine.kernel.name!r} with degree={engine.kernel.degree:g} and "
+                f"coef0={engine.kernel.coef0:g}. inverse_transform may serve."
             )
         # Small coefficients do not cancel, and then float32's rounding is far below the last step.
         directions, kernel = expansion.with_mean()[0], engine.kernel
@@ -42,12 +43,15 @@ class Denoiser:
             if overlap.kernel.name == "linear":
                 result[block] = overlap.origin + overlap.at(rows, projections)[1]
             else:
-                result[block] = self._descend(rows, projections)
+                with np.errstate(over="ignore", invalid="ignore"):  # such a step is not taken
+                    result[block] = self._descend(rows, projections)
         return result
 
     def _descend(self, rows: Array, projections: Array) -> Array:
         """From each row, lowers k(y, y) - 2 f(y). A step that would raise it is halved."""
         costs, steps = self._cost_and_step(rows, projections)
+        if not np.isfinite(costs).all():
+            raise self._overlap.kernel.not_finite_error()
         if self._overlap.kernel.name == "rbf":
             rows, steps = self._rescued(rows, costs, steps)
         result, numbers, shares = rows.copy(), np.arange(len(rows)), np.ones((len(rows), 1))
@@ -98,8 +102,7 @@ class Denoiser:
                 Kernel("linear", origin=self._overlap.origin), False, self._engine.n_jobs
             )
             nearest = points[linear.assign(rows[faint], points, None, linear.diagonal(points))[0]]
-            with np.errstate(over="ignore"):
-                is_lost = gamma * ((rows[faint] - nearest) ** 2).sum(axis=1) > -np.log(OUT_OF_SIGHT)
+            is_lost = gamma * ((rows[faint] - nearest) ** 2).sum(axis=1) > -np.log(OUT_OF_SIGHT)
             rows[faint[is_lost]], steps[faint[is_lost]] = nearest[is_lost], 0
         return rows, steps
 

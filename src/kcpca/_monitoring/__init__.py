@@ -2,7 +2,7 @@
 
 from kcpca._monitoring.blame import Blame
 from kcpca._monitoring.gauge import STATISTICS, Gauge
-from kcpca._monitoring.limits import folds, joint_limits
+from kcpca._monitoring.limits import calibrated_limits, folds
 from kcpca._monitoring.units import Units
 
-__all__ = ["STATISTICS", "Blame", "Gauge", "Units", "folds", "joint_limits"]
+__all__ = ["STATISTICS", "Blame", "Gauge", "Units", "calibrated_limits", "folds"]

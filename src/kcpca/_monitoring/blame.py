@@ -8,11 +8,11 @@ import numpy as np
 
 from kcpca._engine import Engine
 from kcpca._kpca import Overlap, has_gradient
-from kcpca._monitoring.gauge import Gauge
+from kcpca._monitoring.gauge import SPE, Gauge
 from kcpca._typing import Array
 
 CURVATURE_ROWS = 8
-PULL = 3  # toward the mean, in units of a statistic's usual value for each variable
+MEAN_PULL = 3  # the multiple of |x|^2, over a statistic's usual value for each variable
 
 
 class Blame(NamedTuple):
@@ -27,14 +27,14 @@ class Blame(NamedTuple):
 
     @classmethod
     def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> "Blame":
-        depth, curvatures = rows.shape[1], np.zeros((rows.shape[1], 2))
+        depth, curvatures = rows.shape[1], np.zeros((rows.shape[1], 3))
         few = rows[:: 1 + len(rows) // CURVATURE_ROWS]
         for row, value in zip(few, gauge.read(few, n_jobs), strict=True):
             for first in range(0, depth, 256):
                 steps = np.eye(min(256, depth - first), depth, first)
                 sides = gauge.read(row + steps, n_jobs) + gauge.read(row - steps, n_jobs)
                 curvatures[first : first + 256] += (sides - 2 * value) / len(few)
-        return cls(np.maximum(curvatures.T, 0), PULL * usual / depth)
+        return cls(np.maximum(curvatures.T, 0), MEAN_PULL * usual / depth)
 
     def shares(self, gauge: Gauge, rows: Array, column: int, n_jobs: int | None) -> Array:
         """Of the statistic in that column of the gauge's readings. A row's add up to its value."""
@@ -49,17 +49,18 @@ class Blame(NamedTuple):
         for block in blocks:
             gains = gains_of(_within_sight(gauge, rows[block])) + 1e-200
             gains /= gains.sum(axis=1, keepdims=True)
-            result[block] = gains * gauge.read(rows[block], n_jobs)[:, [column]]
+            # Where the statistic rounds to zero, the order of the shares still tells.
+            result[block] = gains * (gauge.read(rows[block], n_jobs)[:, [column]] + 1e-100)
         return result
 
     def _gains(
         self, gauge: Gauge, column: int, n_jobs: int | None, overlap: Overlap, rows: Array
     ) -> Array:
         along = 2 * gauge.scores(rows, n_jobs) * gauge.weights[:, column]
-        along[:, -1] = -2 * column  # SPE has the terms k(x, x) - 2 m
-        slopes = (
-            overlap.at(rows, overlap.coefficients(along))[1] + 2 * column * overlap.own(rows)[1]
-        )
+        along[:, -1] = -2 if column == SPE else 0  # SPE also has the terms k(x, x) - 2 m
+        slopes = overlap.at(rows, overlap.coefficients(along))[1]
+        if column == SPE:
+            slopes += 2 * overlap.own(rows)[1]
         pull = 2 * self.pulls[column]
         return (slopes / pull + rows) ** 2 / (self.curvatures[column] / pull + 1)
 

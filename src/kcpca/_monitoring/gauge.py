@@ -6,9 +6,11 @@ import numpy as np
 
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca import Expansion
+from kcpca._monitoring.units import FARTHEST
 from kcpca._typing import Array, Points
 
 STATISTICS = ("t2", "spe")
+T2, SPE, DISTANCE = range(3)  # the columns of a reading
 
 
 class Gauge(NamedTuple):
@@ -23,9 +25,16 @@ class Gauge(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel, expansion: Expansion, variances: Array) -> "Gauge":
         columns, offsets = expansion.with_mean()
-        weights = np.zeros((len(offsets), 2))
-        weights[:-1, 0], weights[:-1, 1] = 1 / np.where(variances > 0, variances, np.inf), -1
+        weights = np.zeros((len(offsets), 3))
+        weights[:-1, T2], weights[:-1, SPE] = 1 / np.where(variances > 0, variances, np.inf), -1
         return cls(kernel, expansion.points, np.asfortranarray(columns), offsets, weights)
+
+    def sees_far_rows(self, spe_limit: float) -> bool:
+        """Far out, a bounded kernel's SPE levels off, and it may do so below the limit."""
+        if not self.kernel.distance_power:
+            return self.kernel.name in ("poly", "linear")
+        far = np.full((1, self.points.shape[1]), FARTHEST)
+        return bool(self.read(far, 1)[0, SPE] > 1.5 * spe_limit)
 
     def scores(self, rows: Array, n_jobs: int | None) -> Array:
         """In float64, since SPE is a small difference."""
@@ -33,8 +42,9 @@ class Gauge(NamedTuple):
         return engine.matmul(rows, self.points, self.columns, self.offsets)
 
     def read(self, rows: Array, n_jobs: int | None) -> Array:
-        """[T², SPE] for each row."""
+        """For each row, T², SPE, and its squared distance from the mean."""
         scores = self.scores(rows, n_jobs)
         values = np.square(scores) @ self.weights
-        values[:, 1] += Engine(self.kernel, False, n_jobs).diagonal(rows) - 2 * scores[:, -1]
+        values[:, DISTANCE] = np.einsum("ij,ij->i", rows, rows)
+        values[:, SPE] += Engine(self.kernel, False, n_jobs).diagonal(rows) - 2 * scores[:, -1]
         return np.maximum(values, 0, out=values)

@@ -7,7 +7,7 @@ import numpy as np
 from kcpca._typing import Array
 
 FARTHEST = 1e6  # deviations: any kernel can take this, and it is an alarm all the same
-MOVED = 1e3  # what any move of a constant sensor counts as
+ANY_MOVE = 1e3  # deviations, for a constant sensor
 JITTER = 4  # roundings, by which a constant may still vary
 
 
@@ -15,7 +15,7 @@ class Units(NamedTuple):
     mean: Array
     scale: Array  # 1 for a constant
     constants: Array  # the numbers of those columns
-    epsilon: float  # of the training rows' type
+    bands: Array  # within which those have not moved
 
     @classmethod
     def of(cls, X: Array) -> "Units":
@@ -26,6 +26,7 @@ class Units(NamedTuple):
             float(np.finfo(X.dtype).eps),
         )
         is_constant = reach <= JITTER * epsilon * np.abs(middle)
+        bands = (reach + epsilon * np.abs(middle))[is_constant]
         reach[is_constant] = 1
         sums, squares = np.zeros((2, X.shape[1]))
         for block in np.array_split(X, 1 + X.size // 500_000):  # each from -1 to 1: none overflows
@@ -37,14 +38,17 @@ class Units(NamedTuple):
         means = np.where(is_constant, 0, sums / len(X))
         deviations = np.sqrt(np.abs(squares - len(X) * means**2) / (len(X) - 1))
         scale = np.where(is_constant, 1, reach * deviations)
-        return cls(middle + reach * means, scale, np.flatnonzero(is_constant), epsilon)
+        return cls(middle + reach * means, scale, np.flatnonzero(is_constant), bands)
 
     def standardised(self, X: Array) -> Array:
         with np.errstate(over="ignore"):
             rows = X - self.mean
             if len(self.constants):
-                moves, epsilon = rows[:, self.constants], max(self.epsilon, np.finfo(X.dtype).eps)
-                band = 2 * JITTER * epsilon * np.abs(self.mean[self.constants])
-                rows[:, self.constants] = np.sign(moves) * (np.abs(moves) > band) * MOVED
+                values, at_rest = X[:, self.constants], self.mean[self.constants]
+                is_still = np.abs(values - at_rest) <= self.bands
+                is_still |= values == at_rest.astype(np.float32)  # it has been through float32
+                rows[:, self.constants] = np.where(
+                    is_still, 0, np.sign(values - at_rest) * ANY_MOVE
+                )
             rows /= self.scale
         return rows.clip(-FARTHEST, FARTHEST, out=rows)

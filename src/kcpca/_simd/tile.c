@@ -5,6 +5,9 @@
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #define PASTE_(a, b, c) a##_##b##_##c
 #define PASTE(a, b, c) PASTE_(a, b, c)
@@ -16,12 +19,16 @@
 
 #define ISA baseline
 #define TARGET
+#if defined(KCPCA_WIDE_BASELINE) /* AVX-512's shape, so that any processor can test it */
+#define VECTOR_BYTES 64
+#define TILE_VECTORS 4
+#else
 #define VECTOR_BYTES 16
 #define TILE_VECTORS 2
 #if defined(__x86_64__)
-#include <immintrin.h>
 #define EXTREME(op) BY_PRECISION(_mm_##op##_ps, _mm_##op##_pd)
 #define SIGNS(v) BY_PRECISION(_mm_movemask_ps, _mm_movemask_pd)(v)
+#endif
 #endif
 #include "tile_precisions.h"
 

@@ -1,0 +1,227 @@
+"""The kernel engine, for other extensions to cimport. cython_api.pxd describes it."""
+
+from cython cimport floating
+from libc.math cimport INFINITY, isfinite
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
+from kcpca cimport _sweep
+from kcpca._epilogues cimport Plan
+from kcpca._openmp cimport threads_within
+from kcpca._tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
+
+from kcpca._openmp import cpu_quota
+
+cdef int quota = cpu_quota()  # now, while we have the GIL
+
+
+cdef Status sgram(
+    const Kernel* kernel, Py_ssize_t m, Py_ssize_t n, Py_ssize_t d, const float* x, Py_ssize_t ldx,
+    const float* y, Py_ssize_t ldy, float* out, Py_ssize_t ldout, int n_threads
+) noexcept nogil:
+    return gram(kernel, rows(x, m, d, ldx), rows(y, n, d, ldy), rows(out, m, n, ldout), n_threads)
+
+
+cdef Status dgram(
+    const Kernel* kernel, Py_ssize_t m, Py_ssize_t n, Py_ssize_t d, const double* x, Py_ssize_t ldx,
+    const double* y, Py_ssize_t ldy, double* out, Py_ssize_t ldout, int n_threads
+) noexcept nogil:
+    return gram(kernel, rows(x, m, d, ldx), rows(y, n, d, ldy), rows(out, m, n, ldout), n_threads)
+
+
+cdef Status smatmul(
+    const Kernel* kernel, Py_ssize_t m, Py_ssize_t n, Py_ssize_t d, Py_ssize_t p, const float* x,
+    Py_ssize_t ldx, const float* y, Py_ssize_t ldy, const float* v, Py_ssize_t ldv, float* out,
+    Py_ssize_t ldout, int n_threads
+) noexcept nogil:
+    return matmul(
+        kernel, rows(x, m, d, ldx), rows(y, n, d, ldy), rows(v, n, p, ldv), rows(out, m, p, ldout),
+        n_threads)
+
+
+cdef Status dmatmul(
+    const Kernel* kernel, Py_ssize_t m, Py_ssize_t n, Py_ssize_t d, Py_ssize_t p, const double* x,
+    Py_ssize_t ldx, const double* y, Py_ssize_t ldy, const double* v, Py_ssize_t ldv, double* out,
+    Py_ssize_t ldout, int n_threads
+) noexcept nogil:
+    return matmul(
+        kernel, rows(x, m, d, ldx), rows(y, n, d, ldy), rows(v, n, p, ldv), rows(out, m, p, ldout),
+        n_threads)
+
+
+cdef Status skmeans_step(
+    const Kernel* kernel, Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, const float* x, Py_ssize_t ldx,
+    const Py_ssize_t* labels, const float* weights, float* distances, Py_ssize_t lddistances,
+    Py_ssize_t* nearest, int n_threads
+) noexcept nogil:
+    return kmeans_step(
+        kernel, rows(x, n, d, ldx), labels, rows(weights, n, 1, 1),
+        rows(distances, n, k, lddistances), nearest, n_threads)
+
+
+cdef Status dkmeans_step(
+    const Kernel* kernel, Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, const double* x, Py_ssize_t ldx,
+    const Py_ssize_t* labels, const double* weights, double* distances, Py_ssize_t lddistances,
+    Py_ssize_t* nearest, int n_threads
+) noexcept nogil:
+    return kmeans_step(
+        kernel, rows(x, n, d, ldx), labels, rows(weights, n, 1, 1),
+        rows(distances, n, k, lddistances), nearest, n_threads)
+
+
+cdef inline Matrix rows(
+    const floating* values, Py_ssize_t count, Py_ssize_t width, Py_ssize_t leading
+) noexcept nogil:
+    cdef Py_ssize_t item = sizeof(floating)
+    return Matrix(<char*>values, count, width, leading * item, item, item == 8)
+
+
+cdef Status gram(
+    const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
+) noexcept nogil:
+    cdef Plan plan
+    cdef Py_ssize_t i
+    cdef Status status = open_checked(&plan, kernel, x, y, out, n_threads)
+    if status == OK and x.n_rows:
+        _sweep.plan_store(&plan, out, False)
+        status = run(&plan, n_threads)
+        for i in range(x.n_rows if plan.is_symmetric and kernel.type == RBF else 0):
+            set_entry(out, i, i, 1)
+    release_frame(&plan.frame)
+    return status
+
+
+cdef Status matmul(
+    const Kernel* kernel, Matrix x, Matrix y, Matrix v, Matrix out, int n_threads
+) noexcept nogil:
+    if not is_valid(v):
+        return BAD_ARGUMENT
+    cdef Plan plan
+    cdef Status status = open_checked(&plan, kernel, x, y, out, n_threads)
+    if status == OK and x.n_rows:
+        plan.v = v
+        _sweep.plan_product(&plan, out)
+        status = run(&plan, n_threads) if is_finite(v) else NOT_FINITE
+    release_frame(&plan.frame)
+    return NOT_FINITE if status == OK and not is_finite(out) else status
+
+
+cdef Status kmeans_step(
+    const Kernel* kernel, Matrix x, const Py_ssize_t* labels, Matrix weights, Matrix out,
+    Py_ssize_t* nearest, int n_threads
+) noexcept nogil:
+    cdef Py_ssize_t n = x.n_rows, i
+    cdef Plan plan
+    cdef Status status = open_checked(&plan, kernel, x, x, out, n_threads)
+    cdef double* scratch = NULL
+    for i in range(n if status == OK else 0):
+        if labels == NULL or not (
+            0 <= labels[i] < out.n_columns and 0 <= weight(weights, i) < INFINITY
+        ):
+            status = BAD_ARGUMENT
+    if status == OK:
+        scratch = <double*>calloc(2 * (n + out.n_columns), sizeof(double))
+        status = NO_MEMORY
+    if scratch:
+        status = find_distances(&plan, labels, weights, out, scratch, n_threads)
+    for i in range(n if status == OK and nearest != NULL else 0):
+        nearest[i] = least_column(out, i)
+    free(scratch)
+    release_frame(&plan.frame)
+    return status
+
+
+cdef Status find_distances(
+    const Plan* opened, const Py_ssize_t* labels, Matrix weights, Matrix out, double* scratch,
+    int n_threads
+) noexcept nogil:
+    """k(x, x) - 2 S[x, C] + the mean of S[C, C], where S is the kernel's mean over each cluster."""
+    cdef Py_ssize_t n = out.n_rows, k = out.n_columns, i, c
+    cdef double* shares = scratch
+    cdef double* sizes = scratch + 2 * n
+    cdef double* norms = sizes + k
+    cdef Matrix diagonal = Matrix(
+        <char*>(scratch + n), n, 1, out.column_step, out.column_step, out.is_double)
+    cdef Plan means = opened[0], own = opened[0]
+    cdef double distance
+    for i in range(n):
+        sizes[labels[i]] += weight(weights, i)
+    for i in range(n):
+        shares[i] = weight(weights, i) / sizes[labels[i]] if sizes[labels[i]] else 0
+
+    means.n_layers, means.v_columns, means.v_values = 1, <const ptrdiff_t*>labels, shares
+    _sweep.plan_product(&means, out)
+    _sweep.plan_diagonal(&own, diagonal)
+    cdef Status status = run(&own, n_threads)
+    if status == OK:
+        status = run(&means, n_threads)
+    if status != OK:
+        return status
+    for i in range(n):
+        norms[labels[i]] += shares[i] * entry(out, i, labels[i])
+    for i in range(n):
+        for c in range(k):
+            distance = entry(diagonal, i, 0) - 2 * entry(out, i, c) + norms[c]
+            set_entry(out, i, c, distance if sizes[c] else INFINITY)
+    return OK
+
+
+cdef inline double weight(Matrix weights, Py_ssize_t row) noexcept nogil:
+    return entry(weights, row, 0) if weights.data else 1
+
+
+cdef Py_ssize_t least_column(Matrix matrix, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t best = 0, column
+    for column in range(1, matrix.n_columns):
+        if entry(matrix, row, column) < entry(matrix, row, best):
+            best = column
+    return best
+
+
+cdef bint is_valid(Matrix m) noexcept nogil:
+    cdef bint is_placed = m.data != NULL and <size_t>m.data % m.column_step == 0
+    return m.n_columns > 0 and m.row_step >= m.n_columns * m.column_step and (
+        m.n_rows == 0 or (m.n_rows > 0 and is_placed))
+
+
+cdef bint is_finite(Matrix matrix) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef bint all_finite = True
+    for i in range(matrix.n_rows):
+        for j in range(matrix.n_columns):
+            all_finite &= isfinite(entry(matrix, i, j)) != 0
+    return all_finite
+
+
+cdef Status open_checked(
+    Plan* plan, const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
+) noexcept nogil:
+    """Whatever the status, the plan's frame must be released."""
+    memset(plan, 0, sizeof(Plan))
+    if kernel == NULL or not (is_valid(x) and is_valid(y) and y.n_rows > 0 and is_valid(out)):
+        return BAD_ARGUMENT
+    if not (
+        0 <= <int>kernel.type <= LAPLACIAN and 0 <= kernel.gamma < INFINITY
+        and 0 <= kernel.degree < INFINITY and isfinite(kernel.coef0) and n_threads >= 0
+    ):
+        return BAD_ARGUMENT
+    cdef bint is_symmetric = x.data == y.data and x.n_rows == y.n_rows and x.row_step == y.row_step
+    if not (is_finite(x) and (is_symmetric or is_finite(y))):
+        return NOT_FINITE
+    cdef KernelSpec spec = KernelSpec(
+        <KernelKind>kernel.type, kernel.gamma, kernel.degree, kernel.coef0, False, False, NULL)
+    if x.n_rows and not _sweep.open_plan(plan, &spec, x, y, is_symmetric, not x.is_double):
+        return NO_MEMORY
+    return OK
+
+
+cdef Status run(const Plan* plan, int n_threads) noexcept nogil:
+    cdef _sweep.Sweep sweep
+    n_threads = threads_within(n_threads, quota) if _sweep.is_worth_threads(plan) else 1
+    cdef _sweep.Outcome outcome = _sweep.begin(&sweep, plan, n_threads)
+    while outcome == _sweep.GOING:
+        outcome = _sweep.advance(&sweep)
+    _sweep.end(&sweep)
+    if outcome == _sweep.NO_MEMORY:
+        return NO_MEMORY
+    return OK if outcome == _sweep.DONE else NOT_FINITE
