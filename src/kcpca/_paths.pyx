@@ -5,7 +5,6 @@ from cython cimport floating
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
-from libc.string cimport memset
 
 from kcpca._openmp cimport thread_count
 from kcpca._recurrence cimport CompiledGraph
@@ -73,7 +72,8 @@ cdef void sweep_batch(
         lengths[i] = INFINITY
     for i in range(n_sources):
         lengths[sources[i] * PATH_LANES + i] = 0
-    memset(is_stale, 1, n_nodes)
+    for node in range(n_nodes):
+        is_stale[node] = True
     # Near the sources, paths run every way. Those settle first, so that the far nodes move less.
     while n_swept < n_reached:
         n_swept, is_outwards, has_changed = min(n_reached, 2 * n_swept + 64), True, True
