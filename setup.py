@@ -22,6 +22,7 @@ class BuildWithOpenMP(build_ext):
             for module in self.extensions:
                 module.extra_compile_args.append("-fopenmp")
                 module.extra_link_args.append("-fopenmp")
+        self.parallel = self.parallel or True
         super().build_extensions()
 
     def compiler_has_openmp(self) -> bool:
