@@ -19,7 +19,7 @@ import peers
 from benchmarks.common import load_rows, patches, true_error
 from sklearn import decomposition
 from sklearn.metrics.pairwise import pairwise_kernels
-from timing import Result, peak_megabytes, race
+from timing import Result, duration, peak_megabytes, race
 
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca.pairwise import estimate_gamma, gram, kernel_diagonal, kernel_matmul
@@ -239,11 +239,6 @@ GROUPS = {
     "dask": large_races.dask_races,
     "scaling": scaling_races,
 }
-
-
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
 
 
 def main() -> None:

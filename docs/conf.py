@@ -11,7 +11,10 @@ myst_heading_anchors = 3
 default_role = "literal"
 
 autodoc_typehints, autodoc_member_order = "none", "bysource"
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,LinearOperator,tuple"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,LinearOperator,tuple",
+}
 numpydoc_show_class_members = False
 
 
