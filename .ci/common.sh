@@ -15,7 +15,7 @@ debian() {
 new_environment() {
     "${PYTHON:-python3}" -m venv "$scratch/$1"
     source "$scratch/$1/bin/activate"
-    pip install --quiet --upgrade pip
+    pip install --quiet --upgrade pip setuptools
 }
 
 copy_project() {
