@@ -4,6 +4,7 @@ import itertools
 import os
 import pickle
 import signal
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -176,6 +177,7 @@ def test_a_stream_takes_the_chunks_in_turn(model):
 @pytest.fixture(scope="module")
 def client():
     with (
+        mock.patch.dict(os.environ),  # a cluster leaves OMP_NUM_THREADS=1 there
         LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,

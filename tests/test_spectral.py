@@ -9,7 +9,7 @@ from reference import assert_same_but_for_signs, dense_gram, normal
 from scipy.spatial.distance import cdist
 from sklearn import cluster, manifold
 from sklearn.datasets import make_blobs, make_circles, make_swiss_roll
-from sklearn.linear_model import LogisticRegression
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
@@ -287,7 +287,7 @@ def test_a_kernels_affinity_is_built_only_when_read():
 def test_precomputed_in_cross_validation(affinity):
     X, side = ROLL[:400], ROLL[:400, 1] > 1
     matrix = dense_gram(X, X) if affinity == "precomputed" else cdist(X, X)
-    pipeline = make_pipeline(SpectralEmbedding(6, affinity=affinity), LogisticRegression(C=1e6))
+    pipeline = make_pipeline(SpectralEmbedding(6, affinity=affinity), LinearDiscriminantAnalysis())
     assert cross_val_score(pipeline, matrix, side).min() > 0.85
 
 

@@ -27,7 +27,7 @@ def connected_graph(index: Index, distances: Sparse, n_jobs: int | None) -> Spar
     n_pieces, pieces = connected_components(graph, directed=False)
     if n_pieces > 1:
         message = (
-            f"The graph is not fully connected: the number of connected components is {n_pieces}."
+            f"Graph is not fully connected: the number of connected components is {n_pieces}."
         )
         if index.metric == "precomputed" and not isinstance(index.points, np.ndarray):
             raise RuntimeError(f"{message} Give it more neighbours, or give all the distances.")

@@ -86,7 +86,7 @@ def warn_of_pieces(n_pieces: int, n_alone: int = 0) -> None:
     if n_pieces > 1:
         alone = f", of which {n_alone} are rows with no affinity at all" if n_alone else ""
         warnings.warn(
-            f"The graph is not fully connected: it has {n_pieces} pieces{alone}. The first "
+            f"Graph is not fully connected: it has {n_pieces} pieces{alone}. The first "
             "components only tell them apart. More neighbours, a larger radius or a smaller gamma "
             "would join them.",
             stacklevel=2,
