@@ -198,7 +198,7 @@ def estimator_races() -> Races:
     for name, cases in {
         "KCKPCA": every + KERNELS + MANY + MILLION,
         "KernelKMeans": every + KERNELS + MANY + MILLION,
-        "KernelPCA": every + KERNELS,
+        "KernelPCA": every + KERNELS[:-1],  # the peer has no laplacian
         "CCIPCA": every + MANY + MILLION,
         "SpectralClustering": every,
         "SpectralEmbedding": every,
@@ -212,7 +212,7 @@ def estimator_races() -> Races:
         ("KernelKMeans", "predict"): short + KERNELS + COUNTS + MILLION,
         ("KernelKMeans", "transform"): short,
         ("KernelKMeans", "score"): short,
-        ("KernelPCA", "transform"): short + KERNELS + COUNTS,
+        ("KernelPCA", "transform"): short + KERNELS[:-1] + COUNTS,
         ("KernelPCA", "inverse_transform"): FORMS + ONE + MANY,
         ("CCIPCA", "transform"): short + MILLION,
         ("CCIPCA", "inverse_transform"): FORMS + ONE + MILLION,

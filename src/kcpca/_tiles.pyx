@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport M_LOG2E, fabs, fmax, ilogb, ldexp, sqrt
+from libc.math cimport M_LOG2E, fabs, ilogb, ldexp, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strcmp
 
@@ -119,7 +119,7 @@ cdef double find_centre(Matrix rows, double scale, double* centre, double* scrat
         part = some_rows(rows, i, min(count, rows.n_rows - i))
         chosen.float64.convert(&part, centre, scale, &converted)
         for j in range(part.n_rows):
-            largest = fmax(largest, -2 * biases[j])
+            largest = max(largest, -2 * biases[j])
         i += count
     return largest
 
@@ -170,7 +170,7 @@ cdef double inverse_length(Matrix row) noexcept nogil:
     cdef double largest = 0, squares = 0
     cdef Py_ssize_t j
     for j in range(row.n_columns):
-        largest = fmax(largest, fabs(entry(row, 0, j)))
+        largest = max(largest, fabs(entry(row, 0, j)))
     if largest < 1e-308:
         return 0
     for j in range(row.n_columns):
