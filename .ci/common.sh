@@ -23,6 +23,6 @@ copy_project() {
     (cd "$project" && git ls-files -z | tar --null -T - -c) | tar -x -C "$1"
 }
 
-debian build-essential git
+debian build-essential git python3-dev python3-venv
 new_environment venv
 copy_project source

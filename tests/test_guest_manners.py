@@ -108,6 +108,8 @@ MALFORMED = {
     "csr high": spoiled("csr", lambda m: m.indices.put(5, 10**6)),
     "csr negative": spoiled("csr", lambda m: m.indices.put(5, -1)),
     "csr pointers": spoiled("csr", lambda m: m.indptr.put(3, 10**6)),
+    "csr ends at zero": spoiled("csr", lambda m: m.indptr.put([1, -1], [10**8, 0])),
+    "csc ends below zero": spoiled("csc", lambda m: m.indptr.put(-1, -1)),
     "csr short": spoiled("csr", lambda m: setattr(m, "data", m.data[:3])),
     "csc": spoiled("csc", lambda m: m.indices.put(5, 12)),
     "bsr": spoiled("bsr", lambda m: m.indices.put(0, 99)),

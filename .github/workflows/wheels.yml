@@ -14,7 +14,7 @@ jobs:
     container: python:3.11-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: git config --global --add safe.directory "$PWD" && .ci/run
+      - run: git config --global --add safe.directory "*" && .ci/run
 
   wheels:
     strategy:

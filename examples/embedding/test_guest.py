@@ -61,6 +61,13 @@ def test_a_step_of_kmeans(is_weighted, name, dtype):
     assert_array_equal(labels, out.argmin(axis=1))
 
 
+@pytest.mark.parametrize(("offset", "weight"), [(1.7e9, 1), (0, 1e308)])
+def test_kmeans_on_timestamps_and_with_huge_weights(offset, weight):
+    x, labels, out = offset + np.c_[[0.0, 1, 10, 11]], np.array([0, 0, 1, 1]), np.empty((4, 2))
+    guest.kmeans_step("linear", 0, x, labels, np.full(4, float(weight)), out)
+    assert_array_equal(out, (x - offset - [0.5, 10.5]) ** 2)
+
+
 X, OUT = np.ones((4, 2)), np.zeros((4, 4))
 
 
@@ -74,6 +81,16 @@ X, OUT = np.ones((4, 2)), np.zeros((4, 4))
         (lambda: guest.kmeans_step("rbf", 1, X, np.arange(1, 5), None, OUT), "bad argument"),
         (lambda: guest.kmeans_step("rbf", 1, X, np.arange(4), -np.ones(4), OUT), "bad argument"),
         (lambda: guest.gram("rbf", 1, X, X * np.nan, OUT), "not finite"),
+        (
+            lambda: guest.products("rbf", np.ones(1), X, X, OUT * np.nan, OUT[None] + 0),
+            "not finite",
+        ),
+        (
+            lambda: guest.kmeans_step(
+                "linear", 0, np.c_[[1.2e154, 0, -1.2e154]], np.arange(3), None, np.eye(3)
+            ),
+            "not finite",
+        ),
         (lambda: guest.gram("poly", 1e200, X, X, OUT.copy()), "not finite"),
         (lambda: guest.products("rbf", np.ones(1), X, X, OUT + 1e308, OUT[None] + 0), "not finite"),
     ],

@@ -56,12 +56,17 @@ class Estimator(BaseEstimator):
         if "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if hasattr(X, "columns"):  # wrong names explain more than the values that follow from them
+        # Wrong names explain more than the values that follow from them.
+        if hasattr(X, "columns") and not self._has_same_names(X):
             validate_data(self, X, reset=False, skip_check_array=True)
         points = self._read(X, in_parts)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
+
+    def _has_same_names(self, frame: Any) -> bool:
+        names = self.__dict__.get("feature_names_in_")
+        return names is not None and list(frame.columns) == names.tolist()
 
     def _read(self, X: Any, in_parts: bool) -> Points:
         n_jobs = _checks.check_n_jobs(self.__dict__.get("n_jobs"))

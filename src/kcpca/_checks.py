@@ -30,6 +30,10 @@ def as_points(X: Any, name: str = "X") -> Points:
         raise ValueError(f"Input {name} has masked entries. Fill them, or drop their rows.")
     if scipy.sparse.issparse(X):
         return _canonical_csr(X, name)
+    if type(X).__name__ == "DataFrame" and hasattr(X, "iloc") and X.size:
+        types = set(X.dtypes.array)
+        if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
+            return as_points(X.to_numpy(float_type(np.result_type(*types))), name)
     converted = _convert(X, name)  # sparse, for a frame of sparse columns
     return as_points(converted if scipy.sparse.issparse(converted) else np.asarray(converted), name)
 
@@ -51,6 +55,8 @@ def _canonical_csr(X: Any, name: str) -> Sparse:
     try:  # SciPy's conversions trust the indices, as our loops do
         if X.format in ("csr", "csc", "bsr"):
             copy.copy(X).check_format(full_check=True)  # a copy, because it tidies what it checks
+            if (X.indptr[1:] < X.indptr[:-1]).any():  # which it skips if the last is not positive
+                raise ValueError("indptr must not decrease")
         elif X.format in ("coo", "dia"):  # their constructors check
             parts = X.data, (X.coords if X.format == "coo" else X.offsets)
             X = type(X)(parts, shape=X.shape)

@@ -4,6 +4,9 @@
 # type; a leading dimension counts the values from one row to the next. Results must not overlap
 # inputs. Functions whose names start with s work in float32, and those with d in float64.
 #
+# Sizes are at least 1, but for m, which may be 0. All the fields of a Kernel must be finite, and
+# gamma and degree not negative, whether its type uses them or not.
+#
 # n_threads: 0 takes those that the process is allowed. Inside an OpenMP region, pass 1.
 
 ctypedef enum Status:
@@ -24,7 +27,7 @@ ctypedef struct Kernel:
     KernelType type
     double gamma, degree, coef0
 
-# out (m, n) = K(x, y), for x (m, d) and y (n, d). Passing x as y halves the work.
+# out (m, n) = K(x, y), for x (m, d) and y (n, d). Passing x as y uses the symmetry.
 cdef Status sgram(
     const Kernel* kernel, Py_ssize_t m, Py_ssize_t n, Py_ssize_t d, const float* x, Py_ssize_t ldx,
     const float* y, Py_ssize_t ldy, float* out, Py_ssize_t ldout, int n_threads) noexcept nogil
@@ -44,8 +47,8 @@ cdef Status dmatmul(
 
 # One step of kernel K-means on x (n, d), whose rows have labels from 0 to k - 1, and weights or
 # NULL. distances (n, k) = each row's squared distance in feature space from each cluster's mean:
-# infinite for an empty cluster. nearest (n) = the first cluster at the least. It may be `labels`,
-# or NULL.
+# infinite for a cluster without weight; below zero by rounding, or for an indefinite kernel.
+# nearest (n) = the first cluster at the least. It may be `labels`, or NULL.
 cdef Status skmeans_step(
     const Kernel* kernel, Py_ssize_t n, Py_ssize_t d, Py_ssize_t k, const float* x, Py_ssize_t ldx,
     const Py_ssize_t* labels, const float* weights, float* distances, Py_ssize_t lddistances,

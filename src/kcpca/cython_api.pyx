@@ -79,29 +79,34 @@ cdef inline Matrix rows(
 cdef Status gram(
     const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
 ) noexcept nogil:
+    cdef Status status = check(kernel, x, y, out, n_threads)
+    if status != OK or x.n_rows == 0:
+        return status
     cdef Plan plan
     cdef Py_ssize_t i
-    cdef Status status = open_checked(&plan, kernel, x, y, out, n_threads)
-    if status == OK and x.n_rows:
-        _sweep.plan_store(&plan, out, False)
-        status = run(&plan, n_threads)
-        for i in range(x.n_rows if plan.is_symmetric and kernel.type == RBF else 0):
-            set_entry(out, i, i, 1)
+    if not open_plan(&plan, kernel, x, y, NULL):
+        return NO_MEMORY
+    _sweep.plan_store(&plan, out, False)
+    status = run(&plan, n_threads)
     release_frame(&plan.frame)
+    if plan.is_symmetric and kernel.type == RBF:
+        for i in range(x.n_rows):
+            set_entry(out, i, i, 1)
     return status
 
 
 cdef Status matmul(
     const Kernel* kernel, Matrix x, Matrix y, Matrix v, Matrix out, int n_threads
 ) noexcept nogil:
-    if not is_valid(v):
-        return BAD_ARGUMENT
+    cdef Status status = check(kernel, x, y, out, n_threads) if is_valid(v) else BAD_ARGUMENT
+    if status != OK or x.n_rows == 0:
+        return status
     cdef Plan plan
-    cdef Status status = open_checked(&plan, kernel, x, y, out, n_threads)
-    if status == OK and x.n_rows:
-        plan.v = v
-        _sweep.plan_product(&plan, out)
-        status = run(&plan, n_threads) if is_finite(v) else NOT_FINITE
+    if not open_plan(&plan, kernel, x, y, NULL):
+        return NO_MEMORY
+    plan.v = v
+    _sweep.plan_product(&plan, out)
+    status = run(&plan, n_threads)
     release_frame(&plan.frame)
     return NOT_FINITE if status == OK and not is_finite(out) else status
 
@@ -110,24 +115,29 @@ cdef Status kmeans_step(
     const Kernel* kernel, Matrix x, const Py_ssize_t* labels, Matrix weights, Matrix out,
     Py_ssize_t* nearest, int n_threads
 ) noexcept nogil:
+    cdef Status status = check(kernel, x, x, out, n_threads) if labels != NULL else BAD_ARGUMENT
+    if status != OK:
+        return status
     cdef Py_ssize_t n = x.n_rows, i
+    for i in range(n):
+        if not (0 <= labels[i] < out.n_columns and 0 <= weight(weights, i) < INFINITY):
+            return BAD_ARGUMENT
+    cdef double* scratch = <double*>calloc(x.n_columns + 2 * (n + out.n_columns), sizeof(double))
+    if scratch == NULL:
+        return NO_MEMORY
+
+    # The linear kernel's distances survive a shift, and far from the origin they need one.
+    for i in range(x.n_columns):
+        scratch[i] = entry(x, n // 2, i)
     cdef Plan plan
-    cdef Status status = open_checked(&plan, kernel, x, x, out, n_threads)
-    cdef double* scratch = NULL
-    for i in range(n if status == OK else 0):
-        if labels == NULL or not (
-            0 <= labels[i] < out.n_columns and 0 <= weight(weights, i) < INFINITY
-        ):
-            status = BAD_ARGUMENT
-    if status == OK:
-        scratch = <double*>calloc(2 * (n + out.n_columns), sizeof(double))
-        status = NO_MEMORY
-    if scratch:
-        status = find_distances(&plan, labels, weights, out, scratch, n_threads)
-    for i in range(n if status == OK and nearest != NULL else 0):
-        nearest[i] = least_column(out, i)
+    status = NO_MEMORY
+    if open_plan(&plan, kernel, x, x, scratch if kernel.type == LINEAR else NULL):
+        status = find_distances(&plan, labels, weights, out, scratch + x.n_columns, n_threads)
+        release_frame(&plan.frame)
     free(scratch)
-    release_frame(&plan.frame)
+    if status == OK and nearest != NULL:
+        for i in range(n):
+            nearest[i] = least_column(out, i)
     return status
 
 
@@ -143,11 +153,14 @@ cdef Status find_distances(
     cdef Matrix diagonal = Matrix(
         <char*>(scratch + n), n, 1, out.column_step, out.column_step, out.is_double)
     cdef Plan means = opened[0], own = opened[0]
-    cdef double distance
+    cdef double distance, heaviest = 1e-300
     for i in range(n):
-        sizes[labels[i]] += weight(weights, i)
+        heaviest = max(heaviest, weight(weights, i))
     for i in range(n):
-        shares[i] = weight(weights, i) / sizes[labels[i]] if sizes[labels[i]] else 0
+        shares[i] = weight(weights, i) / heaviest
+        sizes[labels[i]] += shares[i]
+    for i in range(n):
+        shares[i] = shares[i] / sizes[labels[i]] if shares[i] else 0
 
     means.n_layers, means.v_columns, means.v_values = 1, <const ptrdiff_t*>labels, shares
     _sweep.plan_product(&means, out)
@@ -163,6 +176,8 @@ cdef Status find_distances(
         for c in range(k):
             distance = entry(diagonal, i, 0) - 2 * entry(out, i, c) + norms[c]
             set_entry(out, i, c, distance if sizes[c] else INFINITY)
+            if sizes[c] and not isfinite(entry(out, i, c)):
+                return NOT_FINITE
     return OK
 
 
@@ -193,11 +208,9 @@ cdef bint is_finite(Matrix matrix) noexcept nogil:
     return all_finite
 
 
-cdef Status open_checked(
-    Plan* plan, const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
+cdef Status check(
+    const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
 ) noexcept nogil:
-    """Whatever the status, the plan's frame must be released."""
-    memset(plan, 0, sizeof(Plan))
     if kernel == NULL or not (is_valid(x) and is_valid(y) and y.n_rows > 0 and is_valid(out)):
         return BAD_ARGUMENT
     if not (
@@ -205,14 +218,21 @@ cdef Status open_checked(
         and 0 <= kernel.degree < INFINITY and isfinite(kernel.coef0) and n_threads >= 0
     ):
         return BAD_ARGUMENT
-    cdef bint is_symmetric = x.data == y.data and x.n_rows == y.n_rows and x.row_step == y.row_step
-    if not (is_finite(x) and (is_symmetric or is_finite(y))):
-        return NOT_FINITE
+    return OK if is_finite(x) and (is_same(x, y) or is_finite(y)) else NOT_FINITE
+
+
+cdef inline bint is_same(Matrix x, Matrix y) noexcept nogil:
+    return x.data == y.data and x.n_rows == y.n_rows and x.row_step == y.row_step
+
+
+cdef bint open_plan(
+    Plan* plan, const Kernel* kernel, Matrix x, Matrix y, const double* origin
+) noexcept nogil:
+    cdef KernelKind kind = <KernelKind>kernel.type  # the two enums number these alike
     cdef KernelSpec spec = KernelSpec(
-        <KernelKind>kernel.type, kernel.gamma, kernel.degree, kernel.coef0, False, False, NULL)
-    if x.n_rows and not _sweep.open_plan(plan, &spec, x, y, is_symmetric, not x.is_double):
-        return NO_MEMORY
-    return OK
+        kind, kernel.gamma, kernel.degree, kernel.coef0, False, False, origin)
+    memset(plan, 0, sizeof(Plan))
+    return _sweep.open_plan(plan, &spec, x, y, is_same(x, y), not x.is_double)
 
 
 cdef Status run(const Plan* plan, int n_threads) noexcept nogil:

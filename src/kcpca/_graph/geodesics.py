@@ -26,9 +26,7 @@ def connected_graph(index: Index, distances: Sparse, n_jobs: int | None) -> Spar
     graph = with_values(distances, np.maximum(distances.data, ZERO))
     n_pieces, pieces = connected_components(graph, directed=False)
     if n_pieces > 1:
-        message = (
-            f"Graph is not fully connected: the number of connected components is {n_pieces}."
-        )
+        message = f"Graph is not fully connected: the number of connected components is {n_pieces}."
         if index.metric == "precomputed" and not isinstance(index.points, np.ndarray):
             raise RuntimeError(f"{message} Give it more neighbours, or give all the distances.")
         warnings.warn(
