@@ -1,6 +1,7 @@
 """Data and measures that the benchmarks, the races and the accuracy sweep share."""
 
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import scipy.sparse
@@ -9,12 +10,18 @@ from sklearn.datasets import load_sample_images, make_swiss_roll
 from kcpca import KCKPCA
 from kcpca.pairwise import KernelOperator
 
+MOST_ROWS = 10**9  # the tests lower this, to run each benchmark once
 PATCH_SHAPES = {2: (1, 2), 16: (4, 4), 36: (6, 6), 64: (8, 8), 256: (16, 16), 800: (25, 32)}
+
+
+@cache
+def _photographs() -> np.ndarray:
+    return np.mean(load_sample_images().images, axis=3) / 255
 
 
 def patches(n_rows: int, n_columns: int, dtype: str = "float64", seed: int = 0) -> np.ndarray:
     """Real rows of any count: grey patches of scikit-learn's two photographs, shuffled."""
-    photographs = np.mean(load_sample_images().images, axis=3) / 255
+    n_rows, photographs = min(n_rows, MOST_ROWS), _photographs()
     windows = np.lib.stride_tricks.sliding_window_view(
         photographs.astype(dtype), PATCH_SHAPES[n_columns], axis=(1, 2)
     )
@@ -24,8 +31,8 @@ def patches(n_rows: int, n_columns: int, dtype: str = "float64", seed: int = 0) 
 
 def write_patches(path, n_rows: int, dtype: str) -> np.memmap:
     """A file of 16 columns, with grey levels from 0 to 255."""
-    rows = np.lib.format.open_memmap(path, "w+", dtype, (n_rows, 16))
-    for seed, part in enumerate(np.array_split(rows, 1 + n_rows // 2_000_000)):
+    rows = np.lib.format.open_memmap(path, "w+", dtype, (min(n_rows, MOST_ROWS), 16))
+    for seed, part in enumerate(np.array_split(rows, 1 + len(rows) // 2_000_000)):
         part[:] = 255 * patches(len(part), 16, "float32", seed)
     rows.flush()
     return np.load(path, mmap_mode="r")
@@ -56,7 +63,7 @@ def cluster(X: np.ndarray):
 
 
 def roll(n_rows: int, seed: int = 0) -> np.ndarray:
-    return make_swiss_roll(n_rows, noise=0.05, random_state=seed)[0]
+    return make_swiss_roll(min(n_rows, MOST_ROWS), noise=0.05, random_state=seed)[0]
 
 
 def load_rows(path: str):

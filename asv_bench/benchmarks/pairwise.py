@@ -11,7 +11,7 @@ class Large:
 
     def setup(self, kernel, n_columns, dtype):
         self.X, self.Y = patches(8000, n_columns, dtype), patches(8000, n_columns, dtype, seed=1)
-        self.V = np.random.default_rng(0).standard_normal((8000, 12)).astype(dtype)
+        self.V = np.random.default_rng(0).standard_normal((len(self.Y), 12)).astype(dtype)
 
     def time_gram(self, kernel, *_):
         gram(self.X, self.Y, kernel=kernel)

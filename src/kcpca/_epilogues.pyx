@@ -234,7 +234,7 @@ cdef void product_block(
             v = some_rows(plan.v, task.y_first, task.y_count)
             tiles.convert(&v, NULL, 1, &space.v_rows)
         space.y_loaded = task.y_first
-    if sends_back:
+    if sends_back and plan.n_outputs:
         memset(space.back_sums, 0, plan.n_outputs * space.back_stride * sizeof(floating))
 
     for part in range(ceil_divide(task.x_count, group)):
