@@ -154,7 +154,7 @@ def test_lle_is_its_definition(depth, method, convert):
 
 def test_lle_places_new_rows_as_scikit_learn_does():
     ours, theirs = (
-        c(n_neighbors=12).fit(ROLL[50:])
+        c(n_neighbors=12, eigen_solver="dense").fit(ROLL[50:])
         for c in (LocallyLinearEmbedding, manifold.LocallyLinearEmbedding)
     )
     assert_same_but_for_signs(ours.transform(ROLL[:50]), theirs.transform(ROLL[:50]), 1e-5)

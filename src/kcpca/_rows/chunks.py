@@ -84,7 +84,6 @@ class Chunks(Parts):
             partial(_map_chunk, none),
             self._matrix,
             work,
-            token="kcpca",
             chunks=(self._matrix.chunks[0], *width),
             drop_axis=[] if width else 1,
             meta=none,
