@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from kcpca._engine import Progress
 from kcpca._neighbours.search import Search, check_edges
-from kcpca._openmp import allowed_threads
+from kcpca._threads import over_spans
 from kcpca._typing import Array, Sparse
 
 BATCH_VALUES = 1 << 19  # Ctrl-C waits for these
@@ -36,9 +36,9 @@ class TreeSearch:
         return keys, ids
 
     def within(self, squared_radius: float) -> Sparse:
-        radius, workers = np.sqrt(squared_radius), allowed_threads(self.n_jobs)
+        radius = np.sqrt(squared_radius)
         sample = self.x[:: 1 + len(self.x) // 300]
-        typical = self.tree.query_ball_point(sample, radius, workers=workers, return_length=True)
+        typical = self.tree.query_ball_point(sample, radius, return_length=True)
         check_edges(typical.mean() * len(self.x), "radius")
         self.progress.start("neighbours", len(self.x))
         parts, n_parts = [], int(1 + (5 + typical.mean()) * len(self.x) / BATCH_VALUES)
@@ -57,9 +57,14 @@ class TreeSearch:
             search = Search(self.x[rows], self.y, self.n_jobs, Progress())
             keys, ids = search.nearest(count + (self.x is self.y))
         else:
-            distances, ids = self.tree.query(
-                self.x[rows], reach, workers=allowed_threads(self.n_jobs)
+            # Not on SciPy's own threads: after Ctrl-C, they write to memory that has been freed.
+            parts = over_spans(
+                lambda span: self.tree.query(self.x[rows[span]], reach),
+                len(rows),
+                min(16, len(rows) // 1000),
+                self.n_jobs,
             )
+            distances, ids = map(np.concatenate, zip(*parts, strict=True))
             keys = distances**2
         farthest = keys[:, -1].copy()
         tied = np.flatnonzero((keys[:, 1:] == keys[:, :-1]).any(axis=1))
