@@ -152,11 +152,11 @@ class KernelEstimator(Transformer):
             gamma = 1 / self.n_features_in_ if self.gamma is None else float(self.gamma)
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
-    def _check_new_rows(self, X: Any) -> tuple[Points, Engine]:
+    def _check_new_rows(self, X: Any, in_parts: bool = True) -> tuple[Points, Engine]:
         """The rows, which may be in parts, and the engine of the fit."""
         if "n_features_in_" not in self.__dict__:
             check_is_fitted(self, "n_features_in_")
-        points = self._check_rows(X, in_parts=_has_rows(self._kernel, X))
+        points = self._check_rows(X, in_parts=_has_rows(self._kernel, X) and in_parts)
         if self._kernel.name == "precomputed":
             points = as_precomputed(points)
         return points, Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))

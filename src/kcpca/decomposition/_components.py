@@ -38,7 +38,9 @@ class KernelComponents(KernelEstimator):
             float32 if X is, and float64 otherwise. Lazy if X is a Dask array.
         """
         self._refuse_to_gather(X)
-        points, engine = self._check_new_rows(X)
+        # The engine reads such an array in place, and parts would cost a copy of the result.
+        is_ready = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.aligned
+        points, engine = self._check_new_rows(X, in_parts=not is_ready)
         if not self.verbose:
             return self._project(engine, points)
         with self._showing("projecting", engine, points) as engine:
