@@ -171,10 +171,10 @@ def _each_row(kernel: Kernel, X: Points) -> list[Any]:
 
 
 def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
-    values = np.empty((X.shape[0], Y.shape[0]))
     if X is not Y:
         xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
-        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(values.shape)
+        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
+    values = np.empty((X.shape[0], X.shape[0]))
     for place, part in pieces(kernel, X, X, None):
         values[place] = part
     return values

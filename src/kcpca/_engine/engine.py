@@ -209,11 +209,11 @@ class Engine(NamedTuple):
     def _factored_matmul(
         self, X: Points, Y: Points, V: Array, offset: Array | None, out: Array
     ) -> Array:
-        middle = blocks.sparse_features(self.kernel, Y).T @ V
+        left = blocks.sparse_features(self.kernel, X)
+        middle = (left if X is Y else blocks.sparse_features(self.kernel, Y)).T @ V
         step = 1 + blocks.STRIP_VALUES // 4 // V.shape[1]
         for first in range(0, X.shape[0], step):
-            part = X if step >= X.shape[0] else X[first : first + step]
-            product = blocks.sparse_features(self.kernel, part) @ middle
+            product = (left if step >= X.shape[0] else left[first : first + step]) @ middle
             product -= 0 if offset is None else offset
             if not largest_entry(product) <= np.finfo(out.dtype).max:
                 raise self.kernel.not_finite_error()
