@@ -65,6 +65,7 @@ setup(
             extension("_fronts"),
             extension("_ccipca"),
             extension("_groups"),
+            extension("_moments"),
         ],
         build_dir="build",
         include_path=["src"],

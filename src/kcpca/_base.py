@@ -28,7 +28,7 @@ class Estimator(BaseEstimator):
         earlier = self.__dict__.copy()
         try:
             with one_blas_thread:
-                yield _checks.check_n_jobs(earlier.get("n_jobs"))
+                yield self._n_jobs()
         except BaseException:
             self.__dict__ = earlier
             raise
@@ -53,8 +53,7 @@ class Estimator(BaseEstimator):
 
     def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
         """New rows for the fitted model."""
-        if "n_features_in_" not in self.__dict__:
-            check_is_fitted(self, "n_features_in_")
+        self._check_fitted()
         is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         # Wrong names explain more than the values that follow from them.
         if hasattr(X, "columns") and not self._has_same_names(X):
@@ -64,13 +63,25 @@ class Estimator(BaseEstimator):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
 
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:  # scikit-learn's own look takes microseconds
+            check_is_fitted(self, "n_features_in_")
+
     def _has_same_names(self, frame: Any) -> bool:
         names = self.__dict__.get("feature_names_in_")
         return names is not None and list(frame.columns) == names.tolist()
 
     def _read(self, X: Any, in_parts: bool) -> Points:
-        n_jobs = _checks.check_n_jobs(self.__dict__.get("n_jobs"))
-        return read(X, n_jobs) if in_parts else _checks.check_points(X)
+        if not in_parts:
+            return _checks.check_points(X)
+        return read(X, 1 if self._calls_user_code() else self._n_jobs())
+
+    def _n_jobs(self) -> int | None:
+        return _checks.check_n_jobs(self.__dict__.get("n_jobs"))
+
+    def _calls_user_code(self) -> bool:
+        """Which need not be safe to call from several threads."""
+        return callable(self.__dict__.get("kernel"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -129,7 +140,7 @@ class KernelEstimator(Transformer):
             if kernel.name == "precomputed":
                 square = _checks.check_square(points)
                 points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
-            rows = as_rows(points, sample_weight, n_jobs)
+            rows = as_rows(points, sample_weight)
             yield rows, self._settle(Engine(kernel.for_rows(X), False, n_jobs, progress), rows)
 
     def _settle(self, engine: Engine, rows: Rows) -> Engine:
@@ -154,12 +165,11 @@ class KernelEstimator(Transformer):
 
     def _check_new_rows(self, X: Any, in_parts: bool = True) -> tuple[Points, Engine]:
         """The rows, which may be in parts, and the engine of the fit."""
-        if "n_features_in_" not in self.__dict__:
-            check_is_fitted(self, "n_features_in_")
+        self._check_fitted()
         points = self._check_rows(X, in_parts=_has_rows(self._kernel, X) and in_parts)
         if self._kernel.name == "precomputed":
             points = as_precomputed(points)
-        return points, Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
+        return points, Engine(self._kernel, self._single, self._n_jobs())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -66,7 +66,8 @@ def _canonical_csr(X: Any, name: str) -> Sparse:
             (X := X.tocsr()).check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"Input {name} is a malformed sparse matrix: {error}.") from None
-    rows = scipy.sparse.csr_array(_convert(X, name))
+    is_ready = X.format == "csr" and X.ndim == 2 and min(X.shape) and X.dtype in ("f", "d")
+    rows = scipy.sparse.csr_array(X if is_ready else _convert(X, name))
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()

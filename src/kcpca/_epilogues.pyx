@@ -44,6 +44,11 @@ cdef inline Py_ssize_t group_rows(const Plan* plan) noexcept nogil:
     return min(<Py_ssize_t>GROUP, max(1, GROUP_BYTES // panel_bytes) * tiles.lanes)
 
 
+cdef inline Py_ssize_t stored_rows(const Plan* plan) noexcept nogil:
+    """Rows of X that STORE takes at once. Each time it reads all the panels, which may be large."""
+    return plan.schedule.x.size if plan.x.n_columns > 128 else min(96, plan.schedule.x.size)
+
+
 cdef inline void* claim(char* memory, Py_ssize_t* used, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t start = used[0]
     used[0] += round_up(n_bytes, 64)
@@ -64,6 +69,8 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     cdef Py_ssize_t depth = chunk if plan.is_precomputed else plan.x.n_columns
     cdef Py_ssize_t stride = row_stride(tiles, depth), panel_depth = round_up(depth, tiles.width)
     cdef Py_ssize_t n_rows = y_size if is_product else x_size
+    if plan.epilogue == STORE:
+        n_rows = stored_rows(plan)
     cdef Py_ssize_t n_lanes = group_rows(plan) if is_product else round_up(y_size, tiles.lanes)
     if plan.is_precomputed:
         n_rows = n_lanes = 0
@@ -123,15 +130,14 @@ cdef inline void typed_task(
 cdef void store_block(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
     """Here Y takes the lanes, so that vectors are stored along the rows of `out`."""
     cdef const Tiles* tiles = plan.frame.tiles
-    cdef Py_ssize_t stride = plan.out.row_step // tiles.item_size, chunk = 96, part, first, count
+    cdef Py_ssize_t stride = plan.out.row_step // tiles.item_size, chunk = stored_rows(plan)
+    cdef Py_ssize_t part, first, count
     cdef void* corner
     if space.y_loaded != task.y_first:
         load_lanes(
             &plan.frame, some_rows(plan.y, task.y_first, task.y_count), space.staging,
             &space.panels, space.panels.stride * tiles.lanes, tiles.lanes)
         space.y_loaded = task.y_first
-    if plan.x.n_columns > 128:  # each call reads all the panels, which no longer stay in cache
-        chunk = task.x_count
     for part in range(ceil_divide(task.x_count, chunk)):
         first = task.x_first + part * chunk
         count = min(chunk, task.x_count - part * chunk)
@@ -267,6 +273,7 @@ cdef void multiply_group(
     cdef Py_ssize_t part, start, n_rows, i, own
     cdef Matrix x = some_rows(plan.x, first, count), v, mirrored
     cdef Operand rows = space.rows, lanes
+    cdef Frame frame = plan.frame
     cdef void* values
     cdef bint has_v = plan.v.data != NULL or plan.n_layers > 0
 
@@ -292,8 +299,10 @@ cdef void multiply_group(
             mirrored = some_columns(some_rows(plan.x, task.y_first + start, n_rows), first, count)
             tiles.convert(&mirrored, NULL, 1, &lanes)
         elif plan.is_precomputed:
+            if frame.shift:
+                frame.shift = plan.frame.shift + task.y_first + start
             load_lanes(
-                &plan.frame, some_columns(x, task.y_first + start, n_rows), space.staging, &lanes,
+                &frame, some_columns(x, task.y_first + start, n_rows), space.staging, &lanes,
                 tiles.lanes, STRIDE)
         else:
             rows.values = past(tiles, space.rows.values, start * rows.stride)

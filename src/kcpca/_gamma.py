@@ -18,7 +18,7 @@ def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> 
     try:
         spread = _median_distance(rows, engine) if rule == "median" else 0
         if not spread:
-            _, mean, variance = rows.moments(n_jobs)
+            _, mean, variance = rows.moments()
             spread = variance if is_squared else _mean_distance(rows, np.array([mean]), engine)
     except ValueError:
         spread = math.inf

@@ -7,11 +7,9 @@ from numpy.typing import ArrayLike
 
 from kcpca._base import Transformer
 from kcpca._conditioning import central_row
-from kcpca._engine import Kernel, sparse_features
+from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._rows import map_rows
 from kcpca._typing import Array, Points
-
-BLOCK_VALUES = 1 << 19
 
 
 class LinearMap(Transformer):
@@ -32,7 +30,7 @@ class LinearMap(Transformer):
         """
         self._refuse_to_gather(X)
         points = self._check_rows(X, in_parts=True)
-        project = partial(_project, self.mean_, self.components_.T)
+        project = partial(_project, self.mean_, self.components_.T, self._n_jobs())
         return map_rows(points, project, points.dtype, len(self.components_))
 
     @property
@@ -40,13 +38,9 @@ class LinearMap(Transformer):
         return len(self.components_)
 
 
-def _project(mean: Array, axes: Array, points: Points) -> Array:
+def _project(mean: Array, axes: Array, n_jobs: int | None, points: Points) -> Array:
     if not isinstance(points, np.ndarray):  # only columns that are never zero can be far out
         origin = central_row(points[:64])
         rows = sparse_features(Kernel("linear", origin=origin), points)
         return (rows @ axes - (mean - origin) @ axes).astype(points.dtype, copy=False)
-    scores = np.empty((len(points), axes.shape[1]), points.dtype)
-    step = 1 + BLOCK_VALUES // len(axes)
-    for first in range(0, len(points), step):
-        scores[first : first + step] = (points[first : first + step] - mean) @ axes
-    return scores
+    return Engine(Kernel("linear"), n_jobs=n_jobs).dot(points, axes, origin=mean)

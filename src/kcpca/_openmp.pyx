@@ -14,14 +14,14 @@ cdef extern from * nogil:
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
     #define omp_in_parallel() 0
-    #define omp_set_num_threads(count) ((void)(count))
     #endif
+    static __thread int kcpca_works_alone;
     """
     int KCPCA_OPENMP
     int omp_get_max_threads()
     int omp_get_num_procs()
     int omp_in_parallel()
-    void omp_set_num_threads(int count)
+    bint works_alone "kcpca_works_alone"
     int pthread_atfork(void (*prepare)(), void (*parent)(), void (*child)())
 
 OPENMP_VERSION = KCPCA_OPENMP
@@ -47,7 +47,7 @@ def cpu_quota():
 
 cdef int threads_within(int n_jobs, int quota) noexcept nogil:
     """0 stands for None. Inside a parallel region, the caller's own threads have the cores."""
-    if is_serial or omp_in_parallel():
+    if is_serial or works_alone or omp_in_parallel():
         return 1
     if n_jobs > 0:
         return min(n_jobs, omp_get_num_procs())
@@ -63,8 +63,8 @@ def allowed_threads(n_jobs=None):
     return thread_count(n_jobs)
 
 
-def swap_thread_limit(int limit):
-    """Sets what `n_jobs=None` may take in the calling thread, and returns what it was."""
-    earlier = omp_get_max_threads()
-    omp_set_num_threads(limit)
+def work_alone(bint is_alone):
+    """Sets whether the calling thread is denied more threads, and returns whether it was."""
+    global works_alone
+    earlier, works_alone = works_alone, is_alone
     return earlier

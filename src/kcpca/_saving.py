@@ -48,6 +48,7 @@ RECORDS: dict[str, Any] = {
     "gauge": Gauge,
     "units": Units,
 }
+KINDS = {record: kind for kind, record in RECORDS.items()}
 KIND = "kcpca_kind"
 
 
@@ -71,9 +72,8 @@ def _plain(value: Any) -> Any:
             "parts": (value.data, value.indices, value.indptr),
             "shape": value.shape,
         }
-    for kind, record in RECORDS.items():
-        if isinstance(value, record):
-            return {KIND: kind} | {k: _plain(v) for k, v in value._asdict().items()}
+    if kind := KINDS.get(type(value)):
+        return {KIND: kind} | {k: _plain(v) for k, v in value._asdict().items()}
     return [_plain(item) for item in value] if _holds(value, Weighted) else value
 
 

@@ -2,8 +2,10 @@
 
 from cython.parallel cimport prange
 from libc.math cimport fabs
+from libc.string cimport memset
 
 from kcpca._openmp cimport thread_count
+from kcpca._tiles cimport double_tiles, formula_on_sums, tile_formula
 
 import numpy as np
 
@@ -41,9 +43,12 @@ cdef class SparseRows:
         """The sum of |x|^power over each row."""
         cdef double[::1] sizes = np.zeros(self.n_rows)
         cdef Py_ssize_t i, a
+        cdef double size
         for i in range(self.n_rows if power else 0):
+            size = 0
             for a in range(self.starts[i], self.starts[i + 1]):
-                sizes[i] += size_of(self.values[a], power)
+                size += size_of(self.values[a], power)
+            sizes[i] = size
         return sizes
 
 
@@ -67,27 +72,40 @@ cdef double direct_distance(
     return distance
 
 
-def pair_sums(SparseRows X, SparseRows Y, int power, n_jobs):
-    """For each pair of rows: x.y if `power` is 0, and otherwise -sum |x - y|^power."""
-    result = np.empty((X.n_rows, Y.n_rows))
-    cdef double[:, ::1] out = result
+def sparse_gram(kernel, SparseRows X, SparseRows Y, n_jobs, result):
+    """Fills an array of float64 with K(X, Y). Each of its rows is contiguous."""
+    cdef int power = kernel.distance_power, n_infinite = 0
+    cdef tile_formula formula = formula_on_sums(kernel)
+    cdef double[:, :] out = result
     cdef const Py_ssize_t[::1] entries = Y.look_up(np.asarray(X.columns))
     cdef const double[::1] x_sizes = X.sizes(power), y_sizes = Y.sizes(power)
     cdef int n_threads = thread_count(n_jobs) if result.size > 50_000 else 1
     cdef Py_ssize_t i, j, a, b
     cdef double x, y, both
+    cdef double* row
 
     for i in prange(X.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
-        for j in range(Y.n_rows):
-            out[i, j] = 0
+        row = <double*>memset(&out[i, 0], 0, Y.n_rows * sizeof(double))
         for a in range(X.starts[i], X.starts[i + 1]):
             x = X.values[a]
             for b in range(Y.user_starts[entries[a]], Y.user_starts[entries[a] + 1]):
                 y = Y.user_values[b]
-                out[i, Y.users[b]] += fabs(x) + fabs(y) - fabs(x - y) if power == 1 else x * y
+                row[Y.users[b]] += fabs(x) + fabs(y) - fabs(x - y) if power == 1 else x * y
         for j in range(Y.n_rows if power else 0):
             both = x_sizes[i] + y_sizes[j]
-            out[i, j] = power * out[i, j] - both
-            if not -out[i, j] >= 0.01 * both:  # most of the digits cancelled
-                out[i, j] = -direct_distance(X, i, Y, j, power)
+            row[j] = power * row[j] - both
+            if not -row[j] >= 0.01 * both:  # most of the digits cancelled
+                row[j] = -direct_distance(X, i, Y, j, power)
+        n_infinite += not double_tiles().map(&formula, row, Y.n_rows)
+    if n_infinite:
+        raise kernel.not_finite_error()
     return result
+
+
+def sparse_diagonal(kernel, SparseRows X):
+    """k(x, x) for each row."""
+    cdef tile_formula formula = formula_on_sums(kernel)
+    cdef double[::1] values = np.array(X.sizes(0 if kernel.distance_power else 2))
+    if not double_tiles().map(&formula, &values[0], X.n_rows):
+        raise kernel.not_finite_error()
+    return np.asarray(values)

@@ -94,7 +94,7 @@ class SpectralEstimator(Estimator):
 
     def _place(self, X: Any) -> tuple[Array, np.dtype[Any]]:
         points = self._check_rows(X)
-        n_jobs = _checks.check_n_jobs(self.n_jobs)
+        n_jobs = self._n_jobs()
         return place(self._similarity, self._spectrum, points, n_jobs), points.dtype
 
     def _graph_similarity(self, points: Points, n_neighbors: Any) -> Similarity:

@@ -90,6 +90,7 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     cdef Py_ssize_t most_slots = max(1, SLOT_BYTES // max(1, slot_bytes))
     if plan.epilogue == SELECT:
         most_slots = 1
+    cdef Py_ssize_t most
     cdef Split x = split(n_x, min(1024, max(64, n_x // 8)), lanes), y = Split(n_y, n_y, 1)
 
     if plan.epilogue == DIAGONAL:
@@ -108,7 +109,9 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     elif plan.epilogue == STORE:
         # Long stretches of Y, so that the result is written nearly in order.
         y = split(n_y, rows_within(plan, 4 << 20, 1 << 15), lanes)
-        x = split(n_x, rows_within(plan, 0, 96 if y.n_blocks == 1 else 512), TILE_ROWS)
+        # Threads that fill one huge page of fresh memory would wait for each other.
+        most = max(96, min(n_x // 16, (1 << 20) // n_y)) if y.n_blocks == 1 else 512
+        x = split(n_x, most if plan.x.n_columns <= 128 else rows_within(plan, 0, most), TILE_ROWS)
         plan.schedule = schedule(ANY_ORDER, x, y, 1)
     else:
         y = split(n_y, rows_within(plan, 2 << 20, 4096), TILE_ROWS)

@@ -88,6 +88,7 @@ ctypedef struct Frame:
 cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
 cdef KernelSpec specify(object kernel) except *
+cdef tile_formula formula_on_sums(object kernel) except *
 cdef bint choose_frame(
     Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint single, bint is_brief
 ) noexcept nogil

@@ -155,7 +155,8 @@ cdef bint choose_frame(
     cdef double rounding = reach * (4 + sqrt(min(depth, 128)))
     if may_expand and rounding < (1e-5 / FLT_EPSILON if single else 1e-12 / DBL_EPSILON):
         frame.formula.sum = SUM_EXPANDED
-        frame.formula.factor *= 2
+        frame.scale *= sqrt(2 * frame.formula.factor)  # which rounds no more than the shift does
+        frame.formula.factor = 1
     if narrows or frame.formula.sum == SUM_EXPANDED:
         frame.shift = frame.owned
     return True
@@ -219,12 +220,9 @@ cdef void load_lanes(
             past(tiles, lanes.values, panel * panel_step), column_step)
 
 
-def apply_kernel(kernel, double[::1] sums):
-    """Turns products, or negated distances, into kernel values. Returns whether all are finite."""
+cdef tile_formula formula_on_sums(object kernel) except *:
+    """For products, or negated distances, of rows as they are."""
     cdef Frame frame
     cdef KernelSpec spec = specify(kernel)
-    cdef bint finite
     set_formula(&frame, &spec, False)
-    with nogil:
-        finite = chosen.float64.map(&frame.formula, &sums[0], sums.shape[0])
-    return finite
+    return frame.formula

@@ -10,8 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._engine.kernel import Kernel
-from kcpca._sparse import SparseRows, pair_sums
-from kcpca._tiles import apply_kernel
+from kcpca._sparse import SparseRows, sparse_diagonal, sparse_gram
 from kcpca._typing import Array, Points, Sparse
 
 STRIP_VALUES = 1 << 21
@@ -57,7 +56,7 @@ class Strip(NamedTuple):
 
 
 def pieces(
-    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None
+    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array
 ) -> Iterator[tuple[tuple[Any, Any], Array]]:
     """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
     if kernel.name == "callable" and X is Y:
@@ -66,11 +65,17 @@ def pieces(
             values = _call(kernel, ((x, y) for y in xs[i:]))
             yield from (((i, slice(i, None)), values), ((slice(i, None), i), values))
     else:
-        yield from (((rows, slice(None)), values) for rows, values in strips(kernel, X, Y, n_jobs))
+        for rows, values in strips(kernel, X, Y, n_jobs, out if out.itemsize == 8 else None):
+            yield (rows, slice(None)), values
 
 
-def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator[Strip]:
-    """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers."""
+def strips(
+    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array | None = None
+) -> Iterator[Strip]:
+    """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers.
+
+    Given room for all of K in float64, it may make the strips there.
+    """
     height = STRIP_VALUES // Y.shape[0]
     if kernel.name == "precomputed":
         columns = _as_slice(Y.index if isinstance(Y, GramRows) else Y)
@@ -95,8 +100,8 @@ def strips(kernel: Kernel, X: Points, Y: Points, n_jobs: int | None) -> Iterator
             yield Strip(rows, _call_on_pairs(kernel, part, Y))
         else:
             sparse_rows = SparseRows(sparse_features(kernel, part))
-            sums = pair_sums(sparse_rows, indexed, kernel.distance_power, n_jobs)
-            yield Strip(rows, _apply(kernel, sums))
+            values = np.empty((part.shape[0], Y.shape[0])) if out is None else out[rows]
+            yield Strip(rows, sparse_gram(kernel, sparse_rows, indexed, n_jobs, values))
 
 
 def diagonal(kernel: Kernel, X: Points) -> Array:
@@ -104,10 +109,7 @@ def diagonal(kernel: Kernel, X: Points) -> Array:
         return np.asarray(X.matrix.diagonal()[X.index], np.float64)
     if kernel.name == "callable":
         return _call(kernel, ((x, x) for x in _each_row(kernel, X)))
-    if kernel.distance_power:
-        return _apply(kernel, np.zeros(X.shape[0]))
-    X = sparse_features(kernel, X)
-    return _apply(kernel, X.multiply(X).sum(axis=1))
+    return sparse_diagonal(kernel, SparseRows(sparse_features(kernel, X)))
 
 
 def _as_slice(index: Array) -> slice | Array:
@@ -140,7 +142,8 @@ def features(kernel: Kernel, points: Points) -> Array:
 
 def sparse_features(kernel: Kernel, X: Points) -> Sparse:
     """As `features`, but sparse."""
-    X = scipy.sparse.csr_array(X, dtype=np.float64)
+    if not (isinstance(X, scipy.sparse.csr_array) and X.dtype == np.float64):
+        X = scipy.sparse.csr_array(X, dtype=np.float64)
     if kernel.origin is not None:  # few of its entries are not zero
         ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
         X = X - ones @ scipy.sparse.csr_array(kernel.origin[None])
@@ -151,12 +154,6 @@ def sparse_features(kernel: Kernel, X: Points) -> Sparse:
         unit = X.data / np.repeat(np.where(lengths, lengths, 1), counts)
         X = scipy.sparse.csr_array((unit, X.indices, X.indptr), X.shape)
     return X
-
-
-def _apply(kernel: Kernel, sums: Array) -> Array:
-    if not apply_kernel(kernel, sums.reshape(-1)):
-        raise kernel.not_finite_error()
-    return sums
 
 
 def _each_row(kernel: Kernel, X: Points) -> list[Any]:
@@ -175,7 +172,7 @@ def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
         xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
         return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
     values = np.empty((X.shape[0], X.shape[0]))
-    for place, part in pieces(kernel, X, X, None):
+    for place, part in pieces(kernel, X, X, None, values):
         values[place] = part
     return values
 

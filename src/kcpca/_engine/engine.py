@@ -16,7 +16,7 @@ from kcpca._typing import Array, Points
 T = TypeVar("T")
 
 PRECOMPUTED = Kernel("precomputed")
-LONGEST_IN_HAND = 4096  # rows of Y of which each thread may keep a copy
+MOST_IN_HAND = 1 << 18  # values of Y of which each thread may keep a copy
 
 
 class Assignment(NamedTuple):
@@ -49,7 +49,7 @@ class Engine(NamedTuple):
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
-            for (rows, columns), values in blocks.pieces(self.kernel, X, Y, self.n_jobs):
+            for (rows, columns), values in blocks.pieces(self.kernel, X, Y, self.n_jobs, out):
                 if out.dtype != values.dtype and largest_entry(values) > np.finfo(out.dtype).max:
                     raise self.kernel.not_finite_error()
                 out[rows, columns] = values
@@ -124,7 +124,8 @@ class Engine(NamedTuple):
 
         Of centres within `margin` of each other, the first is taken.
         """
-        if V is not None and not with_sums and len(V) > LONGEST_IN_HAND:
+        width = max(64, X.shape[1] * self.has_tile(X, Y))
+        if V is not None and not with_sums and len(V) * width > MOST_IN_HAND:
             return self.nearest(self.matmul(X, Y, V), norms, margin)
         parts = self._sweep(
             X,
@@ -157,11 +158,17 @@ class Engine(NamedTuple):
         return self.dot(scores, rotation, offset, scores if in_place else None)
 
     def dot(
-        self, A: Array, B: Array, offset: Array | None = None, out: Array | None = None
+        self,
+        A: Array,
+        B: Array,
+        offset: Array | None = None,
+        out: Array | None = None,
+        origin: Array | None = None,
     ) -> Array:
-        """A B - offset, on our threads and not on those of BLAS."""
+        """(A - origin) B - offset, on our threads and not on those of BLAS."""
         out = np.empty((len(A), B.shape[1]), A.dtype) if out is None else out
-        KernelMatrix(PRECOMPUTED, A, None, False, self.n_jobs, None).multiply(B, offset, out)
+        kernel = PRECOMPUTED if origin is None else Kernel("precomputed", origin=origin)
+        KernelMatrix(kernel, A, None, False, self.n_jobs, None).multiply(B, offset, out)
         return out
 
     def cost_per_value(self, X: Points) -> float:

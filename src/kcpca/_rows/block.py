@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine, Kernel
+from kcpca._engine import Kernel, features
+from kcpca._moments import dense_sums, sparse_sums
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 22
@@ -34,18 +35,16 @@ class Moments(NamedTuple):
     variance: float  # summed over the columns; not finite if it overflows
 
     @classmethod
-    def of(cls, block: Block, n_jobs: int | None) -> "Moments":
+    def of(cls, block: Block) -> "Moments":
         points, total = block.points, float(block.weights.sum())
-        shares = block.weights / total
-        # The mean of equal rows is not exactly that row, so the first row is measured against too.
-        first = points[:1] if isinstance(points, np.ndarray) else points[:1].toarray()
-        targets = np.vstack([shares @ points, first])
-        engine = Engine(Kernel("minus_sqeuclidean"), n_jobs=n_jobs)
-        try:
-            to_mean, to_first = shares @ engine.matmul(points, targets, -np.eye(2))
-        except ValueError:
-            return cls(total, targets[0], math.inf)
-        return cls(total, targets[0], float(to_mean)) if to_first else cls(total, targets[1], 0.0)
+        # About the heaviest row: little can then cancel, and equal rows give exactly zero.
+        heaviest, shares = block.weights.argmax(), block.weights / total
+        origin = features(Kernel("linear"), points[heaviest : heaviest + 1])[0]
+        add_up = dense_sums if isinstance(points, np.ndarray) else sparse_sums
+        step, squares = add_up(points, shares, origin)
+        if not math.isfinite(squares):
+            return cls(total, origin, math.inf)
+        return cls(total, origin + step, max(0.0, squares - float(step @ step)))
 
     def merge(self, other: "Moments") -> "Moments":
         total = self.weight + other.weight

@@ -40,8 +40,8 @@ class Chunks(Parts):
             raise ValueError(f"X must hold real numbers, not {matrix.dtype}.")
         if math.isnan(matrix.shape[1]):
             matrix = matrix.copy().compute_chunk_sizes()
-        super().__init__(matrix.rechunk({1: -1}))
-        self.n_parts, self._n_jobs, self._weights = matrix.numblocks[0], n_jobs, weights
+        super().__init__(matrix.rechunk({1: -1}), n_jobs)
+        self.n_parts, self._weights = matrix.numblocks[0], weights
 
     def weighted(self, sample_weight: Any) -> Self:
         if sample_weight is None:

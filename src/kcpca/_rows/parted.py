@@ -20,9 +20,9 @@ T = TypeVar("T")
 EXAMPLE_ROWS = 64
 
 
-def as_rows(points: Points | Parts, sample_weight: Any, n_jobs: int | None) -> Rows:
+def as_rows(points: Points | Parts, sample_weight: Any) -> Rows:
     if isinstance(points, Parts):
-        return PartedRows(points, sample_weight, n_jobs)
+        return PartedRows(points, sample_weight)
     return Rows(points, _checks.check_weights(sample_weight, points.shape[0]), unit=None)
 
 
@@ -34,13 +34,13 @@ class Survey(NamedTuple):
     example: Points
 
     @classmethod
-    def of(cls, part: Part, n_jobs: int | None) -> "Survey":
+    def of(cls, part: Part, _: None) -> "Survey":
         n_given = part.values.shape[0]
         points, weights = part.checked() if n_given else (part.values, np.empty(0))
         if weights is not None and not weights.any():
             return cls([(n_given, 0, 0, np.inf, 0)], None, None)
         rows = Rows(points, weights, unit=None)
-        moments, unit = rows.moments(n_jobs), rows.unit_weight
+        moments, unit = rows.moments(), rows.unit_weight
         counts = n_given, rows.n_rows, moments.weight, rows._lightest * unit, unit
         example = points[:1] if isinstance(points, np.ndarray) else points[:EXAMPLE_ROWS]
         return cls([counts], moments, example.copy())
@@ -55,10 +55,10 @@ class Survey(NamedTuple):
 class PartedRows(Rows):
     """Each method does on the parts what it does on rows that are held, with the same result."""
 
-    def __init__(self, parts: Parts, sample_weight: Any, n_jobs: int | None) -> None:
+    def __init__(self, parts: Parts, sample_weight: Any) -> None:
         self.points = parts = parts.weighted(sample_weight)
         self.is_remote, self.is_weighted = parts.is_remote, sample_weight is not None
-        survey = parts.fold(Survey.of, dict.fromkeys(range(parts.n_parts), n_jobs), Survey.merge)
+        survey = parts.fold(Survey.of, dict.fromkeys(range(parts.n_parts)), Survey.merge)
         given, kept, totals, least, most = np.transpose(survey.parts)
         check_any_weight(0 if survey.moments is None else survey.moments.weight, sample_weight)
 

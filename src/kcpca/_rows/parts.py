@@ -10,6 +10,7 @@ import numpy as np
 
 from kcpca import _checks
 from kcpca._rows.block import block_rows
+from kcpca._threads import over_parts
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")
@@ -31,8 +32,8 @@ class Parts(ABC):
     is_remote: bool
     n_parts: int
 
-    def __init__(self, matrix: Any) -> None:
-        self._matrix = matrix
+    def __init__(self, matrix: Any, n_jobs: int | None) -> None:
+        self._matrix, self._n_jobs = matrix, n_jobs
         self.shape: tuple[Any, int] = matrix.shape  # the count of rows may be NaN
         self.dtype = _checks.float_type(matrix.dtype)
 
@@ -61,8 +62,8 @@ class Slices(Parts):
 
     is_remote = False
 
-    def __init__(self, matrix: Array) -> None:
-        super().__init__(matrix)
+    def __init__(self, matrix: Array, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         self._weights: Array | None = None
         self.n_parts = -(-len(matrix) // block_rows(matrix.shape[1]))
 
@@ -81,15 +82,20 @@ class Slices(Parts):
         arguments: Mapping[int, Any],
         merge: Callable[[T, T], T],
     ) -> T:
-        return reduce(merge, (function(self.fetch(i), value) for i, value in arguments.items()))
+        def work(number: int) -> T:
+            return function(self.fetch(number), arguments[number])
+
+        return reduce(merge, over_parts(work, list(arguments), self._n_jobs))
 
     def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
         n_bytes = self.shape[0] * np.prod(width) * np.dtype(dtype).itemsize
         _checks.check_memory(n_bytes, "The result", "Pass fewer rows at a time.")
         result = np.empty((self.shape[0], *width), dtype)
-        for number in range(self.n_parts):
-            span = self._span(number)
-            result[span] = function(_checks.check_points(self._matrix[span]))
+
+        def fill(part: Part, span: slice) -> None:
+            result[span] = function(_checks.check_points(part.values))
+
+        self.fold(fill, {i: self._span(i) for i in range(self.n_parts)}, lambda *_: None)
         return result
 
     def _span(self, number: int) -> slice:

@@ -20,7 +20,7 @@ def read(X: Any, n_jobs: int | None) -> Points | Parts:
     """Checked rows; or of a Dask array, or an array of more than a block, its unchecked parts."""
     if type(X) in (np.ndarray, np.memmap):
         if X.ndim == 2 and X.size and X.dtype.kind in "biuf" and len(X) > block_rows(X.shape[1]):
-            return Slices(np.asarray(X))
+            return Slices(np.asarray(X), n_jobs)
     elif is_dask(X):
         from kcpca._rows.chunks import Chunks
 

@@ -1,7 +1,7 @@
 """Weighted rows that are held in memory, and read a block at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,10 +91,10 @@ class Rows:
         size = block_rows(max(width, stored_values_per_row(self.points)))
         return reduce(merge, (function(self._block(i, size)) for i in range(0, self.n_rows, size)))
 
-    def moments(self, n_jobs: int | None) -> Moments:
+    def moments(self) -> Moments:
         """With the weight in the caller's unit."""
         if self.known_moments is None:
-            moments = self.reduce(partial(Moments.of, n_jobs=n_jobs), Moments.merge)
+            moments = self.reduce(Moments.of, Moments.merge)
             self.known_moments = moments._replace(weight=moments.weight * self.unit_weight)
         return self.known_moments
 

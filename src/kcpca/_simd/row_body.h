@@ -26,9 +26,7 @@ INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrd
             UNROLLED for (int r = 0; r < WIDTH; r++)
                 sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
                                           load(rows + LEAST(i + r, n_rows - 1) * stride + k));
-        NAMED(transpose_square)(sums);
-        UNROLLED for (int r = 1; r < WIDTH; r++) sums[0] += sums[r];
-        store(out + i, sums[0]);
+        store(out + i, NAMED(totals)(sums));
     }
 }
 

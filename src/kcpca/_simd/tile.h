@@ -14,7 +14,7 @@ enum { TILE_ROWS = 6, RECURRENCE_LANES = 8, PATH_LANES = 32 };
 /* What a tile sums over the columns. Distances are negated, ready for an exponential. */
 typedef enum {
     SUM_PRODUCTS, /* x.y */
-    SUM_EXPANDED, /* -|x - y|^2 / 2, as x.y and two biases: fast, but it cancels */
+    SUM_EXPANDED, /* -|x - y|^2 / 2, as x.y and two biases: fast, but it cancels. Its factor is 1 */
     SUM_SQUARES,  /* -|x - y|^2, from differences */
     SUM_ABSOLUTE  /* -|x - y|_1 */
 } tile_sum;

@@ -8,36 +8,46 @@
 /* Panels are swept in groups of this size, which stay in the second-level cache. */
 #define PANEL_GROUP_BYTES (224 << 10)
 
-#define CONVERT_ROW(type, step)                                                                  \
-    if (shift)                                                                                   \
-        for (ptrdiff_t k = 0; k < depth; k++)                                                    \
-            to[k] = (*(const type *)(from + k * (step)) - shift[k]) * scale;                     \
-    else                                                                                         \
-        for (ptrdiff_t k = 0; k < depth; k++) to[k] = *(const type *)(from + k * (step)) * scale;
+/* Whole vectors come first, in loops of a fixed length. */
+#define CONVERT_ROWS(type, step, shifted)                                                        \
+    for (ptrdiff_t i = 0; i < n_rows; i++) {                                                     \
+        const char *restrict from = source->data + i * source->row_step;                         \
+        real *restrict to = values + i * stride;                                                 \
+        for (ptrdiff_t first = 0; first < whole; first += WIDTH)                                 \
+            UNROLLED for (ptrdiff_t v = 0, k = first; v < WIDTH; v++, k++)                       \
+                to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                \
+        if (whole < depth) store(to + whole, splat(0));                                          \
+        for (ptrdiff_t k = whole; k < LEAST(depth, whole + WIDTH - 1); k++)                      \
+            to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                    \
+    }
+#define CONVERT(type, step)                                                                      \
+    if (shift) { CONVERT_ROWS(type, step, shift[k]) } else { CONVERT_ROWS(type, step, 0.0) }
 
 static TARGET void NAMED(convert)(const tile_matrix *source, const double *restrict shift,
                                   double scale, const tile_operand *rows) {
-    const ptrdiff_t depth = source->n_columns, step = source->column_step;
-    for (ptrdiff_t i = 0; i < source->n_rows; i++) {
-        const char *restrict from = source->data + i * source->row_step;
-        real *restrict to = (real *)rows->values + i * rows->stride;
-        if (depth % WIDTH) store(to + depth - depth % WIDTH, splat(0));
-        /* Constant steps let the compiler use vectors. */
-        if (source->is_double && step == 8) { CONVERT_ROW(double, 8) }
-        else if (source->is_double) { CONVERT_ROW(double, step) }
-        else if (step == 4) { CONVERT_ROW(float, 4) }
-        else { CONVERT_ROW(float, step) }
-    }
-    for (ptrdiff_t i = 0; rows->biases && i < source->n_rows; i++) {
-        const real *row = (real *)rows->values + i * rows->stride;
-        double norm = 0;
+    const ptrdiff_t n_rows = source->n_rows, depth = source->n_columns, step = source->column_step;
+    const ptrdiff_t whole = depth - depth % WIDTH, stride = rows->stride;
+    real *const values = rows->values, *const biases = rows->biases;
+    /* Constant steps let the compiler use vectors. */
+    if (source->is_double && step == 8) { CONVERT(double, 8) }
+    else if (source->is_double) { CONVERT(double, step) }
+    else if (step == 4) { CONVERT(float, 4) }
+    else { CONVERT(float, step) }
+
+    for (ptrdiff_t i = 0; biases && i < n_rows; i += WIDTH) {
+        const ptrdiff_t count = LEAST(WIDTH, n_rows - i);
+        vec norms = {0};
         for (ptrdiff_t first = 0; first < depth; first += RUN) {
-            vec squares = {0};
+            vec squares[WIDTH] = {{0}};
             for (ptrdiff_t k = first; k < LEAST(depth, first + RUN); k += WIDTH)
-                squares += load(row + k) * load(row + k);
-            norm += NAMED(total)(squares);
+                UNROLLED for (int r = 0; r < WIDTH; r++) {
+                    const vec part = load(values + (i + LEAST(r, count - 1)) * stride + k);
+                    squares[r] += part * part;
+                }
+            norms += NAMED(totals)(squares);
         }
-        ((real *)rows->biases)[i] = -0.5 * norm;
+        if (count == WIDTH) store(biases + i, norms * (real)-0.5);
+        else for (int r = 0; r < count; r++) biases[i + r] = norms[r] * (real)-0.5;
     }
 }
 
@@ -144,7 +154,8 @@ static TARGET int NAMED(map)(const tile_formula *formula, void *sums, ptrdiff_t 
     static __attribute__((noinline)) TARGET int NAMED(name)(                                     \
         const tile_formula *formula, const tile_operand *rows, const tile_operand *panels,       \
         ptrdiff_t depth, void *out, ptrdiff_t out_stride) {                                      \
-        const NAMED(constants) c = NAMED(constants_of)(formula);                                 \
+        NAMED(constants) c = NAMED(constants_of)(formula);                                       \
+        if (sum == SUM_EXPANDED) c.factor = splat(1);                                            \
         if (map == MAP_POWER && c.whole_degree < 1) __builtin_unreachable();                     \
         return NAMED(sweep)(sum, map, degree, drop_constant, &c, rows, panels, depth, out,       \
                             out_stride);                                                         \

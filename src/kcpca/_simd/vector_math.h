@@ -110,6 +110,14 @@ INLINE void NAMED(transpose_square)(vec v[WIDTH]) {
 }
 #undef EACH_LANE
 
+/* Lane r is the sum of the lanes of v[r]. */
+INLINE vec NAMED(totals)(vec v[WIDTH]) {
+    NAMED(transpose_square)(v);
+    UNROLLED for (int half = WIDTH / 2; half > 0; half /= 2)
+        UNROLLED for (int r = 0; r < half; r++) v[r] += v[r + half];
+    return v[0];
+}
+
 #define EXPONENT_BIAS BY_PRECISION(127, 1023)
 #define TWO_LOG2_E 2.8853900817779268
 
@@ -154,7 +162,7 @@ INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
     UNROLLED for (int i = CHAINS; i < COUNT; i++)
         chain[i % CHAINS] = chain[i % CHAINS] * step + terms[i];
     vec series = CHAINS == 2 ? chain[0] * f + chain[1] : chain[0];
-    return minus_one ? whole * (series * f) + (whole - 1) : whole * (series * f + 1);
+    return series * (whole * f) + (minus_one ? whole - 1 : whole);
 }
 
 INLINE vec NAMED(tanh)(vec t) {

@@ -26,7 +26,7 @@ class FitSample(NamedTuple):
     scores: ScoreMoments | None
 
     @classmethod
-    def of(cls, rows: Rows, result: Approximation, n_jobs: int | None) -> "FitSample":
+    def of(cls, rows: Rows, result: Approximation) -> "FitSample":
         values_per_row = max(1, stored_values_per_row(rows.example))
         size = int(min(MOST_KEPT, max(FEWEST_KEPT, KEPT_VALUES / values_per_row)))
         points = result.fit.expansion.points
@@ -37,13 +37,13 @@ class FitSample(NamedTuple):
         if len(numbers) < 0.9 * size:  # a few huge rows took the chances of the merely large
             numbers, weights, chances = result.pool.flattened().sample(size)
         weights = weights * rows.unit_weight
-        return cls(rows.take(numbers), weights, chances, rows.moments(n_jobs), result.score_moments)
+        return cls(rows.take(numbers), weights, chances, rows.moments(), result.score_moments)
 
     def summary(self, engine: Engine, seed: int) -> Summary:
         """Deals the rows out to the replicas, and weights each so that it has the exact sums."""
         if self.moments is None:
             whole = Weighted(self.points, self.weights)
-            return Summary([], [whole], whole.rows().moments(engine.n_jobs), engine.kernel, seed)
+            return Summary([], [whole], whole.rows().moments(), engine.kernel, seed)
         is_sure = self.chances >= 1
         owners = np.random.default_rng(seed).permutation(len(is_sure)) % N_REPLICAS
         replicas = []

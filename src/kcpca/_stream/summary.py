@@ -34,14 +34,14 @@ class Summary(NamedTuple):
     n_thinnings: int = 0
 
     def extended(
-        self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine], n_jobs: int | None
+        self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine]
     ) -> "Summary":
         """Thins whenever `size` rows are waiting, so the cuts between batches do not matter."""
         summary, first = self, 0
         while first < batch.n_rows:
             room = size - sum(part.n_rows for part in summary.waiting)
             if room > 0:
-                summary = summary._with_waiting(batch.some(slice(first, first + room)), n_jobs)
+                summary = summary._with_waiting(batch.some(slice(first, first + room)))
                 first += room
             else:
                 summary = summary._thinned(size, engine_for)
@@ -63,9 +63,9 @@ class Summary(NamedTuple):
         rows.known_moments = self.moments
         return rows
 
-    def _with_waiting(self, batch: Weighted, n_jobs: int | None) -> "Summary":
+    def _with_waiting(self, batch: Weighted) -> "Summary":
         batch = Weighted(batch.points.copy(), batch.weights.copy())
-        waiting, moments = [*self.waiting, batch], batch.rows().moments(n_jobs)
+        waiting, moments = [*self.waiting, batch], batch.rows().moments()
         # Small batches join as the digits of a binary counter do, to keep the list short.
         while len(waiting) > 1 and waiting[-2].n_rows <= min(2 * waiting[-1].n_rows, SMALL_BATCH):
             waiting[-2:] = [Weighted.joined(waiting[-2:])]

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import qr
-from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
 from kcpca._ccipca import update
@@ -125,9 +124,12 @@ class CCIPCA(LinearMap):
         -------
         ndarray of shape (n_new, n_features)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         scores = _checks.check_scores(X, len(self.components_))
-        return (scores @ self.components_ + self.mean_).astype(scores.dtype, copy=False)
+        # With the mean as one more component, the result is written once.
+        padded = np.ones((len(scores), scores.shape[1] + 1))
+        padded[:, :-1] = scores
+        return (padded @ np.vstack([self.components_, self.mean_])).astype(scores.dtype, copy=False)
 
     def _learn(self, points: Points, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)

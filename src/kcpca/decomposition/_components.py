@@ -152,7 +152,7 @@ class KernelComponents(KernelEstimator):
         return score
 
     def _go_back(self, inverse: Inverse, X: Any) -> Array:
-        n_jobs, count = _checks.check_n_jobs(self.n_jobs), self.n_components_
+        n_jobs, count = self._n_jobs(), self.n_components_
         scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores, count)
         predict = partial(inverse.predict, n_jobs=n_jobs)

@@ -219,7 +219,7 @@ class KCKPCA(Streaming):
             )
         if self._inverse is None:
             landmarks = Rows(self.landmarks_, self._landmark_weights)
-            engine = Engine(self._kernel, self._single, _checks.check_n_jobs(self.n_jobs))
+            engine = Engine(self._kernel, self._single, self._n_jobs())
             self._inverse = tuned_inverse(engine, self._expansion, landmarks)
         return self._go_back(self._inverse, X)
 
@@ -232,7 +232,7 @@ class KCKPCA(Streaming):
         self._seen = None
         result = self._solve(rows, engine, self.random_state, keeps_scores)
         if engine.kernel.name != "precomputed":
-            self._seen = FitSample.of(rows, result, engine.n_jobs)
+            self._seen = FitSample.of(rows, result)
         self.n_samples_seen_ = rows.n_rows
         return result.fit.scores
 

@@ -76,7 +76,7 @@ class Streaming(KernelComponents, ABC):
                     continue
                 batch = Weighted(*Rows(values, weights).whole()[:2])
                 size = summary_size(values, self.tol)
-                summary = summary.extended(batch, size, engine_for, n_jobs)
+                summary = summary.extended(batch, size, engine_for)
                 check_batch(batch, summary, engine_for)
                 n_seen += batch.n_rows
             if not n_seen:

@@ -174,7 +174,7 @@ class Isomap(Embedding):
         -------
         ndarray of shape (n_new, n_components)
         """
-        points, n_jobs = self._check_rows(X), _checks.check_n_jobs(self.n_jobs)
+        points, n_jobs = self._check_rows(X), self._n_jobs()
         links = self._index.graph(points, *self._reach, n_jobs)
         refuse_lone_rows(links, self._reach[1])
 

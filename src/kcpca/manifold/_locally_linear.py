@@ -154,7 +154,7 @@ class LocallyLinearEmbedding(Embedding):
         -------
         ndarray of shape (n_new, n_components)
         """
-        points, n_jobs = self._check_rows(X), _checks.check_n_jobs(self.n_jobs)
+        points, n_jobs = self._check_rows(X), self._n_jobs()
         count, reg = self._rule
         distances, neighbours = self._index.nearest(points, count, n_jobs)
         embedding = (
