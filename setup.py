@@ -59,6 +59,7 @@ setup(
             extension("cython_api"),
             extension("_sparse"),
             extension("_lanczos"),
+            extension("_boxes"),
             extension("_select"),
             extension("_paths"),
             extension("_recurrence"),

@@ -74,14 +74,10 @@ class Estimator(BaseEstimator):
     def _read(self, X: Any, in_parts: bool) -> Points:
         if not in_parts:
             return _checks.check_points(X)
-        return read(X, 1 if self._calls_user_code() else self._n_jobs())
+        return read(X, self._n_jobs(), self.__dict__.get("kernel"))
 
     def _n_jobs(self) -> int | None:
         return _checks.check_n_jobs(self.__dict__.get("n_jobs"))
-
-    def _calls_user_code(self) -> bool:
-        """Which need not be safe to call from several threads."""
-        return callable(self.__dict__.get("kernel"))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from kcpca._schedule cimport ALONG_X, ROUND_ROBIN
-from kcpca._select cimport select
+from kcpca._select cimport may_serve, select
 from kcpca._tiles cimport (
     MAP_EXP,
     MAP_NONE,
@@ -233,6 +233,8 @@ cdef void product_block(
     cdef floating which[GROUP]
     cdef Matrix v
 
+    if not is_wanted(plan, task, task.y_first, task.y_count, task.x_first, task.x_count):
+        return
     if space.y_loaded != task.y_first:
         if not plan.is_precomputed:
             load_rows(&plan.frame, some_rows(plan.y, task.y_first, task.y_count), &space.rows)
@@ -263,6 +265,14 @@ cdef void product_block(
             task.is_first, NULL)
 
 
+cdef inline bint is_wanted(
+    const Plan* plan, const Task* task, Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first,
+    Py_ssize_t n_x
+) noexcept nogil:
+    return plan.epilogue != SELECT or may_serve(
+        plan.selection, y_first, n_y, x_first, n_x, task.has_mirror)
+
+
 cdef void multiply_group(
     const Plan* plan, Workspace* space, const Task* task, Py_ssize_t first, Py_ssize_t count,
     floating* least, floating* which
@@ -276,12 +286,12 @@ cdef void multiply_group(
     cdef Frame frame = plan.frame
     cdef void* values
     cdef bint has_v = plan.v.data != NULL or plan.n_layers > 0
+    cdef bint has_panels = False
+    # A row's best neighbours are likely in its own chunk, and it is quickest to meet them first.
+    cdef Py_ssize_t n_chunks = ceil_divide(task.y_count, chunk), lead = 0
+    if plan.epilogue == SELECT and plan.is_symmetric and not task.has_mirror:
+        lead = (first + count // 2 - task.y_first) // chunk
 
-    if not plan.is_precomputed:
-        load_lanes(
-            &plan.frame, x, space.staging, &space.panels, space.panels.stride * tiles.lanes,
-            tiles.lanes)
-        space.panels.count = n_lanes
     if task.has_mirror and plan.v.data:
         v = some_rows(plan.v, first, count)
         tiles.convert(&v, NULL, 1, &space.v_lanes)
@@ -290,9 +300,11 @@ cdef void multiply_group(
     for i in range(n_lanes if plan.epilogue == ASSIGN else 0):
         least[i], which[i] = INFINITY, 0
 
-    for part in range(ceil_divide(task.y_count, chunk)):
-        start = part * chunk
+    for part in range(n_chunks):
+        start = (lead + part) % n_chunks * chunk
         n_rows = min(chunk, task.y_count - start)
+        if not is_wanted(plan, task, task.y_first + start, n_rows, first, count):
+            continue
         values = past(tiles, space.values, start * STRIDE if plan.schedule.order == ALONG_X else 0)
         lanes = Operand(values, NULL, 0, STRIDE)
         if plan.is_precomputed and plan.schedule.order == ROUND_ROBIN:  # K' is K
@@ -305,6 +317,11 @@ cdef void multiply_group(
                 &frame, some_columns(x, task.y_first + start, n_rows), space.staging, &lanes,
                 tiles.lanes, STRIDE)
         else:
+            if not has_panels:
+                load_lanes(
+                    &plan.frame, x, space.staging, &space.panels,
+                    space.panels.stride * tiles.lanes, tiles.lanes)
+                space.panels.count, has_panels = n_lanes, True
             rows.values = past(tiles, space.rows.values, start * rows.stride)
             rows.biases = past(tiles, space.rows.biases, start) if space.rows.biases else NULL
             rows.count = n_rows

@@ -10,6 +10,9 @@ ctypedef struct Selection:
     double* floors  # (len(x),): a kernel value up to this cannot be wanted
     const double* slack  # (len(x),): the most that rounding can add to a squared distance
     double scale  # from a squared distance to a floor, with room for its relative error
+    double error  # that relative error
+    const double* places  # where Y is X, those of Boxes, and its bounds; or NULL
+    const double* bounds
     const double* x  # rows for exact distances, or NULL if the values are exact
     const double* y
     Py_ssize_t depth
@@ -24,6 +27,9 @@ cdef class Selector:
     cdef object kept_alive
 
 
+cdef bint may_serve(
+    const Selection* s, Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x,
+    bint has_mirror) noexcept nogil
 cdef void select(
     const Selection* selection, const Tiles* tiles, const void* values, Py_ssize_t stride,
     Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x, bint has_mirror

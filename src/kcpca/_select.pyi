@@ -1,3 +1,4 @@
+from kcpca._boxes import Boxes
 from kcpca._typing import Array
 
 class Selector:
@@ -11,7 +12,9 @@ class Selector:
         y_ids: Array,
         slack: Array,
         scale: float,
+        error: float,
         exact_rows: tuple[Array, Array] | None,
     ) -> None: ...
     def skip_within(self, classes: Array) -> None: ...
+    def skip_far(self, boxes: Boxes) -> None: ...
     def sort(self, first: int, stop: int, n_jobs: int | None) -> None: ...

@@ -5,8 +5,9 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
+from kcpca._boxes cimport LEAF_ROWS, N_AXES, Boxes, enclose, squared_gap
 from kcpca._openmp cimport thread_count
-from kcpca._tiles cimport SUM_SQUARES, double_tiles, round_up
+from kcpca._tiles cimport SUM_SQUARES, ceil_divide, double_tiles, round_up
 
 import numpy as np
 
@@ -18,18 +19,20 @@ cdef extern from * nogil:
 cdef enum:
     MOST_ROWS = 192
     MOST_LANES = 64
+    MOST_FORESEEN = 32  # neighbours
 
 
 cdef class Selector:
     """Room for each row's neighbours: its nearest, or with a radius, all that fit and their count.
 
-    The kernel values are to be about -scale times the squared distances. `exact_rows` are X and Y
-    in C order and float64, or None if the values are exact, with a scale of 1.
+    The kernel values are -scale times the squared distances, to within the relative `error` and
+    each row's `slack`. `exact_rows` are X and Y in C order and float64, or None if the values are
+    exact, with a scale of 1.
     """
 
     def __init__(
         self, const Py_ssize_t[::1] starts, squared_radius, const Py_ssize_t[::1] y_ids,
-        const double[::1] slack, double scale, exact_rows
+        const double[::1] slack, double scale, double error, exact_rows
     ):
         cdef Py_ssize_t n_rows = len(slack), i
         cdef Selection* s = &self.selection
@@ -39,7 +42,7 @@ cdef class Selector:
         cdef double[::1] keys = self.keys, floors = np.empty(n_rows)
         cdef Py_ssize_t[::1] ids = self.ids, counts = self.counts
         s.keys, s.ids, s.starts, s.floors = &keys[0], &ids[0], &starts[0], &floors[0]
-        s.slack, s.scale, s.y_ids = &slack[0], scale, &y_ids[0]
+        s.slack, s.scale, s.error, s.y_ids = &slack[0], scale * (1 + error), error, &y_ids[0]
         s.squared_radius = INFINITY if squared_radius is None else squared_radius
         s.counts = NULL if squared_radius is None else &counts[0]
         for i in range(n_rows):
@@ -52,6 +55,11 @@ cdef class Selector:
 
     def skip_within(self, const Py_ssize_t[::1] classes):
         self.selection.classes, self.kept_alive = &classes[0], (self.kept_alive, classes)
+
+    def skip_far(self, Boxes boxes):
+        """Where Y is X, in the order of the boxes. The slack covers their rounding too."""
+        self.selection.places, self.selection.bounds = &boxes.places[0, 0], &boxes.bounds[0, 0, 0]
+        self.kept_alive = self.kept_alive, boxes
 
     def sort(self, Py_ssize_t first, Py_ssize_t stop, n_jobs):
         """Turns the heaps of some rows into lists, nearest first."""
@@ -108,6 +116,61 @@ cdef inline void offer(
         s.counts[row] += 1
 
 
+cdef bint may_serve(
+    const Selection* s, Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x,
+    bint has_mirror
+) noexcept nogil:
+    """Whether these rows are near enough for their values to be worth making."""
+    return not s.places or reaches(s, x_first, n_x, y_first, n_y) or (
+        has_mirror and reaches(s, y_first, n_y, x_first, n_x))
+
+
+cdef bint reaches(
+    const Selection* s, Py_ssize_t first, Py_ssize_t count, Py_ssize_t other, Py_ssize_t n_others
+) noexcept nogil:
+    cdef double box[2 * N_AXES]
+    cdef double factor = -0.999 * s.scale, floor
+    cdef const double* own
+    cdef Py_ssize_t leaf, start, stop, i
+    enclose(s.bounds, other, n_others, box)
+    for leaf in range(first // LEAF_ROWS, ceil_divide(first + count, LEAF_ROWS)):
+        start, stop = max(first, leaf * LEAF_ROWS), min(first + count, (leaf + 1) * LEAF_ROWS)
+        own, floor = s.bounds + 2 * leaf * N_AXES, INFINITY
+        for i in range(start, stop):
+            floor = min(floor, s.floors[i])
+        if factor * squared_gap(own, own + N_AXES, box) > floor:
+            for i in range(start, stop):
+                own = s.places + i * N_AXES
+                if factor * squared_gap(own, own, box) > s.floors[i]:
+                    return True
+    return False
+
+
+cdef void foresee(
+    const Selection* s, const floating* values, Py_ssize_t stride, Py_ssize_t n_y,
+    Py_ssize_t x_first, Py_ssize_t n_x, Py_ssize_t count
+) noexcept nogil:
+    """Raises the floors of empty heaps to where these values will, which spares most offers."""
+    cdef floating best[MOST_FORESEEN][MOST_LANES]
+    cdef floating rest[MOST_LANES]
+    cdef floating higher, lower
+    cdef Py_ssize_t r, rank, i
+    for rank in range(count):
+        for i in range(MOST_LANES):
+            best[rank][i] = rest[i] = -INFINITY
+    for r in range(n_y):
+        for i in range(n_x):
+            rest[i] = values[r * stride + i]
+        for rank in range(min(count, r + 1)):
+            for i in range(MOST_LANES):
+                higher = best[rank][i] if best[rank][i] > rest[i] else rest[i]
+                lower = best[rank][i] if best[rank][i] < rest[i] else rest[i]
+                best[rank][i], rest[i] = higher, lower
+    for i in range(x_first, x_first + n_x):
+        set_floor(
+            s, i, (s.slack[i] - best[count - 1][i - x_first] / s.scale) * (1 + 3 * s.error))
+
+
 cdef void select(
     const Selection* selection, const Tiles* tiles, const void* values, Py_ssize_t stride,
     Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x, bint has_mirror
@@ -135,6 +198,10 @@ cdef void typed_select(
     cdef const Tiles* exact = double_tiles()
     cdef double value, key
     cdef bint serves_x, serves_y
+    cdef Py_ssize_t count = s.starts[x_first + 1] - s.starts[x_first]
+    if s.x and not (s.counts or s.classes) and count <= MOST_FORESEEN:
+        if s.floors[x_first] == -INFINITY:
+            foresee(s, values, stride, n_y, x_first, n_x, count)
     for i in range(n_lanes):
         x_floors[i] = s.floors[x_first + i] if i < n_x else INFINITY
     for r in range(n_y):

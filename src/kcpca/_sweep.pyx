@@ -6,6 +6,7 @@ Nothing here needs Python.
 from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
 
+from kcpca._boxes cimport BRANCH_ROWS
 from kcpca._epilogues cimport (
     ASSIGN,
     DIAGONAL,
@@ -90,7 +91,7 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     cdef Py_ssize_t most_slots = max(1, SLOT_BYTES // max(1, slot_bytes))
     if plan.epilogue == SELECT:
         most_slots = 1
-    cdef Py_ssize_t most
+    cdef Py_ssize_t multiple = BRANCH_ROWS if plan.epilogue == SELECT else lanes, most
     cdef Split x = split(n_x, min(1024, max(64, n_x // 8)), lanes), y = Split(n_y, n_y, 1)
 
     if plan.epilogue == DIAGONAL:
@@ -104,7 +105,7 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
     elif plan.epilogue in (ASSIGN, POWER_STEP):
         plan.schedule = schedule(ANY_ORDER, x, y, 1)
     elif is_symmetric:
-        x = split(n_x, rows_within(plan, 1 << 20, min(1024, max(96, n_x // 12))), lanes)
+        x = split(n_x, rows_within(plan, 1 << 20, min(1024, max(96, n_x // 12))), multiple)
         plan.schedule = schedule(ROUND_ROBIN, x, x, 1)
     elif plan.epilogue == STORE:
         # Long stretches of Y, so that the result is written nearly in order.

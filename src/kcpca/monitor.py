@@ -1,6 +1,6 @@
 """Fault detection by kernel PCA."""
 
-from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -120,14 +120,16 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             if len(_refuse_sparse(points)) < FEWEST_ROWS:
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
             self._units = Units.of(points)
-            rows = map_rows(read(points, None), self._units.standardised, float, points.shape[1])
+            rows = map_rows(
+                read(points, model.n_jobs), self._units.standardised, float, points.shape[1]
+            )
             self.estimator_, self._gauge = model.fit(rows), _gauge_of(model)
 
             fold_model, held_out = _with_settled_parameters(model), np.empty((len(rows), 3))
             for inside, outside in folds(len(rows)):
                 gauge = _gauge_of(fold_model.fit(rows[inside]))
-                held_out[outside] = _readings(gauge, read(rows[outside], None), model.n_jobs)
-            fitted = _readings(self._gauge, read(rows, None), model.n_jobs)
+                held_out[outside] = _readings(gauge, rows[outside], model.n_jobs)
+            fitted = _readings(self._gauge, rows, model.n_jobs)
             rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1, 1])
             limits = calibrated_limits(self._gauge, held_out, fitted, float(rate), rounding)
             self.t2_limit_, self.spe_limit_, self.distance_limit_ = limits.tolist()
@@ -223,12 +225,17 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
 
     def _measure(self, X: ArrayLike) -> Array:
         points, units = self._check_rows(X, in_parts=True), self._units
-        return _readings(
-            self._gauge,
-            points,
-            self.estimator_.n_jobs,
-            lambda rows: units.standardised(_refuse_sparse(rows)),
-        )
+        gauge, n_jobs = self._gauge, self.estimator_.n_jobs
+
+        def measure(rows: Points) -> Array:
+            return gauge.read(units.standardised(_refuse_sparse(rows)), n_jobs)
+
+        return map_rows(points, measure, float, 3)
+
+    def _read(self, X: Any, in_parts: bool) -> Points:
+        if not in_parts:
+            return _checks.check_points(X)
+        return read(X, self.estimator_.n_jobs, self.estimator_.kernel)
 
     def _check_estimator(self) -> KCKPCA | KernelPCA:
         if not isinstance(self.estimator, KCKPCA | KernelPCA | None):
@@ -265,10 +272,6 @@ def _with_settled_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
     return copy
 
 
-def _readings(
-    gauge: Gauge,
-    points: Points,
-    n_jobs: int | None,
-    prepare: Callable[[Points], Array] = np.asarray,
-) -> Array:
-    return map_rows(points, lambda rows: gauge.read(prepare(rows), n_jobs), float, 3)
+def _readings(gauge: Gauge, rows: Array, n_jobs: int | None) -> Array:
+    parts = read(rows, n_jobs, gauge.kernel.function)
+    return map_rows(parts, partial(gauge.read, n_jobs=n_jobs), float, 3)

@@ -41,7 +41,7 @@ def smallest_eigenpairs(
     """
     order = matrix.shape[0]
     bound = bound or float(abs(matrix).sum(axis=1).max()) or 1.0
-    if isinstance(matrix, np.ndarray) or order <= max(DENSE_ORDER, 12 * (count + LANES)):
+    if isinstance(matrix, np.ndarray) or order <= max(DENSE_ORDER, 6 * (count + LANES)):
         return _by_lapack(matrix, known, count, bound, n_jobs)
 
     nearby, n_hops = breadth_first_order(CompiledGraph(matrix))  # for the cache

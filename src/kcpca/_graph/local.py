@@ -72,7 +72,14 @@ def reconstruction(patches: Patches, reg: float) -> Sparse:
 
 def standard_cost(patches: Patches, reg: float) -> Sparse:
     """(I - R)'(I - R)."""
-    misfit = scipy.sparse.eye_array(patches.y.shape[0], format="csr") - reconstruction(patches, reg)
+    return _misfit_cost(patches, np.arange(len(patches.neighbours)), reg)
+
+
+def _misfit_cost(patches: Patches, own: Array, reg: float) -> Sparse:
+    """For patches of the rows of Y that have these numbers."""
+    weights = patches.map(lambda grams: barycentres(grams, reg))
+    values = np.column_stack([np.ones(len(own)), -weights])
+    misfit = graph_of(values, np.column_stack([own, patches.neighbours]), patches.y.shape[0])
     return misfit.T.tocsr() @ misfit
 
 
@@ -102,10 +109,7 @@ def tangent_cost(patches: Patches, n_components: int, is_hessian: bool, reg: flo
     free = np.flatnonzero(np.bincount(patches.neighbours.ravel(), minlength=cost.shape[0]) == 0)
     if len(free):
         held = Patches(patches.x[free], patches.y, patches.neighbours[free], patches.n_jobs)
-        misfit = scipy.sparse.eye_array(cost.shape[0], format="csr")[free] - reconstruction(
-            held, reg
-        )
-        cost += misfit.T @ misfit
+        cost += _misfit_cost(held, free, reg)
     return cost
 
 

@@ -1,18 +1,23 @@
 """Linear projections that two graphs define: X' A X a = lambda X' B X a, for the centred rows X."""
 
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import blas, lapack
 
 from kcpca._blas_threads import one_blas_thread
 from kcpca._conditioning import central_row
-from kcpca._eigen import all_eigenpairs, leading_eigenpairs, signs
+from kcpca._eigen import Eigenpairs, all_eigenpairs, leading_eigenpairs, signs
 from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._kpca.check import zero_level
 from kcpca._threads import over_spans
 from kcpca._typing import Array, Points, Sparse
 
+BAND = 256
 SINGULAR = 1e-10
 RIDGE = 0.1  # on a singular B, as a share of its mean eigenvalue
 
@@ -22,89 +27,145 @@ class Axes(NamedTuple):
     values: Array
 
 
+class Reduced(NamedTuple):
+    """An ordinary eigenproblem, in coordinates that make X' B X the identity."""
+
+    matrix: Array  # its lower triangle
+    to_axes: Callable[[Array], Array]
+
+
 class RowSpace:
-    """The span of the centred rows, in coordinates that make their covariance the identity."""
+    """The span of the centred rows."""
 
     def __init__(self, points: Points, weights: Array, n_jobs: int | None) -> None:
-        (n_rows, depth), self.n_jobs = points.shape, n_jobs
         self.rows, self.rest, self.mean = _centred(points, weights / weights.sum())
-        self.is_wide = depth > n_rows
-        with one_blas_thread.lifted_for(min(n_rows, depth) ** 3, n_jobs):
-            if self.is_wide:  # each axis is a combination of rows
-                gram = Engine(Kernel("linear"), n_jobs=n_jobs).gram(self.rows, self.rows)
-                along = self.rows @ self.rest
-                pairs = all_eigenpairs(gram - along - along[:, None] + self.rest @ self.rest)
-                floor = max(zero_level(pairs.values[0], points.dtype), 1e-14 * gram.trace())
-                self.variances, self.scores = pairs.above(floor)
-            else:  # columns are scaled first, so that small units are not taken for rounding
-                scatter = self._form(scipy.sparse.eye_array(n_rows, format="csr"))
-                lengths = np.sqrt(np.maximum(scatter.diagonal(), 0))
-                rounding = 4 * np.finfo(points.dtype).eps * np.abs(self.mean) * np.sqrt(n_rows)
-                scales = 1 / np.where(lengths > rounding, lengths, np.inf)
-                pairs = all_eigenpairs(scatter * scales * scales[:, None])
-                values, vectors = pairs.above(zero_level(pairs.values[0], points.dtype))
-                self.basis = scales[:, None] * vectors / np.sqrt(values)
+        self.dtype, self.n_jobs = points.dtype, n_jobs
 
     def solve(self, A: Sparse, B: Sparse, count: int, largest: bool = False) -> Axes:
         """Exactly `count` axes, with a' X' B X a = 1; zeros stand for those that do not exist."""
-        result = Axes(np.zeros((count, len(self.mean))), np.zeros(count))
-        rank = len(self.variances) if self.is_wide else self.basis.shape[1]
-        if not rank:
-            return result
-        with one_blas_thread.lifted_for(rank**3, self.n_jobs):
-            numerator, denominator = self._project(A), self._project(B)
-            values, vectors = all_eigenpairs(denominator)
-            if values[-1] <= SINGULAR * values[0]:
-                values, vectors = all_eigenpairs(self._ridged(denominator))
-            whitener = vectors / np.sqrt(np.maximum(values, 1e-15 * values[0]))
-            sign = 1 if largest else -1
-            values, vectors = leading_eigenpairs(
-                sign * whitener.T @ numerator @ whitener, min(count, rank), self.n_jobs
-            )
-            axes = self._axes(whitener @ vectors)
-        result.components[: len(values)], result.values[: len(values)] = (
-            (axes * signs(axes)).T,
-            sign * values,
-        )
+        (n_rows, depth), n_jobs = self.rows.shape, self.n_jobs
+        result = Axes(np.zeros((count, depth)), np.zeros(count))
+        if depth <= n_rows:  # its forms are made on our own threads
+            A, B = self._form(A), self._form(B)
+        with one_blas_thread.lifted_for(min(n_rows, depth) ** 3, n_jobs):
+            matrix, to_axes = self._by_columns(A, B) if depth <= n_rows else self._by_rows(A, B)
+            if not len(matrix):
+                return result
+            solver = leading_eigenpairs if largest else _smallest
+            values, vectors = solver(matrix, min(count, len(matrix)), n_jobs)
+            axes = to_axes(vectors)
+        result.components[: len(values)] = (axes * signs(axes)).T
+        result.values[: len(values)] = values
         return result
 
-    def _project(self, graph: Sparse) -> Array:
-        if self.is_wide:
-            return self.scores.T @ (graph @ self.scores)
-        return self.basis.T @ self._form(graph) @ self.basis
+    def _by_rows(self, A: Sparse, B: Sparse) -> Reduced:
+        """Each axis is a combination of rows."""
+        rows, rest = self.rows, self.rest
+        gram, along = Engine(Kernel("linear"), n_jobs=self.n_jobs).gram(rows, rows), rows @ rest
+        pairs = all_eigenpairs(gram - along - along[:, None] + rest @ rest)
+        floor = max(zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())
+        variances, scores = pairs.above(floor)
+        whitener = _ridged_whitener(scores.T @ (B @ scores), lambda: np.diag(1 / variances))
+
+        def to_axes(vectors: Array) -> Array:
+            mixture = scores @ (whitener @ vectors / variances[:, None])
+            return rows.T @ mixture - np.outer(rest, mixture.sum(axis=0))
+
+        return Reduced(whitener.T @ (scores.T @ (A @ scores)) @ whitener, to_axes)
+
+    def _by_columns(self, numerator: Array, denominator: Array) -> Reduced:
+        """Columns are scaled first, so that small units are not taken for rounding."""
+        rows, n_rows = self.rows, self.rows.shape[0]
+        is_dense = isinstance(rows, np.ndarray)
+        squares = np.einsum("ij,ij->j", rows, rows) if is_dense else (rows * rows).sum(axis=0)
+        squares += self.rest * (n_rows * self.rest - 2 * rows.sum(axis=0))
+        lengths = np.sqrt(np.maximum(squares, 0))
+        rounding = 4 * np.finfo(self.dtype).eps * np.abs(self.mean) * np.sqrt(n_rows)
+        scales = 1 / np.where(lengths > rounding, lengths, np.inf)[:, None]
+        for form in numerator, denominator:
+            form *= scales
+            form *= scales.T
+
+        level = max(SINGULAR, 10 * zero_level(1, self.dtype))
+        if (factor := _factor_if_regular(denominator, level)) is not None:
+            return Reduced(
+                lapack.dsygst(numerator.T, factor, lower=True, overwrite_a=True)[0],
+                lambda vectors: scales * blas.dtrsm(1, factor, vectors, lower=True, trans_a=True),
+            )
+        scatter = self._form(scipy.sparse.eye_array(n_rows, format="csr"))
+        pairs = all_eigenpairs(scatter * scales * scales.T)
+        values, vectors = pairs.above(zero_level(pairs.values[0], self.dtype))
+        basis = vectors / np.sqrt(values)  # in which the covariance is the identity
+        whitener = basis @ _ridged_whitener(
+            basis.T @ denominator @ basis, lambda: basis.T @ (scales**2 * basis)
+        )
+        return Reduced(whitener.T @ numerator @ whitener, lambda v: scales * (whitener @ v))
 
     def _form(self, graph: Sparse) -> Array:
-        """X' graph X."""
-        rows, rest = self.rows, self.rest
+        """X' graph X. It is symmetric, so each band of columns starts at the diagonal."""
+        (n_rows, depth), rest = self.rows.shape, self.rest
+        form = np.empty((depth, depth))
+        for first in range(0, depth, BAND):
+            left = self.rows[:, first:] if first else self.rows
+            right = left[:, :BAND].copy() if depth > BAND else left
+            work = (graph.nnz + left.size) * right.shape[1]
+            n_spans = 2 * (int(work / 6e8) + (left.size > 1e5))
+            parts = over_spans(partial(_part, left, graph, right), n_rows, n_spans, self.n_jobs)
+            band = reduce(add, parts)
+            form[first:, first : first + BAND], form[first : first + BAND, first:] = band, band.T
+        if rest.any():
+            sums = graph.sum(axis=1)
+            along = self.rows.T @ sums - sums.sum() * rest / 2
+            form -= np.outer(along, rest) + np.outer(rest, along)
+        return form
 
-        def part(some: slice) -> Array:
-            product = rows[some].T @ (graph[some] @ rows)
-            return product if isinstance(product, np.ndarray) else product.toarray()
 
-        n_spans = int((graph.nnz + rows.size) * rows.shape[1] / 3e8) + 2 * (rows.size > 1e5)
-        form, sums = sum(over_spans(part, rows.shape[0], n_spans, self.n_jobs)), graph.sum(axis=1)
-        along = rows.T @ sums - sums.sum() * rest / 2
-        return form - np.outer(along, rest) - np.outer(rest, along)
+def _part(left: Points, graph: Sparse, right: Points, some: slice) -> Array:
+    if some.stop - some.start < graph.shape[0]:
+        left, graph = left[some], graph[some]
+    product = left.T @ (graph @ right)
+    return product if isinstance(product, np.ndarray) else product.toarray()
 
-    def _ridged(self, form: Array) -> Array:
-        """The ridge is on the length of an axis, in the rows' own units."""
-        lengths = np.diag(1 / self.variances) if self.is_wide else self.basis.T @ self.basis
+
+def _smallest(matrix: Array, count: int, n_jobs: int | None) -> Eigenpairs:
+    """They crowd together near zero. A large matrix repays an inverse, which parts them."""
+    if len(matrix) > 400:
+        shift, shifted = 1e-6 * matrix.diagonal().max(), np.array(matrix, order="F")
+        np.fill_diagonal(shifted, matrix.diagonal() + shift)
+        factor, is_indefinite = lapack.dpotrf(shifted, lower=True, overwrite_a=True)
+        if not is_indefinite:
+            inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+            values, vectors = leading_eigenpairs(inverse, count, n_jobs)
+            return Eigenpairs(1 / values - shift, vectors)
+    values, vectors = leading_eigenpairs(-matrix, count, n_jobs)
+    return Eigenpairs(-values, vectors)
+
+
+def _factor_if_regular(form: Array, level: float) -> Array | None:
+    """Cholesky's, if the smallest eigenvalue is above that share of the largest."""
+    factor, is_indefinite = lapack.dpotrf(form.T, lower=True)
+    if is_indefinite or lapack.dpocon(factor, np.abs(form).sum(axis=0).max(), "L")[0] <= level:
+        return None
+    return factor
+
+
+def _ridged_whitener(form: Array, squared_lengths: Callable[[], Array]) -> Array:
+    """If the form is singular, it gets a ridge on the length of an axis in the rows' own units."""
+    if not len(form):
+        return form
+    values, vectors = all_eigenpairs(form)
+    if values[-1] <= SINGULAR * values[0]:
+        lengths = squared_lengths()
         typical = np.linalg.solve(lengths, form).trace() / len(form) or 1 / lengths.trace()
-        return form + RIDGE * typical * lengths
-
-    def _axes(self, coordinates: Array) -> Array:
-        if not self.is_wide:
-            return self.basis @ coordinates
-        mixture = self.scores @ (coordinates / self.variances[:, None])
-        return self.rows.T @ mixture - np.outer(self.rest, mixture.sum(axis=0))
+        values, vectors = all_eigenpairs(form + RIDGE * typical * lengths)
+    return vectors / np.sqrt(np.maximum(values, 1e-15 * values[0]))
 
 
 def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
     """Rows, and what is still to be taken from each to centre it; and the mean."""
     if isinstance(points, np.ndarray):
-        rows = np.subtract(
-            points, points[0], dtype=np.float64, order="C"
-        )  # constants vanish exactly
+        # From a row first, so that constants vanish exactly.
+        rows = np.subtract(points, points[0], dtype=np.float64, order="C")
         mean = shares @ rows
         rows -= mean
         return rows, np.zeros(len(mean)), points[0] + mean

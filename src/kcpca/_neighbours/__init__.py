@@ -1,6 +1,15 @@
 """Exact neighbours: by the tile engine, by a k-d tree in few columns, or by scikit-learn."""
 
 from kcpca._neighbours.index import ALGORITHMS, Index, Nearest, check_metric
+from kcpca._neighbours.places import main_axes
 from kcpca._neighbours.search import graph_of, largest_values
 
-__all__ = ["ALGORITHMS", "Index", "Nearest", "check_metric", "graph_of", "largest_values"]
+__all__ = [
+    "ALGORITHMS",
+    "Index",
+    "Nearest",
+    "check_metric",
+    "graph_of",
+    "largest_values",
+    "main_axes",
+]

@@ -141,13 +141,7 @@ class Index(NamedTuple):
         elif 0 < (size := max(map(largest_entry, both))) < 1e-100 or size > 1e140:
             unit = 2.0 ** np.floor(np.log2(size if size < 1 else size / 1e140))
             both = [points / unit for points in both]
-        x, y = both[0], both[-1]
-        is_dense, depth = isinstance(x, np.ndarray) and isinstance(y, np.ndarray), x.shape[1]
-        if is_dense and depth <= 10 and min(x.shape[0], y.shape[0]) > 200 * 2.2**depth:
-            from kcpca._neighbours.tree import TreeSearch  # SciPy's trees are slow to import
-
-            return TreeSearch(x, y, n_jobs, progress), unit
-        return Search(x, y, n_jobs, progress), unit
+        return _quickest_search(both[0], both[-1], n_jobs, progress), unit
 
     def _distances(self, squares: Array, unit: float) -> Array:
         if self.metric == "cosine":
@@ -166,6 +160,20 @@ def check_metric(
     if metric == "l2" or (metric == "minkowski" and params.keys() == {"p"} and params["p"] == 2):
         return "euclidean", None
     return metric, params or None
+
+
+def _quickest_search(X: Points, Y: Points, n_jobs: int | None, progress: Progress) -> Any:
+    n_rows, depth = min(X.shape[0], Y.shape[0]), X.shape[1]
+    is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
+    if not (is_dense and depth <= 10 and n_rows > 200 * 2.2**depth):
+        return Search(X, Y, n_jobs, progress)
+    if X is Y and depth > 1 and n_rows < 100_000 * 2.2**depth:
+        search = Search(X, Y, n_jobs, progress)
+        if search.boxes is not None:
+            return search
+    from kcpca._neighbours.tree import TreeSearch  # SciPy's trees are slow to import
+
+    return TreeSearch(X, Y, n_jobs, progress)
 
 
 def _on_the_sphere(points: Points) -> Points:

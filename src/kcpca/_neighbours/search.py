@@ -1,15 +1,28 @@
 """Euclidean neighbours on the tile engine. Distances are squared here, and ties go by number."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse
 
+from kcpca._boxes import Boxes
 from kcpca._checks import check_memory
 from kcpca._engine import Engine, Kernel, Progress
+from kcpca._neighbours.places import places
 from kcpca._select import Selector
 from kcpca._typing import Array, Points, Sparse
 
 EXACT = Kernel("minus_sqeuclidean")
 FIRST_ROOM = 48  # for each row's neighbours within a radius, before they have been counted
+FEWEST_BOXED = 1000
+
+
+class Rounding(NamedTuple):
+    """As Selector takes it."""
+
+    slack: Array
+    scale: float
+    error: float
 
 
 class Search:
@@ -24,22 +37,23 @@ class Search:
         classes: Array | None = None,
     ) -> None:
         self.classes = classes
+        self.boxes: Boxes | None = None
         self.engine = Engine(EXACT, False, n_jobs, progress, skips_diagonal=X is Y)
         self.x, self.y, self.y_ids, self.exact_rows = X, Y, np.arange(Y.shape[0]), None
-        self.slack, self.scale = np.zeros(X.shape[0]), 1 + 1e-12
+        self.rounding = Rounding(np.zeros(X.shape[0]), 1, 1e-12)
         if not (isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)):
             return
-        is_long = len(X) >= 32 and len(X) * len(Y) > 1e5
-        if is_long:  # in sorted rows, each might be nearer than all before it
+        if len(X) >= 32 and len(X) * len(Y) > 1e5:
+            # In sorted rows, each might be nearer than all before it.
             self.y_ids = np.random.default_rng(0).permutation(len(Y))
-        self.y = np.ascontiguousarray(Y[self.y_ids] if is_long else Y, np.float64)
-        self.x = self.y if X is Y else np.ascontiguousarray(X, np.float64)
-        self.exact_rows = self.x, self.y
-        if is_long:
             self._screen_in_float32()
+            Y = Y[self.y_ids]
+        self.y = np.ascontiguousarray(Y, np.float64)
+        self.x = self.y if self.engine.skips_diagonal else np.ascontiguousarray(X, np.float64)
+        self.exact_rows = self.x, self.y
 
     def nearest(self, count: int) -> tuple[Array, Array]:
-        n_rows = len(self.slack)
+        n_rows = self.x.shape[0]
         selector, step = self._run(np.arange(n_rows + 1) * count, None), 1 + 2_000_000 // count
         for first in range(0, n_rows, step):
             selector.sort(first, min(n_rows, first + step), self.engine.n_jobs)
@@ -47,7 +61,7 @@ class Search:
         return self._in_order(keys), self._in_order(ids)
 
     def within(self, squared_radius: float) -> Sparse:
-        room = np.full(len(self.slack), FIRST_ROOM)
+        room = np.full(self.x.shape[0], FIRST_ROOM)
         selector = self._run(_starts(room), squared_radius)
         if (selector.counts > room).any():
             room = selector.counts
@@ -58,42 +72,52 @@ class Search:
         return self._in_order(scipy.sparse.csr_array(parts, (len(room), len(self.y_ids))))
 
     def _run(self, starts: Array, squared_radius: float | None) -> Selector:
-        self.engine.progress.start("neighbours", len(self.slack) * len(self.y_ids))
-        selector = Selector(
-            starts, squared_radius, self.y_ids, self.slack, self.scale, self.exact_rows
-        )
+        self.engine.progress.start("neighbours", self.x.shape[0] * len(self.y_ids))
+        selector = Selector(starts, squared_radius, self.y_ids, *self.rounding, self.exact_rows)
         if self.classes is not None:
             selector.skip_within(self.classes[self.y_ids])
+        if self.boxes is not None:
+            selector.skip_far(self.boxes)
         self.engine.select(self.x, self.y, selector)
         return selector
 
     def _in_order(self, by_row: Points) -> Points:
-        return by_row[np.argsort(self.y_ids)] if self.engine.skips_diagonal else by_row
+        if not self.engine.skips_diagonal:
+            return by_row
+        ranks = np.empty_like(self.y_ids)
+        ranks[self.y_ids] = np.arange(len(ranks))
+        return by_row[ranks]
 
     def _screen_in_float32(self) -> None:
         """Unless its rounding would let many pairs through, as it does for distant groups."""
-        pilot, depth = self.y[:48], self.y.shape[1]
-        origin = np.median(pilot, axis=0)
-        measure = Engine(Kernel("linear", origin=origin), n_jobs=self.engine.n_jobs).diagonal
-        sizes = measure(self.x)
-        largest = max(sizes.max(), 0 if self.x is self.y else measure(self.y).max())
+        X, Y, n_jobs = self.x, self.y, self.engine.n_jobs
+        few, depth = np.asarray(Y[self.y_ids[:192]], np.float64), Y.shape[1]
+        pilot, origin = few[:48], np.median(few[:48], axis=0)
+        measure = Engine(Kernel("linear", origin=origin), n_jobs=n_jobs).diagonal
+        sizes = measure(X)
+        largest = max(sizes.max(), 0 if X is Y else measure(Y).max())
 
-        # Rounding moves |x - y|^2 by at most error (|x|^2 + |y|^2), and |y| <= |x| + |x - y|.
-        error = (min(depth, 128) + depth / 128 + 8) * float(np.finfo(np.float32).eps)
-        slack, gaps = 3 * error * sizes + 1e-32 * largest, -Engine(EXACT).gram(pilot, pilot)
-        is_blurred = (gaps > 0) & (gaps < 3 * error * measure(pilot) + 1e-32 * largest)
-        if largest and is_blurred.mean() < 0.01:
-            unit = 2.0 ** -np.ceil(np.log2(largest) / 2)
-            kernel = Kernel("screening", gamma=unit, origin=origin)
-            self.engine = self.engine._replace(kernel=kernel, single=True)
-            self.slack, self.scale = slack, unit**2 / 2 * (1 + 3 * error)
+        # Rounding moves |x - y|^2 by at most e (|x|^2 + |y|^2), and |y| <= |x| + |x - y|.
+        error = 3 * (min(depth, 128) + depth / 128 + 8) * float(np.finfo(np.float32).eps)
+        gaps = -Engine(EXACT, n_jobs=n_jobs).gram(pilot, pilot)
+        is_blurred = (gaps > 0) & (gaps < error * measure(pilot) + 1e-32 * largest)
+        if not largest or is_blurred.mean() >= 0.01:
+            return
+        if X is Y and len(X) >= FEWEST_BOXED:
+            self.boxes = Boxes(places(self.engine, X, few, origin, sizes))
+            self.y_ids = self.boxes.order
+        unit = 2.0 ** -np.ceil(np.log2(largest) / 2)
+        kernel = Kernel("screening", gamma=unit, origin=origin)
+        self.engine = self.engine._replace(kernel=kernel, single=True)
+        slack = error * (sizes[self.y_ids] if X is Y else sizes) + 1e-32 * largest
+        self.rounding = Rounding(slack, unit**2 / 2, error)
 
 
 def largest_values(engine: Engine, points: Points, count: int) -> Sparse:
     """The largest kernel values in each row of K(points, points)."""
     n_rows = points.shape[0]
     starts = np.arange(n_rows + 1) * count
-    selector = Selector(starts, None, np.arange(n_rows), np.zeros(n_rows), 1, None)
+    selector = Selector(starts, None, np.arange(n_rows), np.zeros(n_rows), 1, 0, None)
     engine.progress.start("strongest edges", n_rows**2)
     engine.select(points, points, selector)
     values, columns = (found[:-1].reshape(n_rows, count) for found in (selector.keys, selector.ids))

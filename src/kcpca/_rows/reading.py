@@ -16,11 +16,12 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask.")
 
 
-def read(X: Any, n_jobs: int | None) -> Points | Parts:
+def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Points | Parts:
     """Checked rows; or of a Dask array, or an array of more than a block, its unchecked parts."""
     if type(X) in (np.ndarray, np.memmap):
         if X.ndim == 2 and X.size and X.dtype.kind in "biuf" and len(X) > block_rows(X.shape[1]):
-            return Slices(np.asarray(X), n_jobs)
+            # A user's function need not be safe to call from several threads.
+            return Slices(np.asarray(X), 1 if callable(kernel) else n_jobs)
     elif is_dask(X):
         from kcpca._rows.chunks import Chunks
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg import qr
 
 from kcpca._engine import Engine, Kernel, features
 from kcpca._groups import Groups
+from kcpca._neighbours import main_axes
 from kcpca._rows import Rows
 from kcpca._stream.weighted import Weighted
 from kcpca._typing import Array
@@ -53,7 +53,8 @@ class Cells:
         self._axes = None
         if points.shape[1] > MOST_AXES:
             few = self._points[rows.choose(32 * MOST_AXES, rng)]
-            self._axes, self._full_centres = _main_axes(few), self._points[centres]
+            self._axes = main_axes(engine, few, MOST_AXES)
+            self._full_centres = self._points[centres]
             self._coordinates = self._points @ self._axes
         self._centres = self._coordinates[centres]
 
@@ -95,16 +96,6 @@ class Cells:
         numbers, n_jobs = members.numbers, self._engine.n_jobs
         edges = np.searchsorted(self._labels[numbers], np.arange(len(self._centres) + 1))
         return Groups(self._coordinates, numbers, edges, self._centres, n_jobs), edges
-
-
-def _main_axes(few: Array) -> Array:
-    """Orthonormal directions that hold much of these rows' variance."""
-    few = few - few.mean(axis=0)
-    few /= np.abs(few).max() or 1
-    axes = few[:MOST_AXES].T
-    for _ in range(2):
-        axes = qr(few.T @ (few @ axes), mode="economic", check_finite=False)[0]
-    return axes
 
 
 def _maps(own: Sums, wanted: Sums) -> Array:

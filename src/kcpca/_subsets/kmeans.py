@@ -112,7 +112,11 @@ def plus_plus_labels(
             break
         draws = rng.random(2 + int(np.log(n_clusters)) if cluster else 1) * odds[-1]
         trials = np.minimum(np.searchsorted(odds, draws, side="right"), len(odds) - 1)
-        distances = diagonal[trials, None] + diagonal - 2 * engine.gram(points[trials], points)
+        if engine.has_tile(points, points) and points.shape[1] > 16:
+            products = engine.gram(points, points[trials]).T.copy()  # transposes only the trials
+        else:
+            products = engine.gram(points[trials], points)
+        distances = diagonal[trials, None] + diagonal - 2 * products
         distances = np.minimum(np.abs(distances), nearest)
         best = distances[np.argmin(distances @ weights)]
         labels[best < nearest] = cluster
