@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import LAYOUTS, normal
 from scipy.spatial.distance import cdist
 
+from kcpca._engine import Progress
 from kcpca._neighbours import Index
+from kcpca._neighbours.search import Search
 from kcpca.pairwise import kneighbors
 
 
@@ -56,6 +58,34 @@ def test_ties_go_by_index(depth, levels, convert, rng):
 @pytest.mark.parametrize("gap", [0, 30, 300, 1e4, 1e8])
 def test_timestamps_and_distant_groups(gap, depth):
     assert_exact(normal(900, depth) + 1.7e9 + gap * (np.arange(900) % 2)[:, None], None, 5)
+
+
+@pytest.mark.parametrize("count", [1, 10, 40, 250])
+@pytest.mark.parametrize("depth", [2, 7, 8, 30, 1000])
+def test_rows_that_boxes_rule_out_are_never_wanted(depth, count, rng):
+    """Tight groups along a curve, and strays that are far from it in the columns of no axis."""
+    X = np.sin(rng.integers(40, size=(1357, 1)) / 9 * rng.random(depth)) + 1e3
+    X += normal(1357, depth) * rng.choice([0.003, 0.05, 1], (1357, 1), p=[0.6, 0.39, 0.01])
+    assert Search(X, X, None, Progress()).boxes is not None
+    assert_exact(X, None, count)
+
+
+def test_boxes_serve_a_radius_and_other_classes(rng):
+    X, classes = normal(1500, 12) * 0.7 ** np.arange(12), rng.integers(3, size=1500)
+    everything = all_distances(X, None)
+    within = Index(X).within(None, 0.8, None).toarray()
+    assert_allclose(within, np.where(everything <= 0.8, everything, 0))
+    others = Index(X).nearest_by_class(classes, 4, False, None, Progress())
+    everything[classes == classes[:, None]] = np.inf
+    assert_array_equal(others.indices.reshape(-1, 4), np.sort(np.argsort(everything)[:, :4]))
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_the_tree_with_many_copies_in_distant_groups(depth, rng):
+    X = rng.integers(4, size=(2400, depth)) + 1e8 * rng.integers(2, size=(2400, 1))
+    X[::7] += normal(343, depth)
+    assert_exact(X, None, 9)
+    assert_exact(X + 0.25, X, 9)
 
 
 def test_differences_that_float32_cannot_see():

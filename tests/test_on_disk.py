@@ -1,6 +1,7 @@
 """Memory maps, and other arrays that are read a part at a time."""
 
 import pickle
+import threading
 import tracemalloc
 from importlib import import_module
 
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, true_error
 from sklearn.base import clone
 
-from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA
+from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
 
 MODELS = [
     KCKPCA(3, random_state=0),
@@ -19,6 +20,7 @@ MODELS = [
     KernelKMeans(3, random_state=0),
     CCIPCA(2),
 ]
+ONE_BLOCK = {"random_state": 0, "n_jobs": 1}  # each thread holds one
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
@@ -72,6 +74,38 @@ def test_weights_with_whole_parts_of_zeros(n_landmarks, tmp_path, small_blocks):
     assert model.score(X, sample_weight=weights) == pytest.approx(model.score(repeated))
 
 
+@pytest.mark.parametrize("model", MODELS[:-1], ids=repr)
+def test_parts_give_the_same_bits_on_any_threads(model, small_blocks):
+    small_blocks()
+    X = normal(3500, 3)
+    one, two = (clone(model).set_params(n_jobs=n_jobs).fit_transform(X) for n_jobs in (1, 2))
+    assert_array_equal(one, two)
+
+
+def test_a_fault_in_a_late_part_is_named_and_leaves_no_thread(small_blocks):
+    small_blocks()
+    X, before = normal(3500, 3), threading.active_count()
+    X[-400, 1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        KCKPCA().fit(X)
+    assert threading.active_count() <= before
+
+
+def test_a_callable_is_called_from_the_callers_thread_alone(small_blocks):
+    callers = set()
+
+    def kernel(x, y):
+        callers.add(threading.get_ident())
+        return x @ y
+
+    small_blocks()
+    X = normal(1300, 2)
+    model = KernelKMeans(2, kernel=kernel, n_landmarks=4, random_state=0).fit(X)
+    model.score(X)
+    KernelPCAMonitor(KernelPCA(1, kernel=kernel)).fit(X[:10]).predict(X)
+    assert callers == {threading.get_ident()}
+
+
 def test_labels_for_each_row_follow_the_parts(small_blocks):
     X, weights = normal(2000, 2), np.arange(2000) % 3
     model = KernelKMeans(2, init=X[:, 0] > 0, n_landmarks=30, random_state=0)
@@ -82,7 +116,7 @@ def test_labels_for_each_row_follow_the_parts(small_blocks):
 
 @pytest.mark.parametrize(
     ("model", "bytes_per_row"),
-    [(KCKPCA(random_state=0), 0), (KernelKMeans(3, random_state=0), 8), (CCIPCA(), 0)],
+    [(KCKPCA(**ONE_BLOCK), 0), (KernelKMeans(3, **ONE_BLOCK), 8), (CCIPCA(), 0)],
     ids=repr,
 )
 def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
@@ -94,7 +128,7 @@ def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
 
 def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path):
     rows, weights = mapped(tmp_path, normal(1 << 20, 2)), np.arange(1 << 20) % 4
-    model = KCKPCA(random_state=0)
+    model = KCKPCA(**ONE_BLOCK)
     small, large = (
         peak_bytes(lambda n=n: model.fit(rows[:n], sample_weight=weights[:n]))
         for n in (1 << 17, 1 << 20)

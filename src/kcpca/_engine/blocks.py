@@ -113,7 +113,7 @@ def diagonal(kernel: Kernel, X: Points) -> Array:
 
 
 def _as_slice(index: Array) -> slice | Array:
-    is_run = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
+    is_run = index[-1] - index[0] == len(index) - 1 and (index[1:] > index[:-1]).all()
     return slice(index[0], index[-1] + 1) if is_run else index
 
 

@@ -97,7 +97,7 @@ class Kernel(NamedTuple):
         elif self.name == "callable":
             message = "The function given as kernel returned NaN or infinity."
         else:
-            message = f"Sums overflow with kernel={self.name!r}. Scale X down, or use float64."
+            message = "Sums of products of X overflow. Scale X down, or use float64."
         return NotFiniteError(message)
 
 

@@ -13,6 +13,8 @@
     for (ptrdiff_t i = 0; i < n_rows; i++) {                                                     \
         const char *restrict from = source->data + i * source->row_step;                         \
         real *restrict to = values + i * stride;                                                 \
+        for (ptrdiff_t k = 0; is_scattered && k < depth * (step); k += 64)                       \
+            __builtin_prefetch(from + k + LEAST(6, n_rows - 1 - i) * source->row_step);          \
         for (ptrdiff_t first = 0; first < whole; first += WIDTH)                                 \
             UNROLLED for (ptrdiff_t v = 0, k = first; v < WIDTH; v++, k++)                       \
                 to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                \
@@ -28,6 +30,8 @@ static TARGET void NAMED(convert)(const tile_matrix *source, const double *restr
     const ptrdiff_t n_rows = source->n_rows, depth = source->n_columns, step = source->column_step;
     const ptrdiff_t whole = depth - depth % WIDTH, stride = rows->stride;
     real *const values = rows->values, *const biases = rows->biases;
+    /* The processor does not foresee short runs that are far apart. */
+    const int is_scattered = step <= 8 && depth <= 256 && source->row_step > 4096;
     /* Constant steps let the compiler use vectors. */
     if (source->is_double && step == 8) { CONVERT(double, 8) }
     else if (source->is_double) { CONVERT(double, step) }
