@@ -3,7 +3,7 @@
     python asv_bench/everything.py [WORD ...]
 
 From one plain case, each setting is varied in turn. The table is sorted with the worst ratio first.
-Words choose the rows whose names hold them all. races.py has the headline jobs, at equal error.
+Words choose the rows whose names hold them all. races.py has the headline jobs.
 """
 
 import pickle
@@ -19,8 +19,8 @@ import numpy as np
 import pandas as pd
 import peers
 import scipy.sparse
+from benchmarks.common import true_error
 from sklearn import cluster, decomposition, manifold
-from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics import pairwise as their_pairwise
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
@@ -45,7 +45,9 @@ class Case(NamedTuple):
         return ", ".join(changed) or "plain"
 
     def data(self, rows: int | None = None, seed: int = 0):
-        X = _sheet(rows or self.rows, self.d, self.form == "sparse", seed).astype(self.dtype)
+        X = _sheet(rows or self.rows, self.d, self.form == "sparse", seed).astype(
+            self.dtype, copy=False
+        )
         return pd.DataFrame(X).add_prefix("x") if self.form == "frame" else X
 
     def settings(self) -> dict:
@@ -56,11 +58,8 @@ class Case(NamedTuple):
 @cache
 def _sheet(rows: int, d: int, is_sparse: bool, seed: int):
     """Rows near a curved sheet of three dimensions. Sparse ones have 20 d columns."""
-    width, fixed, rng = (
-        d * (20 if is_sparse else 1),
-        np.random.default_rng(d),
-        np.random.default_rng(seed),
-    )
+    width = d * (20 if is_sparse else 1)
+    fixed, rng = np.random.default_rng(d), np.random.default_rng(seed)
     X = np.sin(rng.random((rows, 3)) @ fixed.normal(0, 1.5, (3, width)) + 6 * fixed.random(width))
     X += 0.02 * rng.standard_normal(X.shape)
     return scipy.sparse.csr_array(np.maximum(X - 0.97, 0) * 20) if is_sparse else X
@@ -82,11 +81,9 @@ Races = Iterator[tuple[str, Case, Callable[[], tuple[Call, Call]]]]
 
 def pairwise_races() -> Races:
     def calls(name: str, case: Case) -> tuple[Call, Call]:
-        X, Y, settings = (
-            case.data(),
-            case.data(100 if case.rows > 10**5 else 1900, 1),
-            case.settings(),
-        )
+        X = case.data()
+        Y = case.data(100 if case.rows > 10**5 else 1900, 1)
+        settings = case.settings()
         V = np.ones((Y.shape[0], case.k), case.dtype)
         theirs = partial(
             their_pairwise.pairwise_kernels,
@@ -101,6 +98,14 @@ def pairwise_races() -> Races:
             "kernel_matmul": (
                 lambda: pairwise.kernel_matmul(X, Y, V, **settings),
                 lambda: theirs(X, Y) @ V,
+            ),
+            "rbf_kernel": (
+                partial(pairwise.rbf_kernel, X, Y),
+                partial(their_pairwise.rbf_kernel, X, Y),
+            ),
+            "polynomial_kernel": (
+                partial(pairwise.polynomial_kernel, X, Y),
+                partial(their_pairwise.polynomial_kernel, X, Y),
             ),
             "KernelOperator": (lambda: operator(X, Y) @ V, lambda: theirs(X, Y) @ V),
             "kernel_diagonal": (
@@ -124,6 +129,8 @@ def pairwise_races() -> Races:
         "kneighbors": COUNTS,
     }.items():
         yield from ((name, case, partial(calls, name, case)) for case in shapes + more)
+    for name in "rbf_kernel", "polynomial_kernel":
+        yield from ((name, case, partial(calls, name, case)) for case in FORMS[:2] + ONE)
 
 
 def _squares(X):
@@ -138,13 +145,36 @@ def _variance(X):
     return X.var(axis=0).sum()
 
 
+@cache
+def nystroem_count(case: Case) -> int:
+    """The fewest landmarks that reach KCKPCA's error, but no more than 1,500."""
+    X, settings = case.data(), case.settings()
+    X = X if case.form == "sparse" else np.asarray(X)
+
+    def error(model) -> float:
+        return true_error(X, model.fit_transform(X), 5000, **settings)
+
+    ours = error(kcpca.KCKPCA(case.k, random_state=0, **settings))
+    count, most = max(16, 2 * case.k), min(case.rows, 1500 if case.rows < 10**5 else 400)
+    while count < most and error(nystroem_pca(case, count)) > max(ours, 1e-5):
+        count = round(1.25 * count)
+    return min(count, most)
+
+
+def nystroem_pca(case: Case, count: int):
+    pca = decomposition.PCA(min(case.k, count), svd_solver="covariance_eigh", copy=False)
+    return make_pipeline(peers.nystroem(count, **case.settings()), pca)
+
+
 def models(name: str, case: Case) -> tuple:
-    """Ours and the peer. Nystroem gets our count of landmarks, though it is then less accurate."""
+    """Ours and the peer."""
     k, settings, jobs = case.k, case.settings(), {"n_jobs": case.threads or -1}
 
-    def landmarks(ours, last):
-        count = min(ours.fit(case.data()).n_landmarks_, 1000)
-        return ours, make_pipeline(Nystroem(n_components=count, random_state=0, **settings), last)
+    def kmeans():
+        ours = kcpca.KernelKMeans(k, random_state=0, **settings)
+        if case.rows <= 20_000:
+            return ours, peers.StoredKernelKMeans(k, **settings)
+        return ours, peers.nystroem_kmeans(16, k, **settings)
 
     def both(module, *arguments, **options):
         theirs = getattr(module, name)(*arguments, **options, **jobs)
@@ -153,12 +183,11 @@ def models(name: str, case: Case) -> tuple:
     near = {"n_neighbors": 12}
     graph = {"affinity": "nearest_neighbors", **near, "random_state": 0}
     return {
-        "KCKPCA": lambda: landmarks(
-            kcpca.KCKPCA(k, random_state=0, **settings), decomposition.PCA(k)
+        "KCKPCA": lambda: (
+            kcpca.KCKPCA(k, random_state=0, **settings),
+            nystroem_pca(case, nystroem_count(case)),
         ),
-        "KernelKMeans": lambda: landmarks(
-            kcpca.KernelKMeans(k, random_state=0, **settings), cluster.KMeans(k, random_state=0)
-        ),
+        "KernelKMeans": kmeans,
         "KernelPCA": lambda: both(decomposition, k, **settings),
         "CCIPCA": lambda: (
             kcpca.CCIPCA(min(k, case.d)),
@@ -190,8 +219,8 @@ def estimator_races() -> Races:
             return tuple(lambda model=model: pickle.loads(pickle.dumps(model)) for model in pair)
         if method == "inverse_transform":
             X = np.asarray(pair[0].transform(X))
-        if method == "score" and name == "KCKPCA":
-            return partial(pair[0].score, X), partial(pair[1].transform, X)
+        if method.startswith("score") and name.endswith("PCA"):
+            return partial(getattr(pair[0], method), X), partial(pair[1].transform, X)
         return tuple(partial(getattr(model, method), X) for model in pair)
 
     every, short = FORMS + SPARSE + COUNTS + FEW, FORMS + SPARSE + ONE + FEW + MANY
@@ -209,7 +238,10 @@ def estimator_races() -> Races:
     for (name, method), cases in {
         ("KCKPCA", "transform"): short + KERNELS + COUNTS + MILLION,
         ("KCKPCA", "score"): short,
-        ("KernelKMeans", "predict"): short + KERNELS + COUNTS + MILLION,
+        ("KCKPCA", "score_samples"): FORMS[:2] + ONE + MILLION,
+        ("KernelPCA", "score"): FORMS[:2] + ONE,
+        ("KernelPCA", "score_samples"): FORMS[:2] + ONE,
+        ("KernelKMeans", "predict"): short + KERNELS + COUNTS,
         ("KernelKMeans", "transform"): short,
         ("KernelKMeans", "score"): short,
         ("KernelPCA", "transform"): short + KERNELS[:-1] + COUNTS,
@@ -236,20 +268,108 @@ def other_races() -> Races:
         }[name]
         return partial(ours(k).fit, X, y), theirs
 
-    def monitors(case: Case) -> tuple[Call, Call]:
+    def linear_map(case: Case) -> tuple[Call, Call]:
+        train, X = case.data(Case().rows), case.data(seed=1)
+        ours, theirs = kcpca.LocalityPreservingProjection(), decomposition.PCA(2)
+        return tuple(partial(model.fit(train).transform, X) for model in (ours, theirs))
+
+    def monitors(method: str, case: Case) -> tuple[Call, Call]:
+        """The peer makes only the kernel values of one projection: for gradients, two."""
         train, X = case.data(Case().rows), case.data(seed=1)
         ours = kcpca.KernelPCAMonitor(random_state=0).fit(train)
         theirs = decomposition.KernelPCA(ours.estimator_.n_components_, kernel="rbf").fit(train)
-        return partial(ours.predict, X), partial(theirs.transform, X)
+        if method == "fit":  # on all the rows, and without each fold
+            return partial(ours.fit, X), lambda: [
+                theirs.fit_transform(X) for _ in range(1 + (10 if case.rows <= 2000 else 5))
+            ]
+        n_passes = 2 if method == "contributions" else 1
+        return partial(getattr(ours, method), X), lambda: [
+            theirs.transform(X) for _ in range(n_passes)
+        ]
 
-    def imports() -> tuple[Call, ...]:
-        lines = "from kcpca import KernelPCA", "from sklearn.decomposition import KernelPCA"
+    def placements(name: str, method: str, case: Case) -> tuple[Call, Call]:
+        """The peer averages the embedding over each new row's neighbours."""
+        train, X = case.data(Case().rows), case.data(seed=1)
+        ours = models(name, case._replace(rows=Case().rows))[0].fit(train)
+        index = NearestNeighbors(n_neighbors=11, n_jobs=case.threads or -1).fit(train)
+        return partial(
+            getattr(ours, method), X
+        ), lambda: index.kneighbors_graph(X) @ ours.embedding_
+
+    def kckpca(method: str, case: Case) -> tuple[Call, Call]:
+        train, X, settings = case.data(Case().rows), case.data(seed=1), case.settings()
+        ours = kcpca.KCKPCA(case.k, random_state=0, **settings).fit(train)
+        if method == "partial_fit":  # the peer's landmarks are fixed, and it has no rows to keep
+            features = nystroem_pca(case, nystroem_count(case._replace(rows=Case().rows)))[0].fit(
+                train
+            )
+            theirs = decomposition.IncrementalPCA(case.k).partial_fit(features.transform(train))
+            return partial(ours.partial_fit, X), lambda: theirs.partial_fit(features.transform(X))
+        theirs = decomposition.KernelPCA(case.k, fit_inverse_transform=True, **settings).fit(train)
+        if method == "denoise":
+            return partial(ours.denoise, X), lambda: theirs.inverse_transform(theirs.transform(X))
+        Z = ours.transform(X)
+        ours.inverse_transform(Z[:1])
+        return partial(ours.inverse_transform, Z), partial(theirs.inverse_transform, Z)
+
+    def functions(name: str, case: Case) -> tuple[Call, ...]:
+        X, search = case.data(), NearestNeighbors(n_neighbors=20, n_jobs=case.threads or -1)
+        if name == "intrinsic_dimension":
+            return partial(kcpca.manifold.intrinsic_dimension, X), lambda: search.fit(
+                X
+            ).kneighbors()
+        graph = search.fit(X).kneighbors_graph()
+        graph = graph + graph.T
+        modules, first, options = {
+            "spectral_clustering": ((kcpca.cluster, cluster), graph, {}),
+            "spectral_embedding": ((kcpca.manifold, manifold), graph, {}),
+            "locally_linear_embedding": (
+                (kcpca.manifold, manifold),
+                X,
+                {"n_neighbors": 12, "n_components": 2},
+            ),
+        }[name]
+        return tuple(partial(getattr(module, name), first, **options) for module in modules)
+
+    def imports(*lines: str) -> tuple[Call, ...]:
         return tuple(partial(subprocess.run, [sys.executable, "-c", line]) for line in lines)
 
-    for name in "LPP", "NPE", "LDE":
-        yield from ((f"{name}.fit", c, partial(projections, name, c)) for c in FORMS + FEW + MANY)
-    yield from (("KernelPCAMonitor.predict", c, partial(monitors, c)) for c in FORMS + ONE + MANY)
-    yield "import of an estimator", Case(), imports
+    narrow = [case for case in FORMS if case.d < 100]
+    for name, prepare, cases in [
+        *((f"{n}.fit", partial(projections, n), FORMS + FEW + MANY) for n in ("LPP", "NPE", "LDE")),
+        ("LPP.transform", linear_map, FORMS + SPARSE + ONE + MILLION),
+        ("KernelPCAMonitor.fit", partial(monitors, "fit"), FORMS[:2] + FEW),
+        ("KernelPCAMonitor.predict", partial(monitors, "predict"), FORMS + ONE + MANY),
+        *(
+            (f"KernelPCAMonitor.{method}", partial(monitors, method), FORMS[:1] + ONE)
+            for method in ("statistics", "score_samples", "decision_function", "contributions")
+        ),
+        *(
+            (f"{name}.{method}", partial(placements, name, method), FORMS + ONE + MANY)
+            for name, method in (
+                ("SpectralEmbedding", "transform"),
+                ("SpectralClustering", "predict"),
+            )
+        ),
+        *(
+            (f"KCKPCA.{method}", partial(kckpca, method), narrow + ONE + MANY)
+            for method in ("partial_fit", "inverse_transform", "denoise")
+        ),
+        *(
+            (name, partial(functions, name), FORMS[:1] + FEW)
+            for name in (
+                *("spectral_clustering", "spectral_embedding"),
+                *("locally_linear_embedding", "intrinsic_dimension"),
+            )
+        ),
+    ]:
+        yield from ((name, case, partial(prepare, case)) for case in cases)
+    for name, ours, theirs in (
+        ("KernelPCA", "kcpca", "sklearn.decomposition"),
+        ("rbf_kernel", "kcpca.pairwise", "sklearn.metrics.pairwise"),
+    ):
+        lines = (f"from {module} import {name}" for module in (ours, theirs))
+        yield f"import {name}", Case(), partial(imports, *lines)
 
 
 def best_time(call: Call) -> float:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import peers
+import tapkee
 from benchmarks.common import patches, roll
 from scipy.linalg import subspace_angles
 from sklearn import cluster, manifold
@@ -106,7 +107,8 @@ def lle_races(data: dict) -> Iterator[Result]:
 def isomap_races(data: dict) -> Iterator[Result]:
     for work, X in named(data, ("roll", 10_000, 3), ("patches", 7300, 36)):
         models = [m.Isomap(n_neighbors=12, n_jobs=-1) for m in (kcpca, manifold)]
-        times = race_fits(X, *models)
+        tapkees = partial(tapkee.embed, X.T, "isomap", num_neighbors=12, eigen_method="arpack")
+        times = race(*[partial(model.fit, X) for model in models], tapkees, turns=2)
         remark = angle(*(model.embedding_ for model in models))
         yield Result("Isomap", work, *times, 10 if work.startswith("roll") else 4, remark)
 

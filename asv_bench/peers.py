@@ -1,6 +1,8 @@
 """The fastest other ways to get kcpca's answers."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.linalg import eigh
@@ -47,17 +49,37 @@ def fewest_landmarks(is_enough: Callable[[int], bool], guess: int, n_rows: int) 
     return high, True
 
 
-def stored_kernel_kmeans(X: np.ndarray, labels: np.ndarray, **kernel) -> np.ndarray:
+class StoredKernelKMeans:
     """Kernel K-means on a stored matrix, with one product a step."""
-    K, clusters = pairwise_kernels(X, metric=kernel.pop("kernel"), **kernel), np.unique(labels)
-    while True:
-        members = labels[:, None] == clusters
-        shares = members / members.sum(axis=0)
-        products = (shares.T @ K).T  # BLAS is quicker this way round
-        nearest = np.argmin((shares * products).sum(axis=0) - 2 * products, axis=1)
-        if np.array_equal(nearest, labels):
-            return labels
-        labels = nearest
+
+    def __init__(self, n_clusters: int, start: np.ndarray | None = None, *, kernel: str, **params):
+        self.n_clusters, self.start = n_clusters, start
+        self.gram = partial(pairwise_kernels, metric=kernel, filter_params=True, **params)
+
+    def fit(self, X) -> Self:
+        K, clusters, labels = self.gram(X), np.arange(self.n_clusters), self.start
+        if labels is None:  # the first rows are the seeds
+            labels = np.argmin(K.diagonal()[clusters, None] - 2 * K[clusters], axis=0)
+        for _ in range(300):
+            members = labels[:, None] == clusters
+            shares = (members / np.maximum(members.sum(axis=0), 1)).astype(K.dtype, copy=False)
+            products = (shares.T @ K).T  # BLAS is quicker this way round
+            norms = (shares * products).sum(axis=0)
+            labels, before = np.argmin(norms - 2 * products, axis=1), labels
+            if np.array_equal(labels, before):
+                break
+        self.rows, self.shares, self.norms, self.labels_ = X, shares, norms, labels
+        return self
+
+    def transform(self, X) -> np.ndarray:
+        """The squared distances, less k(x, x)."""
+        return self.norms - 2 * (self.gram(X, self.rows) @ self.shares)
+
+    def predict(self, X) -> np.ndarray:
+        return self.transform(X).argmin(axis=1)
+
+    def score(self, X) -> float:
+        return -self.transform(X).min(axis=1).sum()
 
 
 def faiss_neighbours(X: np.ndarray, count: int) -> np.ndarray:

@@ -165,8 +165,8 @@ def kmeans_races(data: dict) -> Iterator[Result]:
 def race_exact_kmeans(X: np.ndarray, kernel: dict, work: str) -> Result:
     start = KernelKMeans(8, max_iter=1, random_state=0, **kernel).fit(X).labels_
     model = KernelKMeans(8, init=start, n_landmarks="all", **kernel)
-    theirs = partial(peers.stored_kernel_kmeans, X, start, **kernel)
-    assert np.array_equal(model.fit(X).labels_, theirs())
+    theirs = partial(peers.StoredKernelKMeans(8, start, **kernel).fit, X)
+    assert np.array_equal(model.fit(X).labels_, theirs().labels_)
     times = race(partial(model.fit, X), theirs)
     return Result(
         "KernelKMeans, exact", work, *times, 15, f"the same labels, {model.n_iter_} steps"

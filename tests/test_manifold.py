@@ -197,16 +197,18 @@ def heat(X, *masks):
 
 @both_forms
 @pytest.mark.parametrize("estimator", PROJECTIONS)
-def test_each_projection_is_its_definition(estimator, convert):
-    X, y = normal(400, 7) * np.arange(1, 8) + 100, np.arange(400) % 3
+@pytest.mark.parametrize("shape", [(400, 7), (600, 420)])
+def test_each_projection_is_its_definition(shape, estimator, convert):
+    n_rows, depth = shape
+    X, y = normal(*shape) * (1 + np.arange(depth) % 7) + 100, np.arange(n_rows) % 3
     X[:, 0] += y
     centred = X - X.mean(axis=0)
     if estimator is LocalityPreservingProjection:
         (W,) = heat(X, neighbour_mask(X, 10))
         A, B, centred = laplacian(W), np.diag(W.sum(axis=1)), X - np.average(X, 0, W.sum(axis=1))
     elif estimator is NeighborhoodPreservingEmbedding:
-        misfit = np.eye(400) - reconstruction_weights(X, 10)
-        A, B = misfit.T @ misfit, np.eye(400)
+        misfit = np.eye(n_rows) - reconstruction_weights(X, 10)
+        A, B = misfit.T @ misfit, np.eye(n_rows)
     else:
         masks = (
             neighbour_mask(X, 10, allowed=y != y[:, None]),
@@ -214,7 +216,7 @@ def test_each_projection_is_its_definition(estimator, convert):
         )
         A, B = map(laplacian, heat(X, *masks))
     values, axes = eigh(centred.T @ A @ centred, centred.T @ B @ centred)
-    order = [6, 5, 4] if estimator is LocalDiscriminantEmbedding else [0, 1, 2]
+    order = [-1, -2, -3] if estimator is LocalDiscriminantEmbedding else [0, 1, 2]
     model = estimator(3)
     assert_same_but_for_signs(model.fit_transform(convert(X), y), centred @ axes[:, order], 1e-8)
     assert_allclose(model.eigenvalues_, values[order], rtol=1e-8)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kcpca import _checks, _saving
 from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
-from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._gamma import RULES, settled_gamma
 from kcpca._rows import Rows, as_rows, is_dask, read
 from kcpca._typing import Array, Points
 
@@ -151,12 +151,9 @@ class KernelEstimator(Transformer):
         return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
 
     def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
-        if isinstance(self.gamma, str):
-            if not kernel.has_gamma:
-                return None
-            gamma = gamma_by_rule(rows, self.gamma, kernel, n_jobs)
-        else:
-            gamma = 1 / self.n_features_in_ if self.gamma is None else float(self.gamma)
+        if isinstance(self.gamma, str) and not kernel.has_gamma:
+            return None
+        gamma = settled_gamma(self.gamma, rows, kernel, n_jobs)
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
     def _check_new_rows(self, X: Any, in_parts: bool = True) -> tuple[Points, Engine]:

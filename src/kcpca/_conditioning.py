@@ -69,5 +69,6 @@ def central_row(points: Points) -> Array:
     # Only columns that are never zero can be far from it, and shifting those fills in nothing.
     columns, counts = np.unique(points.indices, return_counts=True)
     full, origin = columns[counts == points.shape[0]], np.zeros(points.shape[1])
-    origin[full] = np.median(points[:, full].toarray(), axis=0)
+    if len(full):
+        origin[full] = np.median(points[:, full].toarray(), axis=0)
     return origin

@@ -4,12 +4,22 @@ import math
 
 import numpy as np
 
+from kcpca._checks import check_number
 from kcpca._engine import Engine, Kernel
 from kcpca._rows import Block, Rows, add_fields
 from kcpca._typing import Array, Points
 
 RULES = ("variance", "median")
 MEDIAN_ROWS = 2048
+
+
+def settled_gamma(
+    gamma: str | float | None, rows: Rows, kernel: Kernel, n_jobs: int | None
+) -> float:
+    """For an estimator's checked parameter."""
+    if isinstance(gamma, str):
+        return gamma_by_rule(rows, gamma, kernel, n_jobs)
+    return 1 / rows.points.shape[1] if gamma is None else check_number(gamma, "gamma", 0)
 
 
 def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> float:

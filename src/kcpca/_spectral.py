@@ -11,7 +11,7 @@ from kcpca import _checks
 from kcpca._base import Estimator, own_copy
 from kcpca._conditioning import condition
 from kcpca._engine import Engine, Kernel, Progress
-from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._gamma import RULES, settled_gamma
 from kcpca._graph import (
     WEIGHTS,
     GivenSimilarity,
@@ -140,16 +140,9 @@ class SpectralEstimator(Estimator):
             )
 
     def _gamma(self, points: Points, kernel: Kernel) -> float:
-        if not isinstance(self.gamma, str):
-            return (
-                1 / points.shape[1]
-                if self.gamma is None
-                else _checks.check_number(self.gamma, "gamma", 0)
-            )
-        rule = _checks.check_word(
-            self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'"
-        )
-        return gamma_by_rule(Rows(points), rule, kernel, self.n_jobs)
+        if isinstance(self.gamma, str):
+            _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
+        return settled_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -144,7 +144,7 @@ def sparse_features(kernel: Kernel, X: Points) -> Sparse:
     """As `features`, but sparse."""
     if not (isinstance(X, scipy.sparse.csr_array) and X.dtype == np.float64):
         X = scipy.sparse.csr_array(X, dtype=np.float64)
-    if kernel.origin is not None:  # few of its entries are not zero
+    if kernel.origin is not None and kernel.origin.any():  # few of its entries are not zero
         ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
         X = X - ones @ scipy.sparse.csr_array(kernel.origin[None])
     if kernel.name == "cosine":

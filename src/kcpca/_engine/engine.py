@@ -1,6 +1,8 @@
 """The things that can be done with a kernel matrix without holding it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from operator import add, matmul
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -82,7 +84,7 @@ class Engine(NamedTuple):
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
         if not product.size:
             return product
-        if self._is_worth_factoring(X, Y, V) and not self.skips_diagonal:
+        if factors is None and self._is_worth_factoring(X, Y, V):
             return self._factored_matmul(X, Y, V, offset, product)
         self._sweep(
             X,
@@ -206,25 +208,37 @@ class Engine(NamedTuple):
 
     def _is_worth_factoring(self, X: Points, Y: Points, V: Array) -> bool:
         """Whether X (Y' V) is the shorter way: its middle is as long as a row is wide."""
-        is_sparse = not (isinstance(X, np.ndarray) and isinstance(Y, np.ndarray))
-        return (
-            self.kernel.is_linear
-            and is_sparse
-            and X.shape[1] * V.shape[1] <= max(1 << 20, min(X.shape[0] * Y.shape[0], 1 << 25))
-        )
+        if not self.kernel.is_linear or self.skips_diagonal:
+            return False
+        n_pairs, middle = X.shape[0] * Y.shape[0], X.shape[1] * V.shape[1]
+        if not self.has_tile(X, Y):
+            return middle <= max(1 << 20, min(n_pairs, 1 << 25))
+        # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
+        factored = (len(X) + len(Y)) * (4 * middle + 100 * X.shape[1]) + 1e6
+        is_shorter = factored < n_pairs * (X.shape[1] + V.shape[1])
+        return is_shorter and not (self.single and X.dtype == np.float64)
 
     def _factored_matmul(
         self, X: Points, Y: Points, V: Array, offset: Array | None, out: Array
     ) -> Array:
-        left = blocks.sparse_features(self.kernel, X)
-        middle = (left if X is Y else blocks.sparse_features(self.kernel, Y)).T @ V
-        step = 1 + blocks.STRIP_VALUES // 4 // V.shape[1]
-        for first in range(0, X.shape[0], step):
-            product = (left if step >= X.shape[0] else left[first : first + step]) @ middle
+        is_dense = self.has_tile(X, Y)
+        features = partial(blocks.features if is_dense else blocks.sparse_features, self.kernel)
+        times: Callable[[Points, Array], Array] = self.dot if is_dense else matmul
+        step = 1 + blocks.STRIP_VALUES // 4 // max(V.shape[1], X.shape[1] * is_dense)
+
+        def strips(points: Points) -> Iterator[tuple[slice, Points]]:
+            for first in range(0, points.shape[0], step):
+                rows = slice(first, first + step)
+                yield rows, features(points if step >= points.shape[0] else points[rows])
+
+        right = strips(Y) if is_dense else [(slice(None), features(Y))]
+        middle = reduce(add, (times(part.T, V[rows]) for rows, part in right))
+        for rows, part in right if X is Y and not is_dense and step >= len(V) else strips(X):
+            product = times(part, middle)
             product -= 0 if offset is None else offset
             if not largest_entry(product) <= np.finfo(out.dtype).max:
                 raise self.kernel.not_finite_error()
-            out[first : first + step] = product
+            out[rows] = product
         self.progress.advance(X.shape[0] * Y.shape[0])
         return out
 

@@ -132,11 +132,9 @@ def modified_cost(patches: Patches, n_components: int, tol: float) -> Sparse:
     is_flat = np.arange(count) < np.maximum(n_flat, 1)[:, None]
 
     def penalties(rows: slice) -> Array:
-        flat, weights, used = (
-            found[rows, :, 2:] * is_flat[rows, None],
-            found[rows, :, 1:2],
-            is_flat[rows],
-        )
+        flat = found[rows, :, 2:] * is_flat[rows, None]
+        weights = found[rows, :, 1:2]
+        used = is_flat[rows]
         sums = flat.sum(axis=1)
         share = np.sqrt((sums**2).sum(axis=1) / used.sum(axis=1))[:, None]
         mirror = share * used - sums  # a reflection gives each vector the same sum

@@ -8,7 +8,7 @@ import numpy as np
 
 from kcpca._conditioning import condition
 from kcpca._eigen import all_eigenpairs, signs
-from kcpca._engine import Engine, Kernel, Progress, StoredGram, as_precomputed
+from kcpca._engine import Engine, Kernel, Progress, StoredGram
 from kcpca._kpca import Target, exact, first_columns
 from kcpca._rows import Rows
 from kcpca._threads import over_spans
@@ -26,18 +26,13 @@ class Scaling(NamedTuple):
 
     def place(self, lengths: Callable[[slice], Array], n_rows: int, n_jobs: int | None) -> Array:
         """`lengths` gives those of some of the rows, in an array of float64 that we may change."""
-        embedding, step = (
-            np.empty((n_rows, len(self.offset))),
-            1 + BLOCK_VALUES // len(self.coefficients),
-        )
-        engine, columns = (
-            Engine(Kernel("precomputed"), n_jobs=n_jobs),
-            np.arange(len(self.coefficients)),
-        )
+        embedding = np.empty((n_rows, len(self.offset)))
+        engine = Engine(Kernel("linear"), False, n_jobs)
+        step = 1 + BLOCK_VALUES // len(self.coefficients)
         for first in range(0, n_rows, step):
             rows = slice(first, first + step)
-            values = as_precomputed(minus_half_squared(lengths(rows), self.unit))
-            engine.matmul(values, columns, self.coefficients, self.offset, embedding[rows])
+            values = minus_half_squared(lengths(rows), self.unit)
+            engine.dot(values, self.coefficients, self.offset, embedding[rows])
         return embedding * self.unit
 
     def error(self, lengths: Array, n_jobs: int | None) -> float:

@@ -186,9 +186,7 @@ def marks_of(rows: Points) -> Array:
     probes = np.random.default_rng(0).random((rows.shape[1], 2))
     if not isinstance(rows, np.ndarray):
         return rows @ probes
-    return Engine(Kernel("precomputed")).matmul(
-        as_precomputed(rows), np.arange(len(probes)), probes
-    )
+    return Engine(Kernel("linear")).dot(rows, probes, out=np.empty((len(rows), 2)))
 
 
 def refuse_lone_rows(distances: Sparse, radius: float | None) -> None:

@@ -65,8 +65,9 @@ def approximate(
 ) -> Approximation:
     """With `n_landmarks` None, as many as `tol` needs."""
     pilot = condition(rows, engine, rng, recipe.center)
+    pool = Pool(rows, distance_from_pilot(pilot), rng)
     while True:
-        result = _Search(rows, pilot, target, recipe, rng).run(n_landmarks)
+        result = _Search(rows, pilot, pool, target, recipe, rng).run(n_landmarks)
         target.refuse_if_undefined(result.fit)
         if result.is_exact or not target.lacks_variance(result.fit):
             return result._replace(fit=target.kept(result.fit))
@@ -77,12 +78,17 @@ class _Search:
     """The search for a given number of components."""
 
     def __init__(
-        self, rows: Rows, pilot: Pilot, target: Target, recipe: Recipe, rng: np.random.Generator
+        self,
+        rows: Rows,
+        pilot: Pilot,
+        pool: Pool,
+        target: Target,
+        recipe: Recipe,
+        rng: np.random.Generator,
     ) -> None:
         self.rows, self.engine, self.recipe, self.rng = rows, pilot.engine, recipe, rng
-        self.target, self.pilot = target, pilot
+        self.target, self.pilot, self.pool = target, pilot, pool
         self.count, self.tol = min(target.n_components, rows.n_rows), target.tol or 1e-2
-        self.pool = Pool(rows, distance_from_pilot(pilot), rng)
 
     def run(self, n_landmarks: int | None) -> Approximation:
         growth = Growth(self.rows, self.engine, self.count, self.tol)
@@ -114,6 +120,8 @@ class _Search:
             solution, rehearsal = self.solve_on_landmarks(growth.size, with_rehearsal=True)
             if rehearsal is not None:
                 fit, solution = self.refine(rehearsal, solution)
+                if self.target.lacks_variance(fit):
+                    return self.result(solution, fit)
             if rehearsal is None or self.is_promising(fit, growth.is_last):
                 fit, solution = self.refine(self.rows, solution)
                 if self.target.lacks_variance(fit) or self.target.excess(fit) <= 1:
@@ -211,7 +219,7 @@ class _Search:
         """Whether to spend passes over all the rows. A sample's own noise adds to its error."""
         if is_last:
             return rehearsed.error() <= 2 * max(WORST_ERROR, self.tol)
-        return self.target.lacks_variance(rehearsed) or self.target.excess(rehearsed) <= 0.9
+        return self.target.excess(rehearsed) <= 0.9
 
     def report_limit(self, error: float) -> None:
         ways_out = (

@@ -27,10 +27,10 @@ class Growth:
         self.exact_cost += rows.n_rows * 200 * (count + 8) ** 2
 
         # While the landmarks are fewer than the probes, they cost less than the check does.
-        size = (
-            max(min(160, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
-            * (1e-2 / min(tol, 1e-2)) ** 0.25
-        )
+        size = max(min(160, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
+        size *= (1e-2 / min(tol, 1e-2)) ** 0.25
+        if engine.kernel.is_linear:  # its feature space is no wider than the rows
+            size = min(size, max(rows.points.shape[1], count) + 24)
         self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
         self._last: tuple[int, float] | None = None
 

@@ -1,11 +1,14 @@
 """The row whose image is nearest to a projection in feature space (Mika et al., 1999)."""
 
+import math
+
 import numpy as np
 
 from kcpca._checks import check_memory
 from kcpca._engine import Engine, Kernel, features
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.overlap import Overlap, has_gradient
+from kcpca._neighbours import Index
 from kcpca._typing import Array, Points
 
 TOL = 1e-5  # a step that is shorter, beside the spread of the data, is the last
@@ -98,12 +101,9 @@ class Denoiser:
         faint = np.flatnonzero(costs > -100 * OUT_OF_SIGHT)
         if len(faint):
             points, gamma = self._overlap.points, self._overlap.kernel.gamma
-            linear = Engine(
-                Kernel("linear", origin=self._overlap.origin), False, self._engine.n_jobs
-            )
-            nearest = points[linear.assign(rows[faint], points, None, linear.diagonal(points))[0]]
-            is_lost = gamma * ((rows[faint] - nearest) ** 2).sum(axis=1) > -np.log(OUT_OF_SIGHT)
-            rows[faint[is_lost]], steps[faint[is_lost]] = nearest[is_lost], 0
+            distances, nearest = Index(points).nearest(rows[faint], 1, self._engine.n_jobs)
+            is_lost = distances[:, 0] * math.sqrt(gamma) > math.sqrt(-math.log(OUT_OF_SIGHT))
+            rows[faint[is_lost]], steps[faint[is_lost]] = points[nearest[is_lost, 0]], 0
         return rows, steps
 
 

@@ -20,21 +20,17 @@ class Units(NamedTuple):
     @classmethod
     def of(cls, X: Array) -> "Units":
         low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
-        middle, reach, epsilon = (
-            low / 2 + high / 2,
-            high / 2 - low / 2,
-            float(np.finfo(X.dtype).eps),
-        )
+        middle = low / 2 + high / 2
+        reach = high / 2 - low / 2
+        epsilon = float(np.finfo(X.dtype).eps)
         is_constant = reach <= JITTER * epsilon * np.abs(middle)
         bands = (reach + epsilon * np.abs(middle))[is_constant]
         reach[is_constant] = 1
         sums, squares = np.zeros((2, X.shape[1]))
         for block in np.array_split(X, 1 + X.size // 500_000):  # each from -1 to 1: none overflows
             scaled = (block - middle) / reach
-            sums, squares = (
-                sums + scaled.sum(axis=0),
-                squares + np.einsum("ij,ij->j", scaled, scaled),
-            )
+            sums = sums + scaled.sum(axis=0)
+            squares = squares + np.einsum("ij,ij->j", scaled, scaled)
         means = np.where(is_constant, 0, sums / len(X))
         deviations = np.sqrt(np.abs(squares - len(X) * means**2) / (len(X) - 1))
         scale = np.where(is_constant, 1, reach * deviations)

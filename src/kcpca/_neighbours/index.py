@@ -36,10 +36,8 @@ class Index(NamedTuple):
     def nearest(
         self, X: Points | None, count: int, n_jobs: int | None, progress: Progress = QUIET
     ) -> Nearest:
-        n_rows, most = (
-            (self.points if X is None else X).shape[0],
-            self.points.shape[0] - (X is None),
-        )
+        n_rows = (self.points if X is None else X).shape[0]
+        most = self.points.shape[0] - (X is None)
         if count > most:
             raise ValueError(
                 f"n_neighbors={count} is more than the {most} rows there are to choose from "

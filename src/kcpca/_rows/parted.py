@@ -11,7 +11,6 @@ from kcpca import _checks
 from kcpca._engine import stored_values_per_row
 from kcpca._rows.block import Block, Moments
 from kcpca._rows.parts import Part, Parts
-from kcpca._rows.reading import check_any_weight
 from kcpca._rows.rows import Rows, stack
 from kcpca._typing import Array, Points
 
@@ -60,7 +59,7 @@ class PartedRows(Rows):
         self.is_remote, self.is_weighted = parts.is_remote, sample_weight is not None
         survey = parts.fold(Survey.of, dict.fromkeys(range(parts.n_parts)), Survey.merge)
         given, kept, totals, least, most = np.transpose(survey.parts)
-        check_any_weight(0 if survey.moments is None else survey.moments.weight, sample_weight)
+        _checks.check_any_weight(survey.moments.weight if survey.moments else 0, sample_weight)
 
         self.example, self.known_moments = survey.example, survey.moments
         self.n_given, self.n_rows = int(given.sum()), int(kept.sum())
@@ -108,10 +107,8 @@ class PartedRows(Rows):
         unit = self.unit_weight
 
         def reduce_part(part: Part, span: tuple[int, int]) -> T:
-            rows, (first, stop) = (
-                Rows(_checks.as_points(part.values), _weights_of(part), unit),
-                span,
-            )
+            first, stop = span
+            rows = Rows(_checks.as_points(part.values), _weights_of(part), unit)
             if rows.n_rows != stop - first:
                 raise ValueError("A chunk of X has changed between two passes. Call X.persist().")
             return rows.reduce(

@@ -1,6 +1,5 @@
 """Opens what a user passes, and does the one-pass jobs on it, whether it is in parts or not."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -52,7 +51,7 @@ def sum_rows(
         return add_up(points, _checks.check_weights(sample_weight, points.shape[0]))
     parts = points.weighted(sample_weight)
     total, weight = parts.fold(add_up_part, dict.fromkeys(range(parts.n_parts)), add_fields)
-    check_any_weight(weight, sample_weight)
+    _checks.check_any_weight(weight, sample_weight)
     return total, weight
 
 
@@ -69,11 +68,4 @@ def each_part(
         n_rows += part.values.shape[0]
         if part.values.shape[0]:
             yield part.checked()
-    check_any_weight(n_rows, None)
-
-
-def check_any_weight(total: float, sample_weight: Any) -> None:
-    if not total and sample_weight is None:
-        raise ValueError("X has no rows.")
-    if not 0 < total < math.inf:
-        raise ValueError(f"sample_weight {'overflows' if total else 'is zero for every row'}.")
+    _checks.check_any_weight(n_rows, None)

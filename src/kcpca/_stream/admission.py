@@ -14,8 +14,7 @@ from kcpca._stream.weighted import Weighted
 def check_batch(batch: Weighted, summary: Summary, engine_for: Callable[[Rows], Engine]) -> None:
     """The summary includes the batch."""
     assert summary.moments is not None
-    if largest_entry(batch.points) > 1:
-        check_scale(batch.points)
+    check_scale(np.array(max(1, largest_entry(batch.points))))  # later rows may be larger
     # No eigenvalue is above the sum of weight times k(x, x).
     room = min(float(np.finfo(batch.points.dtype).max), 1e150) / 1e3 / summary.moments.weight
     if room < 1:

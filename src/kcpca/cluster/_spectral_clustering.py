@@ -161,10 +161,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         if self.n_components is not None:
             count = _checks.check_count(self.n_components, "n_components")
         way = LABELLERS[_checks.check_word(self.assign_labels, "assign_labels", LABELLERS)]
-        n_init, rng = (
-            _checks.check_count(self.n_init, "n_init"),
-            _checks.check_random_state(self.random_state),
-        )
+        n_init = _checks.check_count(self.n_init, "n_init")
+        rng = _checks.check_random_state(self.random_state)
 
         with self._fitting_rows(X) as (points, n_jobs, progress):
             if points.shape[0] < n_clusters:

@@ -133,11 +133,9 @@ class CCIPCA(LinearMap):
 
     def _learn(self, points: Points, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)
-        mean, directions, variances = (
-            self.mean_.copy(),
-            self._directions.copy(),
-            self.explained_variance_.copy(),
-        )
+        mean = self.mean_.copy()
+        directions = self._directions.copy()
+        variances = self.explained_variance_.copy()
         n_seen, squares = self.n_samples_seen_, self._squares
         progress.start("updating", np.nan_to_num(points.shape[0] * points.shape[1]))
         largest = 0.0

@@ -237,10 +237,8 @@ class KCKPCA(Streaming):
         return result.fit.scores
 
     def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
-        target, recipe = (
-            self._check_target(rows.points.dtype, keeps_scores),
-            self._check_recipe(rows),
-        )
+        target = self._check_target(rows.points.dtype, keeps_scores)
+        recipe = self._check_recipe(rows)
         n_landmarks = self._check_n_landmarks()
         n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
         rng = _checks.check_random_state(seed)

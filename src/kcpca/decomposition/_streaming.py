@@ -79,8 +79,7 @@ class Streaming(KernelComponents, ABC):
                 summary = summary.extended(batch, size, engine_for)
                 check_batch(batch, summary, engine_for)
                 n_seen += batch.n_rows
-            if not n_seen:
-                raise ValueError("sample_weight is zero for every row.")
+            _checks.check_any_weight(n_seen, sample_weight)
             self._seen, self.n_samples_seen_ = summary, n_seen
             self._forget_solution()
         return self

@@ -127,10 +127,8 @@ class LocallyLinearEmbedding(Embedding):
         tol = self._check_solver()
         with self._fitting_rows(X) as (points, n_jobs, progress):
             self._check_counts(_checks.check_scale(points))
-            self._index, self._rule = (
-                Index(own_copy(points)),
-                (int(self.n_neighbors), float(self.reg)),
-            )
+            self._index = Index(own_copy(points))
+            self._rule = (int(self.n_neighbors), float(self.reg))
             nearest = self._index.nearest(None, self.n_neighbors, n_jobs, progress)
             warn_of_pieces(connected_components(nearest.graph(points.shape[0]), directed=False)[0])
 
@@ -193,10 +191,8 @@ class LocallyLinearEmbedding(Embedding):
 
     def _check_counts(self, points: Points) -> None:
         method, (n_rows, depth) = _checks.check_word(self.method, "method", METHODS), points.shape
-        count, k = (
-            _checks.check_count(self.n_neighbors, "n_neighbors"),
-            _checks.check_count(self.n_components, "n_components"),
-        )
+        count = _checks.check_count(self.n_neighbors, "n_neighbors")
+        k = _checks.check_count(self.n_components, "n_components")
         if k > depth or k >= n_rows:
             raise ValueError(
                 f"n_components={k} must be at most n_features={depth}, "

@@ -77,10 +77,8 @@ class NeighborhoodPreservingEmbedding(Projection):
         -------
         self
         """
-        count, reg = (
-            _checks.check_count(self.n_neighbors, "n_neighbors"),
-            _checks.check_number(self.reg, "reg", 0),
-        )
+        count = _checks.check_count(self.n_neighbors, "n_neighbors")
+        reg = _checks.check_number(self.reg, "reg", 0)
         with self._fitting_rows(X) as (points, n_jobs, progress):
             self._check_size(points)
             n_rows = points.shape[0]

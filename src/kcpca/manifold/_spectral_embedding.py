@@ -199,14 +199,10 @@ def spectral_embedding(
     array([ 0.58,  0.29, -0.29, -0.58])
     """
     matrix = _checks.check_square(_checks.check_points(adjacency, "adjacency"), "affinity")
-    count, first = (
-        _checks.check_count(n_components, "n_components"),
-        int(_checks.check_flag(drop_first, "drop_first")),
-    )
-    is_normalised, tol = (
-        _checks.check_flag(norm_laplacian, "norm_laplacian"),
-        check_solver(eigen_solver, eigen_tol, TOL),
-    )
+    count = _checks.check_count(n_components, "n_components")
+    first = int(_checks.check_flag(drop_first, "drop_first"))
+    is_normalised = _checks.check_flag(norm_laplacian, "norm_laplacian")
+    tol = check_solver(eigen_solver, eigen_tol, TOL)
     _checks.check_random_state(random_state)
     with one_blas_thread:
         affinity = as_affinity(symmetrised(matrix), _checks.check_n_jobs(n_jobs), Progress())

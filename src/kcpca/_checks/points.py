@@ -1,10 +1,7 @@
-"""Checks of what users pass in. Plain arrays take a short way past scikit-learn's validation."""
+"""Checks of rows and matrices. Plain arrays take a short way past scikit-learn's validation."""
 
 import copy
 import math
-import os
-from collections.abc import Collection
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -138,81 +135,6 @@ def check_symmetric(matrix: Points, is_centred: bool) -> Points:
     return matrix
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    weights = check_weight_values(check_weight_shape(sample_weight, n_rows))
-    if weights is not None and not weights.any():
-        raise ValueError("sample_weight is zero for every row.")
-    return weights
-
-
-def check_weight_shape(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight)
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
-    return np.broadcast_to(weights, n_rows)
-
-
-def check_weight_values(weights: Array | None) -> Array | None:
-    if weights is None:
-        return None
-    if weights.dtype.kind not in "biufO":
-        raise TypeError(f"sample_weight must hold real numbers, not {weights.dtype}.")
-    weights = weights.astype(np.float64)
-    check_finite(weights, "sample_weight")
-    if weights.min() < 0:
-        raise ValueError("sample_weight must not be negative.")
-    return weights
-
-
-def check_labels(labels: Any, name: str, n_rows: int) -> Array:
-    labels = np.asarray(labels)
-    if labels.shape != (n_rows,):
-        raise ValueError(
-            f"{name} must give one label for each of {n_rows} rows, but has shape {labels.shape}."
-        )
-    if labels.dtype.kind == "f":
-        check_finite(labels, name)
-    if (
-        labels.dtype.kind == "O"
-        and len({isinstance(label, str) or type(label) for label in labels}) > 1
-    ):
-        raise ValueError(f"{name} has missing labels, or labels of different types.")
-    return labels
-
-
-def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool = False) -> float:
-    if type(value) not in (float, int) and (not isinstance(value, Real) or type(value) is bool):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, not {value!r}.")
-    if value < minimum or (strict and value == minimum):
-        raise ValueError(
-            f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}."
-        )
-    return float(value)
-
-
-def check_tol(value: Any, name: str, usual: float) -> float:
-    """A drop-in's tolerance can only tighten ours, and 0 leaves it as it is."""
-    return min(check_number(value, name, 0) or usual, usual)
-
-
-def check_radius(radius: Any) -> float:
-    return (
-        math.inf
-        if isinstance(radius, Real) and radius == math.inf
-        else check_number(radius, "radius", 0)
-    )
-
-
-def check_params(params: Any, name: str) -> dict[str, Any]:
-    if not isinstance(params, dict | None):
-        raise TypeError(f"{name} must be a dict or None, not {params!r}.")
-    return dict(params or {})
-
-
 def check_scores(X: Any, n_components: int) -> Array:
     """The input of an inverse transform."""
     if n_components == 0 and np.shape(X)[1:] == (0,):
@@ -228,55 +150,3 @@ def check_score_width(scores: Points, n_components: int) -> Points:
             f"{n_components} components."
         )
     return scores
-
-
-def check_count(value: Any, name: str, words: Collection[str] = ()) -> Any:
-    """A positive integer, or one of the words."""
-    if isinstance(value, str) and value in words:
-        return value
-    if isinstance(value, Integral) and type(value) is not bool and int(value) >= 1:
-        return int(value)
-    choices = " or ".join(["a positive integer", *map(repr, words)])
-    raise ValueError(f"{name} must be {choices}, not {value!r}.")
-
-
-def check_word(value: Any, name: str, words: Collection[str], otherwise: str = "") -> str:
-    if not isinstance(value, str) or value not in words:
-        raise ValueError(f"{name} must be one of {list(words)}{otherwise}, not {value!r}.")
-    return value
-
-
-def check_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, Integral | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def check_n_jobs(n_jobs: Any) -> int | None:
-    if n_jobs is None:
-        return None
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or an integer other than 0, not {n_jobs!r}.")
-    return int(n_jobs)
-
-
-def check_random_state(random_state: Any) -> np.random.Generator:
-    """A generator of our own: NumPy's global one is never used."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31, size=4)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"random_state={random_state!r} cannot seed a generator.") from error
-
-
-def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def check_memory(n_bytes: float, what: str, way_out: str) -> None:
-    if n_bytes > 1e8 and n_bytes > physical_memory():
-        raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "
-            f"{physical_memory() / 1e9:,.1f} GB. {way_out}"
-        )

@@ -1,0 +1,66 @@
+"""Checks of what users pass in."""
+
+from kcpca._checks.memory import check_memory, physical_memory
+from kcpca._checks.parameters import (
+    check_count,
+    check_flag,
+    check_n_jobs,
+    check_number,
+    check_params,
+    check_radius,
+    check_random_state,
+    check_tol,
+    check_word,
+)
+from kcpca._checks.per_row import (
+    check_any_weight,
+    check_labels,
+    check_weight_shape,
+    check_weight_values,
+    check_weights,
+)
+from kcpca._checks.points import (
+    as_points,
+    check_finite,
+    check_graph_rows,
+    check_points,
+    check_scale,
+    check_score_width,
+    check_scores,
+    check_square,
+    check_symmetric,
+    float_type,
+    frame_like,
+    largest_entry,
+)
+
+__all__ = [
+    "as_points",
+    "check_any_weight",
+    "check_count",
+    "check_finite",
+    "check_flag",
+    "check_graph_rows",
+    "check_labels",
+    "check_memory",
+    "check_n_jobs",
+    "check_number",
+    "check_params",
+    "check_points",
+    "check_radius",
+    "check_random_state",
+    "check_scale",
+    "check_score_width",
+    "check_scores",
+    "check_square",
+    "check_symmetric",
+    "check_tol",
+    "check_weight_shape",
+    "check_weight_values",
+    "check_weights",
+    "check_word",
+    "float_type",
+    "frame_like",
+    "largest_entry",
+    "physical_memory",
+]
