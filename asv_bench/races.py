@@ -16,13 +16,14 @@ import graph_races
 import large_races
 import numpy as np
 import peers
-from benchmarks.common import load_rows, patches, true_error
+from benchmarks.common import load_rows, patches, roll, streamed, true_error
 from sklearn import decomposition
 from sklearn.metrics.pairwise import pairwise_kernels
 from timing import Result, duration, peak_megabytes, race
 
+import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
-from kcpca.pairwise import estimate_gamma, gram, kernel_diagonal, kernel_matmul
+from kcpca.pairwise import estimate_gamma, gram, kernel_diagonal, kernel_matmul, kneighbors
 
 KERNELS = ("rbf", "poly")
 
@@ -197,25 +198,46 @@ def race_landmark_kmeans(X: np.ndarray, kernel: dict, work: str) -> Result:
     return Result("KernelKMeans, default", work, *times, 4, remark)
 
 
-def scaling_races(_: dict) -> Iterator[Result]:
-    X, V = patches(2_300_000, 16, seed=3), np.ones((8000, 12))
-    model = KCKPCA(10, random_state=0)
-    large, small = race(partial(model.fit_transform, X), partial(model.fit_transform, X[:230_000]))
-    remark = f"against 12 times a tenth; {peak_megabytes(partial(model.fit, X)):.0f} MB"
-    yield Result("KCKPCA.fit_transform", "2,300,000 x 16", large, 12 * small, 1, remark)
+def growth_races(_: dict) -> Iterator[Result]:
+    """Ten times the rows, against what the method's order allows, and a fifth more."""
+    X, sheet, graph = patches(2_300_000, 16, seed=3), roll(110_000, 3), {"n_neighbors": 12}
+    rbf = {"kernel": "rbf", "gamma": "variance"}
+    jobs = {
+        "KCKPCA.fit_transform": (KCKPCA(10, random_state=0).fit_transform, X, 1),
+        "KCKPCA.transform": (KCKPCA(10, random_state=0).fit(X[:100_000]).transform, X, 1),
+        "KCKPCA.partial_fit": (streamed, X, 1),
+        "KernelKMeans, default": (KernelKMeans(random_state=0).fit, X, 1),
+        "CCIPCA": (kcpca.CCIPCA(10).fit, X, 1),
+        "KernelPCAMonitor": (kcpca.KernelPCAMonitor(random_state=0).fit, X[:730_000], 1),
+        "KernelKMeans, exact": (KernelKMeans(random_state=0).fit, X[:19_000], 2),
+        "KernelPCA": (KernelPCA(10, **rbf).fit, X[:31_000], 2),
+        "gram": (gram, X[:19_000], 2),
+        "kneighbors": (partial(kneighbors, n_neighbors=10), X[:110_000], 2),
+        "LPP": (kcpca.LocalityPreservingProjection().fit, X[:110_000], 2),
+        "SpectralEmbedding": (kcpca.SpectralEmbedding(**graph).fit, sheet, 1.5),
+        "LocallyLinearEmbedding": (kcpca.LocallyLinearEmbedding(**graph).fit, sheet, 1.5),
+        "Isomap": (kcpca.Isomap(**graph).fit, sheet[:13_000], 2),
+    }
+    for name, (job, rows, power) in jobs.items():
+        large, small = race(partial(job, rows), partial(job, rows[: len(rows) // 10]), turns=2)
+        remark = f"{large / small:.3g} times the time of a tenth; order N^{power:g}"
+        work = f"{len(rows):,} x {rows.shape[1]}"
+        yield Result(name, work, large, 1.2 * 10**power * small, 1, remark)
 
-    million, few, others = X[:1_000_000], X[:8000], X[8000:16_000]
+
+def thread_races(_: dict) -> Iterator[Result]:
+    X, V = patches(1_000_000, 16, seed=3), np.ones((8000, 12))
+    few, others = X[:8000], X[8000:16_000]
     jobs: dict[str, Callable[[int], object]] = {
         "gram": lambda n: gram(few, others, n_jobs=n),
         "kernel_matmul": lambda n: kernel_matmul(few, others, V, n_jobs=n),
-        "KCKPCA.fit_transform": lambda n: KCKPCA(10, random_state=0, n_jobs=n).fit_transform(
-            million
-        ),
+        "KCKPCA.fit_transform": lambda n: KCKPCA(10, random_state=0, n_jobs=n).fit_transform(X),
         "KernelPCA.fit_transform": lambda n: KernelPCA(10, kernel="rbf", n_jobs=n).fit_transform(
             X[:20_000]
         ),
+        "kneighbors": lambda n: kneighbors(X[:47_000], n_neighbors=10, n_jobs=n),
         "KernelKMeans, exact": lambda n: KernelKMeans(random_state=0, n_jobs=n).fit(X[:10_000]),
-        "KernelKMeans, default": lambda n: KernelKMeans(random_state=0, n_jobs=n).fit(million),
+        "KernelKMeans, default": lambda n: KernelKMeans(random_state=0, n_jobs=n).fit(X),
     }
     for name, job in jobs.items():
         times = race(partial(job, 2), partial(job, 1), turns=5)
@@ -237,7 +259,8 @@ GROUPS = {
     "disk": large_races.disk_races,
     "stream": large_races.stream_races,
     "dask": large_races.dask_races,
-    "scaling": scaling_races,
+    "growth": growth_races,
+    "threads": thread_races,
 }
 
 

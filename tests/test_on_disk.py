@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import time
 import tracemalloc
 from importlib import import_module
 
@@ -12,6 +13,8 @@ from reference import centred, dense_gram, normal, true_error
 from sklearn.base import clone
 
 from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
+from kcpca._engine import Progress
+from kcpca._threads import over_parts
 
 MODELS = [
     KCKPCA(3, random_state=0),
@@ -89,6 +92,25 @@ def test_a_fault_in_a_late_part_is_named_and_leaves_no_thread(small_blocks):
     with pytest.raises(ValueError, match="NaN"):
         KCKPCA().fit(X)
     assert threading.active_count() <= before
+
+
+def test_a_fault_in_one_part_stops_the_work_on_the_others():
+    started = threading.Event()
+
+    def work(number):
+        if number == 0:
+            started.wait(2)
+            raise KeyError("the fault")
+        started.set()
+        for _ in range(10_000):
+            time.sleep(0.001)
+            Progress().advance(1)
+        finished.append(number)
+
+    finished = []
+    with pytest.raises(KeyError, match="the fault"):
+        list(over_parts(work, [0, 1], 2))
+    assert not finished
 
 
 def test_a_callable_is_called_from_the_callers_thread_alone(small_blocks):

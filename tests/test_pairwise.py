@@ -169,3 +169,20 @@ def test_gamma_rules_with_weights_and_equal_rows(rule, rng):
     repeated = estimate_gamma(np.repeat(X, counts, axis=0), rule)
     assert_allclose(estimate_gamma(X, rule, sample_weight=counts), repeated)
     assert estimate_gamma(np.full((300, 3), 0.1), rule) == 1
+
+
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+@pytest.mark.parametrize("scale", [1, 1e160, 1e-160])
+def test_long_products_of_linear_kernels_at_any_scale(kernel, scale):
+    """Y' V alone would overflow or underflow."""
+    X, V = normal(1500, 5), normal(1500, 2, 1)
+    product = kernel_matmul(X / scale, X * scale, V * scale**0.99, kernel=kernel)
+    assert_allclose(product / scale**0.99, dense_gram(X, X, kernel=kernel) @ V, atol=1e-10)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_variance_rule_with_an_offset_and_uneven_weights(convert, rng):
+    X, weights = normal(700, 5) * (rng.random((700, 5)) < 0.3), rng.random(700) ** 30
+    variance = np.cov(X.T, aweights=weights, ddof=0).trace()
+    gamma = estimate_gamma(convert(X + 1e6 * np.eye(5)[1]), sample_weight=weights)
+    assert gamma == pytest.approx(1 / variance, rel=1e-9)

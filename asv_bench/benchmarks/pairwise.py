@@ -62,3 +62,6 @@ class Neighbours:
 
     def time_kneighbors(self, _):
         kneighbors(self.X, n_neighbors=10)
+
+    def peakmem_kneighbors(self, _):
+        kneighbors(self.X, n_neighbors=10)

@@ -74,7 +74,8 @@ class Estimator(BaseEstimator):
     def _read(self, X: Any, in_parts: bool) -> Points:
         if not in_parts:
             return _checks.check_points(X)
-        return read(X, self._n_jobs(), self.__dict__.get("kernel"))
+        fitted = getattr(self.__dict__.get("_kernel"), "function", None)
+        return read(X, self._n_jobs(), fitted or self.__dict__.get("kernel"))
 
     def _n_jobs(self) -> int | None:
         return _checks.check_n_jobs(self.__dict__.get("n_jobs"))

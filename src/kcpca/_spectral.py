@@ -100,7 +100,8 @@ class SpectralEstimator(Estimator):
     def _graph_similarity(self, points: Points, n_neighbors: Any) -> Similarity:
         """For the affinities that are not kernels."""
         if self.affinity == "precomputed":
-            return GivenSimilarity(marks=marks_of(_checks.check_square(points, "affinity")))
+            square = _checks.check_square(points, "affinity")
+            return GivenSimilarity(marks=marks_of(square, self._n_jobs()))
         weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
         if weight == "heat" and self.gamma != "auto":
             gamma = self._gamma(points, Kernel("rbf"))

@@ -1,11 +1,11 @@
 """Python's threads, for work that frees the GIL: to share it out, or to stay open to Ctrl-C."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
+from threading import Event
 from typing import TypeVar
 
 from kcpca._openmp import allowed_threads, work_alone
@@ -13,7 +13,7 @@ from kcpca._openmp import allowed_threads, work_alone
 S = TypeVar("S")
 T = TypeVar("T")
 
-BRIEF_SECONDS = 0.15  # of all the threads together. Ctrl-C waits for a call that one has begun
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -47,29 +47,34 @@ def over_spans(
 def over_parts(function: Callable[[S], T], parts: Sequence[S], n_jobs: int | None) -> Iterator[T]:
     """In order, for a function that has threads of its own, but also serial work between them.
 
-    If the first calls are brief, the rest get a thread each, which leaves no thread idle.
+    Each part gets one thread, which leaves none idle. Those that would be left over go first.
     """
-    n_threads, longest = allowed_threads(n_jobs), 0.0
-    n_first = len(parts) % n_threads or n_threads
-    for part in parts[:n_first]:
-        start = time.perf_counter()
-        result = function(part)
-        longest = max(longest, (time.perf_counter() - start) * n_threads)
-        yield result
-    yield from _side_by_side(function, parts[n_first:], n_threads if longest < BRIEF_SECONDS else 1)
+    n_threads = allowed_threads(n_jobs)
+    n_left_over = len(parts) % n_threads
+    yield from map(function, parts[:n_left_over])
+    yield from _side_by_side(function, parts[n_left_over:], n_threads)
+
+
+def stop_if_abandoned() -> None:
+    """Ctrl-C reaches only the main thread. Long work on the others asks here."""
+    if (abandoned := _abandoned.get()) is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def _side_by_side(function: Callable[[S], T], items: Sequence[S], n_threads: int) -> Iterator[T]:
-    if n_threads == 1:
+    if n_threads == 1 or not items:
         yield from map(function, items)
         return
     threads = ThreadPoolExecutor(n_threads, initializer=work_alone, initargs=(True,))
     pending: deque[Future[T]] = deque()  # few, so that neither results nor work pile up
+    context, abandoned = copy_context(), Event()
+    context.run(_abandoned.set, abandoned)
     try:
         for item in items:
-            pending.append(threads.submit(copy_context().run, function, item))
+            pending.append(threads.submit(context.copy().run, function, item))
             if len(pending) > 2 * n_threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     finally:
+        abandoned.set()
         threads.shutdown(cancel_futures=True)

@@ -11,7 +11,7 @@ from kcpca._typing import Array
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     weights = check_weight_values(check_weight_shape(sample_weight, n_rows))
-    check_any_weight(weights is None or weights.any(), sample_weight)
+    check_any_weight(1 if weights is None else weights.max(), sample_weight)
     return weights
 
 

@@ -1,14 +1,14 @@
 """The things that can be done with a kernel matrix without holding it."""
 
-from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from operator import add, matmul
+import operator
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from kcpca._checks import largest_entry, physical_memory
 from kcpca._engine import blocks
+from kcpca._engine.factored import factored_product
 from kcpca._engine.kernel import Kernel, NotFiniteError
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
@@ -84,8 +84,11 @@ class Engine(NamedTuple):
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
         if not product.size:
             return product
-        if factors is None and self._is_worth_factoring(X, Y, V):
-            return self._factored_matmul(X, Y, V, offset, product)
+        if self.kernel.is_linear and factors is None and not self.skips_diagonal:
+            times = self.dot if self.has_tile(X, Y) else operator.matmul
+            if factored_product(self.kernel, self.single, times, X, Y, V, offset, product):
+                self.progress.advance(X.shape[0] * Y.shape[0])
+                return product
         self._sweep(
             X,
             Y,
@@ -205,42 +208,6 @@ class Engine(NamedTuple):
 
     def has_tile(self, X: Points, Y: Points) -> bool:
         return type(X) is type(Y) is np.ndarray and self.kernel.function is None
-
-    def _is_worth_factoring(self, X: Points, Y: Points, V: Array) -> bool:
-        """Whether X (Y' V) is the shorter way: its middle is as long as a row is wide."""
-        if not self.kernel.is_linear or self.skips_diagonal:
-            return False
-        n_pairs, middle = X.shape[0] * Y.shape[0], X.shape[1] * V.shape[1]
-        if not self.has_tile(X, Y):
-            return middle <= max(1 << 20, min(n_pairs, 1 << 25))
-        # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
-        factored = (len(X) + len(Y)) * (4 * middle + 100 * X.shape[1]) + 1e6
-        is_shorter = factored < n_pairs * (X.shape[1] + V.shape[1])
-        return is_shorter and not (self.single and X.dtype == np.float64)
-
-    def _factored_matmul(
-        self, X: Points, Y: Points, V: Array, offset: Array | None, out: Array
-    ) -> Array:
-        is_dense = self.has_tile(X, Y)
-        features = partial(blocks.features if is_dense else blocks.sparse_features, self.kernel)
-        times: Callable[[Points, Array], Array] = self.dot if is_dense else matmul
-        step = 1 + blocks.STRIP_VALUES // 4 // max(V.shape[1], X.shape[1] * is_dense)
-
-        def strips(points: Points) -> Iterator[tuple[slice, Points]]:
-            for first in range(0, points.shape[0], step):
-                rows = slice(first, first + step)
-                yield rows, features(points if step >= points.shape[0] else points[rows])
-
-        right = strips(Y) if is_dense else [(slice(None), features(Y))]
-        middle = reduce(add, (times(part.T, V[rows]) for rows, part in right))
-        for rows, part in right if X is Y and not is_dense and step >= len(V) else strips(X):
-            product = times(part, middle)
-            product -= 0 if offset is None else offset
-            if not largest_entry(product) <= np.finfo(out.dtype).max:
-                raise self.kernel.not_finite_error()
-            out[rows] = product
-        self.progress.advance(X.shape[0] * Y.shape[0])
-        return out
 
     def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, single: bool) -> KernelMatrix:
         return KernelMatrix(kernel, X, Y, single, self.n_jobs, self.progress.advance)

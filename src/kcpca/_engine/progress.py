@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from kcpca._threads import stop_if_abandoned
+
 
 class Progress:
     """One bar, which starts again for each stage and counts its kernel values."""
@@ -33,5 +35,6 @@ class Progress:
             self._bar.reset(total=n_values)
 
     def advance(self, n_values: int) -> None:
+        stop_if_abandoned()
         if self._bar is not None:
             self._bar.update(min(n_values, self._bar.total - self._bar.n))

@@ -45,10 +45,10 @@ class RowSpace:
         """Exactly `count` axes, with a' X' B X a = 1; zeros stand for those that do not exist."""
         (n_rows, depth), n_jobs = self.rows.shape, self.n_jobs
         result = Axes(np.zeros((count, depth)), np.zeros(count))
-        if depth <= n_rows:  # its forms are made on our own threads
-            A, B = self._form(A), self._form(B)
+        # These are made on our own threads, before those of BLAS are let loose.
+        forms = (self._form(A), self._form(B)) if depth <= n_rows else None
         with one_blas_thread.lifted_for(min(n_rows, depth) ** 3, n_jobs):
-            matrix, to_axes = self._by_columns(A, B) if depth <= n_rows else self._by_rows(A, B)
+            matrix, to_axes = self._by_columns(*forms) if forms else self._by_rows(A, B)
             if not len(matrix):
                 return result
             solver = leading_eigenpairs if largest else _smallest

@@ -116,7 +116,7 @@ class GivenSimilarity(NamedTuple):
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
         if self.points is None:
             assert self.marks is not None
-            distances, nearest = Index(self.marks).nearest(marks_of(X), 1, n_jobs)
+            distances, nearest = Index(self.marks).nearest(marks_of(X, n_jobs), 1, n_jobs)
             is_there = distances[:, 0] <= 1e-12 * np.abs(self.marks[nearest[:, 0]]).max(axis=1)
             return Links(X @ columns, nearest[:, 0], is_there)
         return Links(self._between(X) @ columns, *_closest(self.points, X, n_jobs))
@@ -182,11 +182,11 @@ def symmetrised(matrix: Points) -> Points:
     return mean
 
 
-def marks_of(rows: Points) -> Array:
+def marks_of(rows: Points, n_jobs: int | None) -> Array:
     probes = np.random.default_rng(0).random((rows.shape[1], 2))
     if not isinstance(rows, np.ndarray):
         return rows @ probes
-    return Engine(Kernel("linear")).dot(rows, probes, out=np.empty((len(rows), 2)))
+    return Engine(Kernel("linear"), n_jobs=n_jobs).dot(rows, probes, out=np.empty((len(rows), 2)))
 
 
 def refuse_lone_rows(distances: Sparse, radius: float | None) -> None:

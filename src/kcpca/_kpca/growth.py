@@ -29,7 +29,9 @@ class Growth:
         # While the landmarks are fewer than the probes, they cost less than the check does.
         size = max(min(160, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
         size *= (1e-2 / min(tol, 1e-2)) ** 0.25
-        if engine.kernel.is_linear:  # its feature space is no wider than the rows
+        if (
+            engine.kernel.is_linear and rows.n_rows > 500
+        ):  # its feature space is no wider than the rows
             size = min(size, max(rows.points.shape[1], count) + 24)
         self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
         self._last: tuple[int, float] | None = None
