@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 
 from kcpca._checks import largest_entry
-from kcpca._engine.blocks import STRIP_VALUES, features, sparse_features, stored_values_per_row
+from kcpca._engine import blocks
 from kcpca._engine.kernel import Kernel, NotFiniteError
 from kcpca._typing import Array, Points
 
@@ -27,12 +27,14 @@ def factored_product(
     if not _is_shorter(X, Y, V, is_dense, single):
         return False
 
+    features = blocks.features if is_dense else blocks.sparse_features
+
     def strips(points: Points, width: int) -> Iterator[tuple[slice, Points]]:
-        step = 1 + int(STRIP_VALUES / 4 / max(width, stored_values_per_row(points)))
+        step = 1 + int(blocks.STRIP_VALUES / 4 / max(width, blocks.stored_values_per_row(points)))
         for first in range(0, points.shape[0], step):
             rows = slice(first, first + step)
             part = points if step >= points.shape[0] else points[rows]
-            yield rows, (features if is_dense else sparse_features)(kernel, part)
+            yield rows, features(kernel, part)
 
     try:
         with np.errstate(over="ignore", invalid="ignore"):
