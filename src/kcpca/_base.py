@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -54,7 +55,8 @@ class Estimator(BaseEstimator):
     def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
         """New rows for the fitted model."""
         self._check_fitted()
-        is_plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        is_matrix = type(X) is np.ndarray or scipy.sparse.issparse(X)
+        is_plain = is_matrix and "feature_names_in_" not in self.__dict__
         # Wrong names explain more than the values that follow from them.
         if hasattr(X, "columns") and not self._has_same_names(X):
             validate_data(self, X, reset=False, skip_check_array=True)

@@ -31,7 +31,8 @@ class FitSample(NamedTuple):
         size = int(min(MOST_KEPT, max(FEWEST_KEPT, KEPT_VALUES / values_per_row)))
         points = result.fit.expansion.points
         if result.is_exact or 1.5 * size >= rows.n_rows:
-            points = points if result.is_exact else rows.whole().points.copy()
+            points = points if result.is_exact else rows.whole().points
+            points = points.copy() if points is rows.points else points
             return cls(points, rows.weights() * rows.unit_weight, np.ones(0), None, None)
         numbers, weights, chances = result.pool.sample(size)
         if len(numbers) < 0.9 * size:  # a few huge rows took the chances of the merely large
