@@ -108,7 +108,8 @@ def isomap_races(data: dict) -> Iterator[Result]:
     for work, X in named(data, ("roll", 10_000, 3), ("patches", 7300, 36)):
         models = [m.Isomap(n_neighbors=12, n_jobs=-1) for m in (kcpca, manifold)]
         tapkees = partial(tapkee.embed, X.T, "isomap", num_neighbors=12, eigen_method="arpack")
-        times = race(*[partial(model.fit, X) for model in models], tapkees, turns=2)
+        fits = [partial(model.fit, X) for model in models]
+        times = race(*fits, *[tapkees] * (X.shape[1] <= 3), turns=2)  # it is slow on wider rows
         remark = angle(*(model.embedding_ for model in models))
         yield Result("Isomap", work, *times, 10 if work.startswith("roll") else 4, remark)
 
