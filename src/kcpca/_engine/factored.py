@@ -28,6 +28,9 @@ def factored_product(
         return False
 
     features = blocks.features if is_dense else blocks.sparse_features
+    if X is Y and not is_dense:  # once for both sides; a dense copy would be too large
+        X = Y = features(kernel, X)
+        kernel = Kernel("linear")
 
     def strips(points: Points, width: int) -> Iterator[tuple[slice, Points]]:
         step = 1 + int(blocks.STRIP_VALUES / 4 / max(width, blocks.stored_values_per_row(points)))

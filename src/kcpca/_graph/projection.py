@@ -76,9 +76,11 @@ class RowSpace:
     def _by_columns(self, numerator: Array, denominator: Array) -> Reduced:
         """Columns are scaled first, so that small units are not taken for rounding."""
         rows, n_rows = self.rows, self.rows.shape[0]
-        is_dense = isinstance(rows, np.ndarray)
-        squares = np.einsum("ij,ij->j", rows, rows) if is_dense else (rows * rows).sum(axis=0)
-        squares += self.rest * (n_rows * self.rest - 2 * rows.sum(axis=0))
+        if isinstance(rows, np.ndarray):  # which are centred already
+            squares = np.einsum("ij,ij->j", rows, rows)
+        else:
+            squares = (rows * rows).sum(axis=0)
+            squares += self.rest * (n_rows * self.rest - 2 * rows.sum(axis=0))
         lengths = np.sqrt(np.maximum(squares, 0))
         rounding = 4 * np.finfo(self.dtype).eps * np.abs(self.mean) * np.sqrt(n_rows)
         scales = 1 / np.where(lengths > rounding, lengths, np.inf)[:, None]

@@ -29,9 +29,8 @@ class Growth:
         # While the landmarks are fewer than the probes, they cost less than the check does.
         size = max(min(160, 2 * math.sqrt(rows.n_rows)), 4 * (count + 8))
         size *= (1e-2 / min(tol, 1e-2)) ** 0.25
-        if (
-            engine.kernel.is_linear and rows.n_rows > 500
-        ):  # its feature space is no wider than the rows
+        # Its feature space is no wider than the rows. Few rows are left to the exact solver.
+        if engine.kernel.is_linear and rows.n_rows > 500:
             size = min(size, max(rows.points.shape[1], count) + 24)
         self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
         self._last: tuple[int, float] | None = None
