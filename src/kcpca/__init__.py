@@ -57,5 +57,10 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'kcpca' has no attribute {name!r}")
 
 
+def _blank_estimator(name: str) -> Any:
+    """Pickles call this, so it must keep its name and its place."""
+    return object.__new__(__getattr__(name))
+
+
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import kcpca
 from kcpca import _checks, _saving
 from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
@@ -91,6 +92,13 @@ class Estimator(BaseEstimator):
         """Without what is built when it is read: notebooks read every name that is listed."""
         names = [name for name in object.__dir__(self) if name not in self._built_on_read]
         return [name for name in names if name.startswith("_") or hasattr(self, name)]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Ours are saved by their public names, so that their modules are free to move."""
+        name = type(self).__name__
+        if type(self).__module__.startswith("kcpca.") and name in kcpca.__all__:
+            return kcpca._blank_estimator, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
         return _saving.save(self.__dict__)

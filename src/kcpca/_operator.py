@@ -46,8 +46,6 @@ class KernelOperator(LinearOperator):
     array([1.])
     """
 
-    __module__ = "kcpca.pairwise"
-
     def __init__(
         self,
         X: ArrayLike,

@@ -1,6 +1,5 @@
 """The leading eigenpairs of a symmetric operator that is dear to apply."""
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._eigen.dense import all_eigenpairs
 from kcpca._typing import Array
+from kcpca._warnings import warn
 
 MOST_BLOCKS = 7  # in the basis, before it restarts
 MOST_PASSES = 500
@@ -86,11 +86,10 @@ def block_krylov(
 
 
 def warn_of_slow_convergence(n_passes: int) -> None:
-    warnings.warn(
+    warn(
         f"The eigenvectors have not converged in {n_passes:,} passes, since their eigenvalues are "
         "very close. A smaller gamma, or in a graph more neighbours, would part them.",
         ConvergenceWarning,
-        stacklevel=2,
     )
 
 

@@ -1,6 +1,5 @@
 """Lengths of the shortest paths through a graph of neighbours."""
 
-import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +15,7 @@ from kcpca._paths import BATCH, shortest_paths
 from kcpca._recurrence import CompiledGraph
 from kcpca._threads import interruptibly
 from kcpca._typing import Array, Sparse
+from kcpca._warnings import warn
 
 LONG_EDGES = 500_000  # from which one batch of sources would keep Ctrl-C waiting
 ZERO = 1e-300  # the length of an edge between equal rows, which SciPy would take for no edge
@@ -29,9 +29,8 @@ def connected_graph(index: Index, distances: Sparse, n_jobs: int | None) -> Spar
         message = f"Graph is not fully connected: the number of connected components is {n_pieces}."
         if index.metric == "precomputed" and not isinstance(index.points, np.ndarray):
             raise RuntimeError(f"{message} Give it more neighbours, or give all the distances.")
-        warnings.warn(
+        warn(
             f"{message} They are joined at their closest rows; more neighbours would avoid that.",
-            stacklevel=2,
         )
         graph += _bridges(index, pieces, n_jobs)
     both_ways = graph.minimum(graph.T)

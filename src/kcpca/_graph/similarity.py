@@ -1,6 +1,5 @@
 """The kinds of affinity that the spectral estimators offer: on their own rows, and to new ones."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
 from kcpca._graph.weights import Weighting, without_diagonal
 from kcpca._neighbours import Index
 from kcpca._typing import Array, Points, Sparse
+from kcpca._warnings import warn
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 
@@ -176,9 +176,7 @@ def symmetrised(matrix: Points) -> Points:
         mean = matrix / 2 + matrix.T / 2
         gap = abs(mean - matrix).max()
     if gap > 500 * np.finfo(matrix.dtype).eps * abs(mean.max()):
-        warnings.warn(
-            "The affinity is not symmetric, so it is averaged with its transpose.", stacklevel=2
-        )
+        warn("The affinity is not symmetric, so it is averaged with its transpose.")
     return mean
 
 

@@ -1,6 +1,5 @@
 """The smallest solutions of L y = lambda D y, or of L y = lambda y, for any form of affinity."""
 
-import warnings
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +11,7 @@ from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
 from kcpca._engine import Progress
 from kcpca._graph.weights import row_numbers, with_values
 from kcpca._typing import Array, Sparse
+from kcpca._warnings import warn
 
 LIGHT = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
 
@@ -85,11 +85,10 @@ def spectrum(
 def warn_of_pieces(n_pieces: int, n_alone: int = 0) -> None:
     if n_pieces > 1:
         alone = f", of which {n_alone} are rows with no affinity at all" if n_alone else ""
-        warnings.warn(
+        warn(
             f"Graph is not fully connected: it has {n_pieces} pieces{alone}. The first "
             "components only tell them apart. More neighbours, a larger radius or a smaller gamma "
             "would join them.",
-            stacklevel=2,
         )
 
 

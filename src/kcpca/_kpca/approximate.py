@@ -1,6 +1,5 @@
 """KCKPCA: the paper's method on landmarks, refined, checked, and grown until it meets tol."""
 
-import warnings
 from functools import partial
 from typing import NamedTuple
 
@@ -26,6 +25,7 @@ from kcpca._subsets import (
     draw_landmarks,
 )
 from kcpca._typing import Array
+from kcpca._warnings import warn
 
 WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
 REHEARSAL_ROWS = 6000
@@ -234,4 +234,4 @@ class _Search:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(message, ConvergenceWarning)

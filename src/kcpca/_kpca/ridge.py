@@ -1,7 +1,6 @@
 """Solves (K + alpha I) C = targets, holding K only if it is small."""
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -14,6 +13,7 @@ from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import MOST_VALUES, Sketch
 from kcpca._threads import interruptibly
 from kcpca._typing import Array
+from kcpca._warnings import warn
 
 TOL = 1e-12
 MOST_PASSES = 1000
@@ -74,9 +74,8 @@ def _solve_by_passes(problem: Problem, targets: Array, alpha: float, sketch: Ske
         maxiter=MOST_PASSES,
     )
     if ran_out:
-        warnings.warn(
+        warn(
             f"The inverse transform has not converged in {MOST_PASSES} passes. Raise alpha.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return solution.reshape(targets.shape) * (lengths / rest)

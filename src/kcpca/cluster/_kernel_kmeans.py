@@ -1,6 +1,5 @@
 """The KernelKMeans estimator."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -18,6 +17,7 @@ from kcpca._engine import Engine, Progress
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
+from kcpca._warnings import warn
 
 MOST_EXACT_ROWS = 20_000
 
@@ -74,8 +74,6 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     >>> model.predict([[4.0, 4.0]])
     array([1])
     """
-
-    __module__ = "kcpca.cluster"
 
     def __init__(
         self,
@@ -287,18 +285,16 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
 
     def _warn_if_degenerate(self, result: Clustering, rows: Rows) -> None:
         if result.inertia < -100 * result.centres.margin * rows.total_weight:
-            warnings.warn(
+            warn(
                 "The inertia is negative: the kernel is not positive semi-definite on X, so its "
                 "distances mean little and K-means need not converge. Use another kernel.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
         elif result.n_used < self.n_clusters:
-            warnings.warn(
+            warn(
                 f"Found {result.n_used} clusters, fewer than n_clusters={self.n_clusters}: X may "
                 "have no more rows than that which the kernel tells apart.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
 

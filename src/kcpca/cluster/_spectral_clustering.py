@@ -97,8 +97,6 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     1.0
     """
 
-    __module__ = "kcpca.cluster"
-
     def __init__(
         self,
         n_clusters: int = 8,

@@ -59,8 +59,6 @@ class CCIPCA(LinearMap):
     array([[0., 1., 0.]])
     """
 
-    __module__ = "kcpca.decomposition"
-
     def __init__(
         self, n_components: int = 2, *, amnesia: float = 2.0, verbose: bool = False
     ) -> None:

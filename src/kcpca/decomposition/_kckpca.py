@@ -119,7 +119,6 @@ class KCKPCA(Streaming):
     True
     """
 
-    __module__ = "kcpca.decomposition"
     _built_on_read = ("landmarks_",)
 
     def __init__(

@@ -110,7 +110,6 @@ class KernelPCA(KernelComponents):
     array([0.063, 0.062, 0.046])
     """
 
-    __module__ = "kcpca.decomposition"
     _always_centres = True
     _fits_in_parts = False
     # So that a pipeline which routes weights to other steps works as it did with scikit-learn.

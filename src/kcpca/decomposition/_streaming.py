@@ -1,7 +1,6 @@
 """KCKPCA on a stream: batches go into a summary, which is solved when a result is needed."""
 
 import math
-import warnings
 from abc import ABC, abstractmethod
 from functools import partial
 from numbers import Integral
@@ -17,6 +16,7 @@ from kcpca._kpca import Approximation
 from kcpca._rows import Rows, each_part
 from kcpca._stream import FitSample, Summary, Weighted, check_batch, summary_error, summary_size
 from kcpca._typing import Seed
+from kcpca._warnings import warn
 from kcpca.decomposition._components import KernelComponents
 
 # What a stream finds only when one of them is read.
@@ -157,12 +157,11 @@ class Streaming(KernelComponents, ABC):
             error = summary_error(summary, rows, fit, self.center)
             self.approximation_error_ = total = math.hypot(self.approximation_error_, error)
         if self.tol is not None and self.n_landmarks == "auto" and total > 2 * self.tol and error:
-            warnings.warn(
+            warn(
                 f"The error is about {total:.2g}, above twice tol={self.tol:g}: the summary of the "
                 f"rows accounts for {error:.2g}. Ask for fewer components, or call fit on all the "
                 "rows, as a memory map or a Dask array.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _forget_solution(self) -> None:

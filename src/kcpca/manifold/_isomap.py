@@ -84,7 +84,6 @@ class Isomap(Embedding):
     True
     """
 
-    __module__ = "kcpca.manifold"
     _built_on_read = ("kernel_pca_", "nbrs_")
     _scaling: Scaling
 

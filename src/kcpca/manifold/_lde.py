@@ -55,8 +55,6 @@ class LocalDiscriminantEmbedding(Projection):
     (1797, 9)
     """
 
-    __module__ = "kcpca.manifold"
-
     def __init__(
         self,
         n_components: int = 2,

@@ -78,7 +78,6 @@ class LocallyLinearEmbedding(Embedding):
     (1000, 2)
     """
 
-    __module__ = "kcpca.manifold"
     _built_on_read = ("nbrs_",)
 
     def __init__(

@@ -56,8 +56,6 @@ class LocalityPreservingProjection(Projection):
     (1797, 5)
     """
 
-    __module__ = "kcpca.manifold"
-
     def __init__(
         self,
         n_components: int = 2,

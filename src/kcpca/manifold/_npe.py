@@ -48,8 +48,6 @@ class NeighborhoodPreservingEmbedding(Projection):
     (1797, 5)
     """
 
-    __module__ = "kcpca.manifold"
-
     def __init__(
         self,
         n_components: int = 2,

@@ -75,8 +75,6 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     (100, 2)
     """
 
-    __module__ = "kcpca.manifold"
-
     def __init__(
         self,
         n_components: int = 2,
