@@ -48,14 +48,14 @@ class RowSpace:
         # These are made on our own threads, before those of BLAS are let loose.
         forms = (self._form(A), self._form(B)) if depth <= n_rows else None
         with one_blas_thread.lifted_for(min(n_rows, depth) ** 3, n_jobs):
-            matrix, to_axes = self._by_columns(*forms) if forms else self._by_rows(A, B)
+            matrix, to_axes = self._by_columns(*forms, B) if forms else self._by_rows(A, B)
             if not len(matrix):
                 return result
             solver = leading_eigenpairs if largest else _smallest
             values, vectors = solver(matrix, min(count, len(matrix)), n_jobs)
             axes = to_axes(vectors)
         result.components[: len(values)] = (axes * signs(axes)).T
-        result.values[: len(values)] = values
+        result.values[: len(values)] = np.maximum(values, 0)
         return result
 
     def _by_rows(self, A: Sparse, B: Sparse) -> Reduced:
@@ -65,7 +65,11 @@ class RowSpace:
         pairs = all_eigenpairs(gram - along - along[:, None] + rest @ rest)
         floor = max(zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())
         variances, scores = pairs.above(floor)
-        whitener = _ridged_whitener(scores.T @ (B @ scores), lambda: np.diag(1 / variances))
+        whitener = _ridged_whitener(
+            scores.T @ (B @ scores),
+            lambda _: _rounding(B).max(),
+            lambda: np.diag(1 / variances),
+        )
 
         def to_axes(vectors: Array) -> Array:
             mixture = scores @ (whitener @ vectors / variances[:, None])
@@ -73,13 +77,15 @@ class RowSpace:
 
         return Reduced(whitener.T @ (scores.T @ (A @ scores)) @ whitener, to_axes)
 
-    def _by_columns(self, numerator: Array, denominator: Array) -> Reduced:
+    def _by_columns(self, numerator: Array, denominator: Array, B: Sparse) -> Reduced:
         """Columns are scaled first, so that small units are not taken for rounding."""
         rows, n_rows = self.rows, self.rows.shape[0]
         if isinstance(rows, np.ndarray):  # which are centred already
             squares = np.einsum("ij,ij->j", rows, rows)
+            noise = np.einsum("i,ij,ij->j", _rounding(B), rows, rows)
         else:
-            squares = (rows * rows).sum(axis=0)
+            squared = rows * rows
+            squares, noise = squared.sum(axis=0), _rounding(B) @ squared
             squares += self.rest * (n_rows * self.rest - 2 * rows.sum(axis=0))
         lengths = np.sqrt(np.maximum(squares, 0))
         rounding = 4 * np.finfo(self.dtype).eps * np.abs(self.mean) * np.sqrt(n_rows)
@@ -89,7 +95,8 @@ class RowSpace:
             form *= scales.T
 
         level = max(SINGULAR, 10 * zero_level(1, self.dtype))
-        if (factor := _factor_if_regular(denominator, level)) is not None:
+        noise *= scales[:, 0] ** 2
+        if (factor := _factor_if_regular(denominator, level, noise.max())) is not None:
             return Reduced(
                 lapack.dsygst(numerator.T, factor, lower=True, overwrite_a=True)[0],
                 lambda vectors: scales * blas.dtrsm(1, factor, vectors, lower=True, trans_a=True),
@@ -99,7 +106,9 @@ class RowSpace:
         values, vectors = pairs.above(zero_level(pairs.values[0], self.dtype))
         basis = vectors / np.sqrt(values)  # in which the covariance is the identity
         whitener = basis @ _ridged_whitener(
-            basis.T @ denominator @ basis, lambda: basis.T @ (scales**2 * basis)
+            basis.T @ denominator @ basis,
+            lambda vectors: noise @ (basis @ vectors) ** 2,
+            lambda: basis.T @ (scales**2 * basis),
         )
         return Reduced(whitener.T @ numerator @ whitener, lambda v: scales * (whitener @ v))
 
@@ -129,6 +138,14 @@ def _part(left: Points, graph: Sparse, right: Points, some: slice) -> Array:
     return product if isinstance(product, np.ndarray) else product.toarray()
 
 
+def _rounding(graph: Sparse) -> Array:
+    """What each row may add to the error of x' graph x, per unit of its x^2.
+
+    It grows with the row's edges, since equal terms all round the same way.
+    """
+    return np.finfo(np.float64).eps * (400 + np.diff(graph.indptr)) * graph.diagonal()
+
+
 def _smallest(matrix: Array, count: int, n_jobs: int | None) -> Eigenpairs:
     """They crowd together near zero. A large matrix repays an inverse, which parts them."""
     if len(matrix) > 400:
@@ -143,20 +160,27 @@ def _smallest(matrix: Array, count: int, n_jobs: int | None) -> Eigenpairs:
     return Eigenpairs(-values, vectors)
 
 
-def _factor_if_regular(form: Array, level: float) -> Array | None:
-    """Cholesky's, if the smallest eigenvalue is above that share of the largest."""
+def _factor_if_regular(form: Array, level: float, noise: float) -> Array | None:
+    """Cholesky's, if the smallest eigenvalue is above that share of the largest, and the noise."""
     factor, is_indefinite = lapack.dpotrf(form.T, lower=True)
-    if is_indefinite or lapack.dpocon(factor, np.abs(form).sum(axis=0).max(), "L")[0] <= level:
+    if is_indefinite:
         return None
-    return factor
+    norm = np.abs(form).sum(axis=0).max()
+    smallest = norm * lapack.dpocon(factor, norm, "L")[0]
+    return factor if smallest > max(level * norm, noise) else None
 
 
-def _ridged_whitener(form: Array, squared_lengths: Callable[[], Array]) -> Array:
+def _ridged_whitener(
+    form: Array, noise_along: Callable[[Array], Array], squared_lengths: Callable[[], Array]
+) -> Array:
     """If the form is singular, it gets a ridge on the length of an axis in the rows' own units."""
     if not len(form):
         return form
     values, vectors = all_eigenpairs(form)
-    if values[-1] <= SINGULAR * values[0]:
+    # Where all neighbours are equal rows, even the largest eigenvalue is only rounding.
+    values[values <= noise_along(vectors)] = 0
+    if values.min() <= SINGULAR * values.max():
+        form = vectors * values @ vectors.T
         lengths = squared_lengths()
         typical = np.linalg.solve(lengths, form).trace() / len(form) or 1 / lengths.trace()
         values, vectors = all_eigenpairs(form + RIDGE * typical * lengths)
@@ -166,11 +190,12 @@ def _ridged_whitener(form: Array, squared_lengths: Callable[[], Array]) -> Array
 def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
     """Rows, and what is still to be taken from each to centre it; and the mean."""
     if isinstance(points, np.ndarray):
-        # From a row first, so that constants vanish exactly.
-        rows = np.subtract(points, points[0], dtype=np.float64, order="C")
+        # From a row that counts first, so that what is constant among those vanishes exactly.
+        origin = points[shares.argmax()]
+        rows = np.subtract(points, origin, dtype=np.float64, order="C")
         mean = shares @ rows
         rows -= mean
-        return rows, np.zeros(len(mean)), points[0] + mean
+        return rows, np.zeros(len(mean)), origin + mean
     origin = central_row(points[:64])
     rows = sparse_features(Kernel("linear", origin=origin), points)
     rest = shares @ rows

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from kcpca import _checks
 from kcpca._graph import WEIGHTS, RowSpace, Weighting
 from kcpca._linear_map import LinearMap
@@ -33,6 +35,13 @@ class Projection(LinearMap):
         space = RowSpace(points, weights, n_jobs)
         self.components_, self.eigenvalues_ = space.solve(A, B, self.n_components, largest)
         self.mean_ = space.mean
+        if points.dtype == np.float32:
+            reach = np.abs(self.components_).sum(axis=1).max() * _checks.largest_entry(points)
+            if 2 * reach > np.finfo(np.float32).max:
+                raise ValueError(
+                    "The affinities are so small that the projection is beyond float32's range. "
+                    "Lower gamma, or pass float64 rows."
+                )
 
 
 def check_weighting(weight: Any, gamma: Any) -> Weighting:
