@@ -14,6 +14,7 @@ from kcpca._recurrence import CompiledGraph
 from kcpca._typing import Array, Sparse
 
 LEAF_SIZE = 160
+HUB_DEGREE = 8  # times the median
 MOST_FRONT_NODES = 768  # a longer separator is taken in parts, which Ctrl-C waits for
 
 
@@ -71,9 +72,19 @@ def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array]:
     """Each separator comes after the two halves that it parts. Also gives where the fronts start.
 
     A node joins the separator of the first cut that one of its edges crosses from the lower half.
+    But a hub, such as the first of many equal rows, joins it from either half, and spares the
+    other ends of its edges.
     """
-    farthest = np.maximum.reduceat(np.append(leaves[matrix.indices], 0), matrix.indptr[:-1])
-    heights = np.frexp(leaves ^ np.maximum(farthest, leaves))[1]
+    degrees = np.diff(matrix.indptr)
+    is_hub = degrees > HUB_DEGREE * np.median(degrees)
+    ends = np.where(is_hub, 0, leaves)[matrix.indices]
+    farthest = np.maximum.reduceat(np.append(ends, 0), matrix.indptr[:-1])
+    crossings = leaves ^ np.maximum(farthest, leaves)
+    if is_hub.any():
+        spokes = matrix[is_hub]
+        cuts = leaves[spokes.indices] ^ np.repeat(leaves[is_hub], degrees[is_hub])
+        crossings[is_hub] = np.maximum.reduceat(cuts, spokes.indptr[:-1])
+    heights = np.frexp(crossings)[1]
     keys = (leaves | ((1 << heights) - 1)) * 64 + heights
     order = np.argsort(keys, kind="stable")
     edges = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
