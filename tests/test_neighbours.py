@@ -120,7 +120,7 @@ def test_other_metrics(metric, convert):
 def test_cosines_with_rows_of_zeros(convert):
     X = convert(np.array([[0.0, 0], [0, 0], [3, 0], [-1, 0]]))
     distances, _ = kneighbors(X, n_neighbors=3, metric="cosine")
-    assert_allclose(distances, [[0, 1, 1], [0, 1, 1], [1, 1, 2], [1, 1, 2]])
+    assert_allclose(distances, [[1, 1, 1], [1, 1, 1], [1, 1, 2], [1, 1, 2]])
 
 
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])

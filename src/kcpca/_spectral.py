@@ -25,6 +25,7 @@ from kcpca._graph import (
     spectrum,
     symmetrised,
 )
+from kcpca._narrowing import with_short_indices
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._subsets import spread_landmarks
@@ -80,9 +81,10 @@ class SpectralEstimator(Estimator):
             n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
         else:
             if isinstance(similarity, NeighbourSimilarity):
-                similarity, self._matrix = similarity.fitted(n_jobs, progress)
+                similarity, matrix = similarity.fitted(n_jobs, progress)
             else:
-                self._matrix = symmetrised(similarity.matrix(points))
+                matrix = symmetrised(similarity.matrix(points))
+            self._matrix = with_short_indices(matrix)
             affinity = as_affinity(self._matrix, n_jobs, progress)
 
         self._similarity = similarity

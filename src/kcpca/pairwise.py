@@ -20,6 +20,7 @@ from kcpca._checks import (
 )
 from kcpca._engine import check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
+from kcpca._narrowing import saturated
 from kcpca._neighbours import Index, check_metric
 from kcpca._operands import check_operands, check_out, product
 from kcpca._rows import Rows
@@ -248,8 +249,8 @@ def kneighbors(
     n_neighbors : int
     metric : str or callable, default="euclidean"
         "euclidean", or "cosine" for 1 minus the cosine. With these, rows at equal distances come
-        in the order of their indices. Under "cosine", a row of zeros is at 0 from another and at
-        1 from the rest. Any other metric goes to :class:`sklearn.neighbors.NearestNeighbors`.
+        in the order of their indices. Under "cosine", a row of zeros is at 1 from every
+        row. Any other metric goes to :class:`sklearn.neighbors.NearestNeighbors`.
     n_jobs : int, default=None
         As for :func:`gram`.
 
@@ -272,7 +273,7 @@ def kneighbors(
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
     count, index = check_count(n_neighbors, "n_neighbors"), Index(y, *check_metric(metric))
     distances, indices = index.nearest(None if Y is None else x, count, check_n_jobs(n_jobs))
-    return distances.astype(np.result_type(x.dtype, y.dtype), copy=False), indices
+    return saturated(distances, np.result_type(x.dtype, y.dtype)), indices
 
 
 def estimate_gamma(

@@ -10,12 +10,13 @@ from kcpca._checks import check_memory, check_points, check_square
 from kcpca._engine import Engine, Kernel, Progress, StoredGram, as_precomputed
 from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
-from kcpca._graph.weights import Weighting, without_diagonal
+from kcpca._graph.weights import Weighting, places_of_least, without_diagonal
 from kcpca._neighbours import Index
 from kcpca._typing import Array, Points, Sparse
 from kcpca._warnings import warn
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
+ROUNDING = 2e-6  # of a given distance or affinity, which may have been computed in float32
 
 
 class Links(NamedTuple):
@@ -41,29 +42,31 @@ class NeighbourSimilarity(NamedTuple):
         points, count = self.search.points, self.n_neighbors
         if count is not None and count > points.shape[0]:
             raise ValueError(f"n_neighbors={count} is more than n_samples={points.shape[0]}.")
-        if self.search.metric == "precomputed":  # such a graph may or may not hold the row itself
-            distances = self.search.graph(points, count, None, n_jobs, progress)
+        is_given = self.search.metric == "precomputed"
+        if is_given:  # such a graph may or may not hold the row itself
+            distances = self.search.graph(points, count, self.radius, n_jobs, progress)
         elif count == 1:
             distances = scipy.sparse.csr_array((points.shape[0],) * 2)
         else:
             distances = self.search.graph(None, count and count - 1, self.radius, n_jobs, progress)
-        weighting = self.weighting.suited_to(distances)
+        weighting = self.weighting.suited_to(without_diagonal(distances) if is_given else distances)
         half = weighting.affinities(distances, points, points) / 2
-        if self.search.metric != "precomputed":
+        if not is_given:
             half += scipy.sparse.eye_array(points.shape[0]) / 2
         return self._replace(weighting=weighting), half + half.T
 
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
         count = self.n_neighbors and max(1, self.n_neighbors - 1)
         distances = self.search.graph(X, count, self.radius, n_jobs)
-        refuse_lone_rows(distances, self.radius)
         sums = self.weighting.affinities(distances, X, self.search.points) @ columns
         if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
-            return Links(sums, *_closest(self.search.points, X, n_jobs))
-        least = np.minimum.reduceat(distances.data, distances.indptr[:-1])
-        places = np.flatnonzero(distances.data == np.repeat(least, np.diff(distances.indptr)))
-        nearest = distances.indices[places[np.searchsorted(places, distances.indptr[:-1])]]
-        return Links(sums, nearest, least == 0)
+            nearest, is_there = _closest(self.search.points, X, n_jobs)
+            refuse_lone_rows(distances, self.radius, is_there)
+            return Links(sums, nearest, is_there)
+        refuse_lone_rows(distances, self.radius)
+        places = places_of_least(distances.data, distances.indptr)
+        zero = _rounded_zero(self.search.points) if self.search.metric == "precomputed" else 0
+        return Links(sums, distances.indices[places], distances.data[places] <= zero)
 
 
 class KernelSimilarity(NamedTuple):
@@ -116,8 +119,12 @@ class GivenSimilarity(NamedTuple):
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
         if self.points is None:
             assert self.marks is not None
-            distances, nearest = Index(self.marks).nearest(marks_of(X, n_jobs), 1, n_jobs)
-            is_there = distances[:, 0] <= 1e-12 * np.abs(self.marks[nearest[:, 0]]).max(axis=1)
+            distances, nearest = Index(self.marks).nearest(marks_of(X, n_jobs), 2, n_jobs)
+            sizes = np.abs(self.marks[nearest[:, 0]]).max(axis=1)
+            # Rounding is allowed for only as far as it leaves no doubt which row this is.
+            is_there = distances[:, 0] <= np.clip(
+                distances[:, 1] / 100, 1e-12 * sizes, ROUNDING * sizes
+            )
             return Links(X @ columns, nearest[:, 0], is_there)
         return Links(self._between(X) @ columns, *_closest(self.points, X, n_jobs))
 
@@ -158,7 +165,7 @@ def as_affinity(matrix: Points, n_jobs: int | None, progress: Progress) -> Affin
     ) < 1.5 * len(matrix):
         matrix = scipy.sparse.csr_array(matrix)  # under a thirtieth of it is filled
     if not isinstance(matrix, np.ndarray) and matrix.data.min(initial=0) >= 0:
-        return StoredAffinity(without_diagonal(matrix), n_jobs, progress)
+        return StoredAffinity(without_diagonal(matrix).astype(float, copy=False), n_jobs, progress)
     return KernelAffinity(Engine(Kernel("precomputed"), False, n_jobs, progress), _stored(matrix))
 
 
@@ -187,13 +194,24 @@ def marks_of(rows: Points, n_jobs: int | None) -> Array:
     return Engine(Kernel("linear"), n_jobs=n_jobs).dot(rows, probes, out=np.empty((len(rows), 2)))
 
 
-def refuse_lone_rows(distances: Sparse, radius: float | None) -> None:
-    counts = np.diff(distances.indptr)
+def refuse_lone_rows(
+    distances: Sparse, radius: float | None, is_placed: Array | bool = False
+) -> None:
+    counts = np.diff(distances.indptr) + is_placed
     if not counts.all():
         raise ValueError(
             f"Row {counts.argmin()} of X has no neighbour within radius={radius:g}, so it "
             "cannot be placed. Fit with a larger radius."
         )
+
+
+def _rounded_zero(distances: Points) -> float:
+    """The most that may stand for a row's distance to itself, among these given distances."""
+    values = distances[:: 1 + distances.shape[0] // 4]
+    values = values if isinstance(values, np.ndarray) else values.data
+    typical = float(np.median(values[values > 0])) if values.any() else 0.0
+    own = distances.diagonal()  # where a large value only keeps a row from being its own neighbour
+    return float(own[own < typical / 100].max(initial=ROUNDING * typical))
 
 
 def _stored(matrix: Points) -> Points:

@@ -43,6 +43,13 @@ def row_numbers(graph: Sparse) -> Array:
     return np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
 
 
+def places_of_least(values: Array, starts: Array) -> Array:
+    """Where each run of the values first has its least. `starts` is as a CSR matrix's indptr."""
+    least = np.minimum.reduceat(values, starts[:-1])
+    places = np.flatnonzero(values == np.repeat(least, np.diff(starts)))
+    return places[np.searchsorted(places, starts[:-1])]
+
+
 def without_diagonal(graph: Sparse) -> Sparse:
     graph = with_values(graph, np.where(row_numbers(graph) == graph.indices, 0.0, graph.data))
     graph.eliminate_zeros()

@@ -1,6 +1,8 @@
 """Rows and a metric, and the quickest way to search them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +10,10 @@ import scipy.sparse
 
 from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._engine import Kernel, Progress, features, sparse_features
+from kcpca._narrowing import with_short_indices
+from kcpca._neighbours.copies import nearest_despite_copies
 from kcpca._neighbours.search import Search, check_edges, graph_of
+from kcpca._openmp import allowed_threads
 from kcpca._typing import Array, Points, Sparse
 
 OWN_METRICS = ("euclidean", "cosine")
@@ -47,29 +52,38 @@ class Index(NamedTuple):
             32 * n_rows * count, f"Finding {n_rows * count:,} neighbours", "Lower n_neighbors."
         )
         if self.metric not in OWN_METRICS:
-            found = Nearest(*self.scikit_learn(n_jobs).kneighbors(self._as_given(X), count))
+            with self._delegate(n_jobs) as delegate:
+                found = Nearest(*delegate.kneighbors(self._as_given(X), count))
             if not np.isfinite(found.distances).all():
                 row = np.isfinite(found.distances).all(axis=1).argmin()
                 raise ValueError(f"metric={self.metric!r} gives NaN or infinity for row {row}.")
             return found
-        search, unit = self._search(X, n_jobs, progress)
-        squares, indices = search.nearest(count)
-        return Nearest(self._distances(squares, unit), indices)
+        x, y, unit = self._euclidean_rows(X)
+        squares, indices = nearest_despite_copies(
+            lambda x, y, _: _quickest_search(x, y, n_jobs, progress), x, y, count
+        )
+        distances = self._distances(squares, unit)
+        if self.metric == "cosine":  # an empty row is at 1 from every other, and ties go by number
+            empty, firsts = np.flatnonzero(_is_empty(x)), np.arange(count)
+            distances[empty] = 1
+            indices[empty] = firsts + (firsts >= empty[:, None]) if X is None else firsts
+        return Nearest(distances, indices)
 
     def within(
         self, X: Points | None, radius: float, n_jobs: int | None, progress: Progress = QUIET
     ) -> Sparse:
         """The distances up to the radius, of which a stored zero is still an edge."""
         if self.metric not in OWN_METRICS:
-            graph = self.scikit_learn(n_jobs).radius_neighbors_graph(
-                self._as_given(X), radius, mode="distance"
-            )
+            with self._delegate(n_jobs) as delegate:
+                graph = delegate.radius_neighbors_graph(self._as_given(X), radius, mode="distance")
             return scipy.sparse.csr_array(graph, dtype=np.float64)
-        search, unit = self._search(X, n_jobs, progress)
+        x, y, unit = self._euclidean_rows(X, scatters_empty=radius < 1)
         # A little wider, so that a pair at just the radius is not lost in the squaring.
         reach = 2 * radius if self.metric == "cosine" else min(radius / unit, 1e150) ** 2
-        graph = search.within(reach * (1 + 1e-15))
+        graph = _quickest_search(x, y, n_jobs, progress).within(reach * (1 + 1e-15))
         graph.data = self._distances(graph.data, unit)
+        if self.metric == "cosine":
+            graph.data[np.repeat(_is_empty(x), np.diff(graph.indptr))] = 1
         graph.sort_indices()
         return graph
 
@@ -95,8 +109,12 @@ class Index(NamedTuple):
         n_rows = len(classes)
         check_edges(n_rows * min(count, n_rows), "the counts of neighbours")
         if not is_same:
-            squares, ids = Search(self.points, self.points, n_jobs, progress, classes).nearest(
-                min(count, n_rows - 1)
+            squares, ids = nearest_despite_copies(
+                lambda x, y, kept: Search(x, y, n_jobs, progress, classes[kept]),
+                self.points,
+                self.points,
+                min(count, n_rows - 1),
+                classes,
             )
             rows, places = np.nonzero(ids < n_rows)
             return scipy.sparse.csr_array(
@@ -121,25 +139,46 @@ class Index(NamedTuple):
             self._as_given(self.points)
         )
 
+    @contextmanager
+    def _delegate(self, n_jobs: int | None) -> Iterator[Any]:
+        """scikit-learn's search, on no more threads than ours may have.
+
+        Its own n_jobs counts Python's threads only, and they are slow to start unless asked for.
+        """
+        from kcpca._blas_threads import one_blas_thread  # slow to import
+
+        n_threads = allowed_threads(n_jobs)
+        with one_blas_thread, _openmp_runtimes().limit(limits=n_threads):
+            yield self.scikit_learn(1 if n_jobs is None else n_threads)
+
     def _as_given(self, X: Points | None) -> Points | None:
-        """scikit-learn wants a precomputed graph's rows in order of distance."""
-        if self.metric != "precomputed" or not scipy.sparse.issparse(X):
-            return X
+        """As scikit-learn wants them: truth values as such, a graph's rows in order of distance."""
+        from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
         from sklearn.neighbors import sort_graph_by_row_values
 
-        return sort_graph_by_row_values(X, copy=True, warn_when_not_sorted=False)
+        if scipy.sparse.issparse(X):
+            if self.metric == "precomputed":
+                return sort_graph_by_row_values(X, copy=True, warn_when_not_sorted=False)
+            return with_short_indices(X)
+        if X is not None and self.metric in PAIRWISE_BOOLEAN_FUNCTIONS:
+            truths = X.astype(bool)
+            return truths if np.array_equal(truths, X) else X
+        return X
 
-    def _search(
-        self, X: Points | None, n_jobs: int | None, progress: Progress
-    ) -> tuple[Any, float]:
-        """Also gives the unit of its distances, which keeps their squares in range."""
+    def _euclidean_rows(
+        self, X: Points | None, scatters_empty: bool = False
+    ) -> tuple[Points, Points, float]:
+        """X and the points, for a Euclidean search; and a unit that keeps its squares in range."""
         both, unit = [self.points] if X is None else [X[:], self.points], 1.0
         if self.metric == "cosine":
-            both = [_on_the_sphere(points) for points in both]
+            both = [
+                _on_the_sphere(points, step * scatters_empty)
+                for points, step in zip(both, (3, -3), strict=False)
+            ]
         elif 0 < (size := max(map(largest_entry, both))) < 1e-100 or size > 1e140:
             unit = 2.0 ** np.floor(np.log2(size if size < 1 else size / 1e140))
             both = [points / unit for points in both]
-        return _quickest_search(both[0], both[-1], n_jobs, progress), unit
+        return both[0], both[-1], unit
 
     def _distances(self, squares: Array, unit: float) -> Array:
         if self.metric == "cosine":
@@ -174,11 +213,27 @@ def _quickest_search(X: Points, Y: Points, n_jobs: int | None, progress: Progres
     return TreeSearch(X, Y, n_jobs, progress)
 
 
-def _on_the_sphere(points: Points) -> Points:
-    """Unit rows. Rows of zeros get a column to themselves, at a cosine of 0 from all others."""
-    if isinstance(points, np.ndarray):
-        rows = features(Kernel("cosine"), points)
-        return np.column_stack([rows, ~rows.any(axis=1)])
-    rows = sparse_features(Kernel("cosine"), points)
-    is_zero = scipy.sparse.csr_array((abs(rows).sum(axis=1) == 0)[:, None].astype(float))
-    return scipy.sparse.hstack([rows, is_zero], "csr")
+def _on_the_sphere(points: Points, step: int) -> Points:
+    """Unit rows. Empty rows get a last column to themselves, at a cosine of 0 from the others.
+
+    Along it they are `step` apart, which can put them beyond a radius of each other too.
+    """
+    is_dense = isinstance(points, np.ndarray)
+    rows = (features if is_dense else sparse_features)(Kernel("cosine"), points)
+    is_empty = ~rows.any(axis=1) if is_dense else abs(rows).sum(axis=1) == 0
+    column = (is_empty * (1.0 + step * np.cumsum(is_empty)))[:, None]
+    if is_dense:
+        return np.hstack([rows, column])
+    return scipy.sparse.hstack([rows, scipy.sparse.csr_array(column)], "csr")
+
+
+def _is_empty(on_the_sphere: Points) -> Array:
+    return on_the_sphere[:, -1:].sum(axis=1) != 0
+
+
+@cache
+def _openmp_runtimes() -> Any:
+    import sklearn.neighbors  # noqa: F401  (loads its own runtime, for the controller to find)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")

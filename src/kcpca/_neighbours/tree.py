@@ -21,8 +21,7 @@ class TreeSearch:
 
     def nearest(self, count: int) -> tuple[Array, Array]:
         keys, ids = np.empty((len(self.x), count)), np.empty((len(self.x), count), np.intp)
-        n_wanted = count + (self.x is self.y)
-        rows, reach = self._plant(_without_spare_copies(self.y, n_wanted)), n_wanted + 1
+        rows, reach = self._plant(), count + (self.x is self.y) + 1
         self.progress.start("neighbours", len(rows))
         while len(rows):  # those with a tie at the last place, which may go on beyond their reach
             undecided = []
@@ -34,7 +33,7 @@ class TreeSearch:
         return keys, ids
 
     def within(self, squared_radius: float) -> Sparse:
-        radius, order = np.sqrt(squared_radius), self._plant(np.arange(len(self.y)))
+        radius, order = np.sqrt(squared_radius), self._plant()
         sample = self.x[:: 1 + len(self.x) // 300]
         typical = self.tree.query_ball_point(sample, radius, return_length=True)
         check_edges(typical.mean() * len(self.x), "radius")
@@ -49,13 +48,11 @@ class TreeSearch:
         pairs, shape = np.concatenate(parts), (len(self.x), len(self.y))
         return scipy.sparse.csr_array((pairs["v"] ** 2, (pairs["i"], pairs["j"])), shape)
 
-    def _plant(self, numbers: Array) -> Array:
-        """Puts these rows of Y in the tree. Returns the best order in which to ask about X."""
-        has_all = len(numbers) == len(self.y)
-        self.numbers, points = numbers, self.y if has_all else self.y[numbers]
-        self.tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    def _plant(self) -> Array:
+        """Puts Y in the tree. Returns the best order in which to ask about X."""
+        self.tree = KDTree(self.y, balanced_tree=False, compact_nodes=False)
         # Rows that are close walk the same part of the tree, which stays in cache.
-        return self.tree.indices if self.x is self.y and has_all else np.arange(len(self.x))
+        return self.tree.indices if self.x is self.y else np.arange(len(self.x))
 
     def _query(self, rows: Array, count: int, reach: int) -> tuple[Array, Array, Array]:
         is_whole = reach > min(MOST_TIED + count, self.tree.n)
@@ -73,23 +70,11 @@ class TreeSearch:
             distances, ids = map(np.concatenate, zip(*parts, strict=True))
             keys = distances**2
         farthest = keys[:, -1].copy()
-        ids = ids if self.tree.n == len(self.y) else self.numbers[ids]
         tied = np.flatnonzero((keys[:, 1:] == keys[:, :-1]).any(axis=1))
         ids[tied] = np.take_along_axis(ids[tied], np.lexsort((ids[tied], keys[tied])), axis=1)
         if self.x is self.y:
             keys, ids = _without_self(keys, ids, rows)
         return keys[:, :count], ids[:, :count], (keys[:, count - 1] == farthest) & (not is_whole)
-
-
-def _without_spare_copies(points: Array, most: int) -> Array:
-    """The numbers of the rows. Ties go by number, so of equal rows the first `most` will do."""
-    mixture = np.random.default_rng(0).random(points.shape[1])
-    few = np.einsum("ij,j->i", points[:: 1 + len(points) // 2000], mixture)
-    if len(np.unique(few)) == len(few):
-        return np.arange(len(points))
-    order = np.argsort(np.einsum("ij,j->i", points, mixture), kind="stable")
-    runs = np.append(0, np.cumsum((points[order[1:]] != points[order[:-1]]).any(axis=1)))
-    return np.sort(order[np.arange(len(runs)) - np.searchsorted(runs, runs) < most])
 
 
 def _without_self(keys: Array, ids: Array, rows: Array) -> tuple[Array, Array]:

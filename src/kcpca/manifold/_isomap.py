@@ -18,6 +18,7 @@ from kcpca._graph import (
     path_lengths,
     refuse_lone_rows,
 )
+from kcpca._narrowing import saturated
 from kcpca._neighbours import ALGORITHMS, Index, check_metric
 from kcpca._paths import extend_paths
 from kcpca._recurrence import CompiledGraph
@@ -146,7 +147,7 @@ class Isomap(Embedding):
             self._index = index = Index(own_copy(points), *metric)
 
             graph = connected_graph(
-                index, index.graph(None, *self._reach, n_jobs, progress), n_jobs
+                index, index.graph(None, *self._reach, n_jobs, progress), sources, n_jobs
             )
             path_lengths(
                 graph,
@@ -158,7 +159,7 @@ class Isomap(Embedding):
             self._scaling, embedding = classical_scaling(
                 lengths, sources, count, tol, n_jobs, progress
             )
-            self.embedding_ = embedding.astype(points.dtype, copy=False)
+            self.embedding_ = saturated(embedding, points.dtype)
         return self
 
     def transform(self, X: ArrayLike) -> Array:
@@ -180,9 +181,7 @@ class Isomap(Embedding):
         def lengths(rows: slice) -> Array:
             return extend_paths(CompiledGraph(links[rows]), self.dist_matrix_, n_jobs)
 
-        return self._scaling.place(lengths, points.shape[0], n_jobs).astype(
-            points.dtype, copy=False
-        )
+        return saturated(self._scaling.place(lengths, points.shape[0], n_jobs), points.dtype)
 
     def reconstruction_error(self) -> float:
         """Find ``|K(paths) - K(embedding)| / n``, where K(D) is ``-D**2 / 2``, centred.

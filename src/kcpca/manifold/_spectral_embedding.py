@@ -11,6 +11,7 @@ from kcpca._base import own_copy
 from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Kernel, Progress
 from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
+from kcpca._narrowing import saturated
 from kcpca._spectral import SpectralEstimator, check_solver
 from kcpca._typing import Array, Points, Seed
 from kcpca.manifold._embedding import Embedding
@@ -53,6 +54,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     Attributes
     ----------
     embedding_ : ndarray of shape (n_samples, n_components)
+        A column that float32 cannot hold is scaled so that its largest entry is 1.
     eigenvalues_ : ndarray of shape (n_components,)
         Of the Laplacian, smallest first, without the constant's.
     affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
@@ -126,7 +128,11 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         with self._fitting_rows(X) as (points, n_jobs, progress):
             similarity = self._choose_similarity(points, n_jobs, rng)
             vectors = self._embed(points, similarity, count, TOL, n_jobs, progress)
-            self.embedding_ = vectors[:, 1:].astype(points.dtype)
+            # An entry can reach 1 over the root of its row's degree, which float32 may not hold.
+            sizes = np.abs(self._spectrum.vectors).max(axis=0)
+            units = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
+            self.embedding_ = saturated(vectors[:, 1:] / units[1:], points.dtype)
+            self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors / units)
             self.eigenvalues_ = self._spectrum.values[1:]
         return self
 
@@ -143,7 +149,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         ndarray of shape (n_new, n_components)
         """
         vectors, dtype = self._place(X)
-        return vectors[:, 1:].astype(dtype)
+        return saturated(vectors[:, 1:].copy(), dtype)
 
     def _choose_similarity(
         self, points: Points, n_jobs: int | None, rng: np.random.Generator
