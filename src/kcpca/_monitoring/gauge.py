@@ -29,12 +29,16 @@ class Gauge(NamedTuple):
         weights[:-1, T2], weights[:-1, SPE] = 1 / np.where(variances > 0, variances, np.inf), -1
         return cls(kernel, expansion.points, np.asfortranarray(columns), offsets, weights)
 
+    def far_spe(self) -> float:
+        """Where a bounded kernel's SPE levels off, far from every row. Infinite for the others."""
+        if not self.kernel.distance_power:
+            return np.inf
+        return float(self.read(np.full((1, self.points.shape[1]), FARTHEST), 1)[0, SPE])
+
     def sees_far_rows(self, spe_limit: float) -> bool:
-        """Far out, a bounded kernel's SPE levels off, and it may do so below the limit."""
         if not self.kernel.distance_power:
             return self.kernel.name in ("poly", "linear")
-        far = np.full((1, self.points.shape[1]), FARTHEST)
-        return bool(self.read(far, 1)[0, SPE] > 1.5 * spe_limit)
+        return self.far_spe() > 1.5 * spe_limit
 
     def scores(self, rows: Array, n_jobs: int | None) -> Array:
         """In float64, since SPE is a small difference."""

@@ -9,12 +9,15 @@ from kcpca._typing import Array
 
 MOST_FITTED_ROWS = 40_000
 TAIL_ROWS = 50
-EPISODE = 5  # times the reading that was to be expected
+N_RUNS = 10
+STRANGE = 5  # times the reading that was to be expected
+EPISODE_ROWS = 4  # so many strange rows, close in time, are no chance
+UNHEARD_OF = 100  # times a run's usual peak: an episode, however short
 
 
 def folds(n_rows: int) -> Iterator[tuple[Array, Array]]:
     """Rows to fit, and rows to hold out. Those are runs, since neighbours in time are alike."""
-    n_blocks = min(n_rows, 10)
+    n_blocks = min(n_rows, N_RUNS)
     n_folds = n_blocks if n_rows <= 2000 else 5
     owners = np.arange(n_rows) * n_blocks // n_rows % n_folds
     rng = np.random.default_rng(0)
@@ -29,18 +32,56 @@ def calibrated_limits(
     gauge: Gauge, held_out: Array, fitted: Array, rate: float, floors: Array
 ) -> Array:
     """From each row's readings, by a model without it and by the gauge. The last may be inf."""
-    # A lone episode is strange to the model that lacks it, but the gauge has seen it.
-    usual = np.maximum(np.median(fitted, axis=0), floors)
-    optimism = np.maximum(np.median(held_out, axis=0) / usual, 1)
-    is_episode = held_out > EPISODE * optimism * np.maximum(fitted, usual)
-    values = np.where(is_episode, optimism * fitted, held_out)
+    # A tail that is fitted to a bounded SPE would pass the bound, where no fault can follow it.
+    ceiling = 1.001 * max(
+        gauge.far_spe(), held_out[:, SPE].max(), fitted[:, SPE].max(), floors[SPE]
+    )
+    held_out, fitted = _unbounded(held_out, ceiling), _unbounded(fitted, ceiling)
+    values = _with_episodes_as_fitted(held_out, fitted, floors)
     # With many components for the rows, T² is higher on the fitted rows than on new ones.
     floors = np.maximum(floors, [upper_quantile(column, rate) for column in fitted.T])
 
-    limits = _joint_limits(values[:, :DISTANCE], rate, floors[:DISTANCE])
+    limits = _bounded(_joint_limits(values[:, :DISTANCE], rate, floors[:DISTANCE]), ceiling)
     if gauge.sees_far_rows(limits[SPE]):
         return np.append(limits, np.inf)
-    return _joint_limits(values, rate, floors)
+    return _bounded(_joint_limits(values, rate, floors), ceiling)
+
+
+def _unbounded(readings: Array, ceiling: float) -> Array:
+    """With SPE on a scale that keeps growing with the distance, as the kernel's exponent does."""
+    readings = readings.copy()
+    if ceiling < np.inf:
+        readings[..., SPE] = -ceiling * np.log1p(-readings[..., SPE] / ceiling)
+    return readings
+
+
+def _bounded(readings: Array, ceiling: float) -> Array:
+    readings = readings.copy()
+    if ceiling < np.inf:
+        readings[..., SPE] = -ceiling * np.expm1(-readings[..., SPE] / ceiling)
+    return readings
+
+
+def _with_episodes_as_fitted(held_out: Array, fitted: Array, floors: Array) -> Array:
+    """A lone episode is strange to the model that lacks it, but the gauge has seen it.
+
+    So is any outlying row, under a narrow kernel. But every run has such rows, and new data will
+    too, so they must count. An episode also stands far above the peaks that most runs reach.
+    """
+    usual = np.maximum(np.median(fitted, axis=0), floors)
+    optimism = np.maximum(np.median(held_out, axis=0) / usual, 1)
+    is_learnt = held_out > STRANGE * optimism * np.maximum(fitted, usual)
+
+    runs = np.array_split(held_out, min(len(held_out), N_RUNS))
+    rank = max(1, min(EPISODE_ROWS, len(runs[-1]) // 2))
+    peaks = [np.partition(run, -rank, axis=0)[-rank] for run in runs]
+    peak = np.maximum(np.median(peaks, axis=0), floors)
+    is_episode, reach = held_out > UNHEARD_OF * peak, len(runs[0]) // 2 + 1
+    for column, is_strange in enumerate((is_learnt & (held_out > STRANGE * peak)).T):
+        strange, rows = np.flatnonzero(is_strange), np.flatnonzero(is_learnt[:, column])
+        n_near = np.searchsorted(strange, rows + reach) - np.searchsorted(strange, rows - reach)
+        is_episode[rows, column] |= n_near >= EPISODE_ROWS
+    return np.where(is_learnt & is_episode, optimism * fitted, held_out)
 
 
 def _joint_limits(values: Array, rate: float, floors: Array) -> Array:
