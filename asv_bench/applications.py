@@ -14,7 +14,7 @@ from benchmarks.common import load_rows
 from sklearn import decomposition
 from timing import race
 
-from kcpca import KernelPCA, KernelPCAMonitor
+from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
 
 
 def missed(values: np.ndarray) -> np.ndarray:
@@ -62,6 +62,25 @@ def monitoring(path: str) -> None:
     print("a million rows: {:.1f} s to fit, {:.2f} s to predict".format(*times))
 
 
+def narrow_monitoring() -> None:
+    """Four factors mixed into 30 sensors, with noise of 0.2: the mean of 20 fits to 500 rows."""
+    for rate in 0.01, 0.001:
+        shares = []
+        for seed in range(20):
+            rng = np.random.default_rng(seed)
+            rows = rng.normal(size=(10_500, 4)) @ rng.normal(size=(4, 30))
+            rows += 0.2 * rng.normal(size=rows.shape)
+            model = KCKPCA(0.99, gamma_scale=1, random_state=seed)
+            monitor = KernelPCAMonitor(model, false_alarm_rate=rate).fit(rows[:500])
+            bias = monitor.scale_ * (np.arange(30) == seed)
+            trials = rows[500:], *(rows[500:1500] + size * bias for size in (3, 5, 10))
+            shares.append([100 * (monitor.predict(trial) == -1).mean() for trial in trials])
+        print(
+            f"narrow, at {rate}: alarms on fresh rows, and with a bias of 3, 5, 10 deviations (%):",
+            *np.mean(shares, axis=0).round(2),
+        )
+
+
 def fixed_points(model: KernelPCA, noisy: np.ndarray) -> np.ndarray:
     """Mika's iteration, a row at a time, with the quickest distances and our stopping rule."""
     X, results = model.X_fit_, []
@@ -93,4 +112,5 @@ def denoising(path: str) -> None:
 
 if __name__ == "__main__":
     monitoring(sys.argv[1])
+    narrow_monitoring()
     denoising(sys.argv[2])

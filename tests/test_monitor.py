@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
+from kcpca._monitoring import rows_with_codes
 
 MIXING, UNITS = normal(3, 8, seed=9), 10.0 ** np.arange(-3, 5)
 
@@ -126,11 +129,159 @@ def test_a_far_row_alarms_with_any_kernel(estimator):
     assert alarm_rate(monitor, np.column_stack([FRESH, np.zeros(len(FRESH))])) < 0.04
 
 
-@pytest.mark.parametrize("length", [5, 30])
-def test_a_lone_episode_does_not_blind_it(length):
-    train = np.column_stack([TRAIN, np.isin(np.arange(1500), 320 + np.arange(length))])
+@pytest.mark.parametrize(
+    ("n_rows", "running"),
+    [
+        (1500, range(320, 325)),
+        (1500, range(320, 350)),
+        (500, range(210, 240, 3)),
+        (100, range(32, 34)),
+    ],
+)
+def test_a_lone_episode_does_not_blind_it(n_rows, running):
+    train = np.column_stack([TRAIN[:n_rows], np.isin(np.arange(n_rows), running)])
     rows = train[:300] + 3 * train.std(axis=0) * (np.arange(9) == 2)
     assert alarm_rate(KernelPCAMonitor(random_state=0).fit(train), rows) > 0.9
+
+
+def test_nor_does_it_blind_a_narrow_kernel():
+    train = np.column_stack([TRAIN[:300], np.isin(np.arange(300), range(95, 110))])
+    fresh = np.column_stack([FRESH[:4000], np.zeros(4000)])
+    monitor = KernelPCAMonitor(KernelPCA(0.99, kernel="rbf")).fit(train)
+    assert alarm_rate(monitor, fresh) < 0.025
+    assert alarm_rate(monitor, fresh + 4 * train.std(axis=0) * (np.arange(9) == 2)) > 0.9
+
+
+def four_factors(n_rows, seed):
+    return normal(n_rows, 4, seed) @ normal(4, 30, 99) + 0.2 * normal(n_rows, 30, seed + 100)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_rows", "n_fits", "rate", "most"),
+    [
+        (KCKPCA(0.99, gamma_scale=1), 500, 2, 0.01, 0.02),
+        (KernelPCA(0.99, kernel="rbf"), 250, 5, 0.01, 0.02),
+        (KernelPCA(0.99, kernel="rbf"), 250, 5, 0.001, 0.004),
+        (KernelPCA(30, kernel="rbf"), 500, 3, 0.001, 0.004),
+    ],
+)
+def test_a_narrow_kernel_keeps_the_rate_and_finds_faults(estimator, n_rows, n_fits, rate, most):
+    fresh, rates = four_factors(4000, 50), []
+    faulty = fresh[:300] + 10 * fresh.std(axis=0) * (np.arange(30) == 2)
+    for seed in range(n_fits):
+        monitor = KernelPCAMonitor(estimator, false_alarm_rate=rate, random_state=seed)
+        monitor.fit(four_factors(n_rows, seed))
+        rates.append([alarm_rate(monitor, fresh), alarm_rate(monitor, faulty)])
+    false_alarms, found = np.mean(rates, axis=0)
+    assert rate / 5 < false_alarms < most
+    assert found > 0.9
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "dtype", "codes"),
+    [
+        (5000, float, [(77, 2, -9999)]),
+        (5000, np.float32, [(slice(900, 1050), 2, -999.9), (7, 2, 1e30), (4000, 0, 65535)]),
+        (5000, float, [(4321, 2, 321.5), (slice(5, None, 50), 5, -12345)]),
+        (600, float, [(slice(100, 120), slice(None), -9999)]),
+        (600, float, [(slice(100, 120), 2, -1)]),
+        (600, float, [(slice(100, 120), 2, 12345)]),
+        (600, float, [(slice(400), 2, -9999)]),
+        (600, float, [(3, 2, np.finfo(float).max), (9, 2, np.finfo(float).min)]),
+        (600, np.float32, [(3, 2, np.finfo(np.float32).min), (9, 3, 9.96921e36)]),
+        (600, float, [(3, 2, 4e4), (9, 2, -700), (20, 2, 2e6), (30, 2, 9999), (40, 7, 0)]),
+        (30, float, [(3, 2, -9999), (4, 2, 1234)]),
+    ],
+)
+def test_rows_with_codes_are_set_aside(n_rows, dtype, codes):
+    train, has_code = plant(n_rows, 3).astype(dtype), np.zeros(n_rows, bool)
+    train[:, 7] += 1e7
+    for rows, columns, code in codes:
+        train[rows, columns], has_code[rows] = code, True
+    monitor = KernelPCAMonitor(random_state=0).fit(train)
+    assert_array_equal(monitor.set_aside_, np.flatnonzero(has_code))
+    assert (monitor.predict(train[has_code]) == -1).all()
+
+    fresh = FRESH[:500] + 1e7 * (np.arange(8) == 7)
+    clean = KernelPCAMonitor(random_state=0).fit(train[~has_code])
+    assert_allclose(monitor.score_samples(fresh), clean.score_samples(fresh), rtol=1e-6)
+    assert alarm_rate(monitor, fresh + 10 * FRESH.std(axis=0) * (np.arange(8) == 2)) > 0.9
+
+
+@pytest.mark.parametrize(("value", "code"), [(0, -9999), (3.5, 9999), (0, 1e30), (1, -1e6)])
+def test_a_code_in_a_constant_sensor(value, code):
+    train = np.column_stack([TRAIN[:100], np.full(100, value, float)])
+    train[[5, 6], 8] = code
+    monitor = KernelPCAMonitor(random_state=0).fit(train)
+    assert_array_equal(monitor.set_aside_, [5, 6])
+    assert alarm_rate(monitor, train[10:] + 1e-3 * (np.arange(9) == 8)) == 1
+
+
+def awkward_sensors(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    noise, is_rare = rng.normal(size=n_rows), np.arange(n_rows) % 100 == 7
+    return np.column_stack(
+        [
+            np.exp(2 * noise),
+            rng.standard_t(2, n_rows),
+            rng.standard_cauchy(n_rows),
+            np.round(np.exp(5 + noise)),
+            1e19 * np.exp(noise),
+            np.round(999 + 0.4 * noise),
+            np.round(1000 + 0.2 * noise),
+            1500 * (np.arange(n_rows) == 3),
+            65535 * (noise > 0),
+            is_rare * rng.exponential(1e4, n_rows),
+            ~is_rare * (1000 + noise),
+            np.where(is_rare, 100, 2 + 0.01 * noise),
+            noise + 500 * is_rare,
+        ]
+    )
+
+
+@pytest.mark.parametrize(("n_rows", "n_draws"), [(300, 20), (20_000, 3)])
+def test_tails_switches_and_rare_modes_are_not_codes(n_rows, n_draws):
+    for seed in range(n_draws):
+        assert not len(rows_with_codes(awkward_sensors(n_rows, seed)))
+
+
+def test_codes_are_found_among_such_sensors():
+    X = awkward_sensors(6000, 0)
+    X[np.arange(13), np.arange(13)] = -1e30
+    X[[20, 21, 22], [7, 10, 12]], X[30, 3] = -9999, -1234567
+    assert_array_equal(rows_with_codes(X), [*range(13), 20, 21, 22, 30])
+
+
+@pytest.mark.parametrize("n_rows", [4, 6, 10, 30])
+def test_a_few_ordinary_rows_hold_no_codes(n_rows):
+    assert not len(rows_with_codes(normal(n_rows, 2000)))
+
+
+def test_labels_follow_their_rows(monkeypatch):
+    train, fit, follows = TRAIN[:200].copy(), KCKPCA.fit, []
+    labels = np.where(train[:, 0] > np.median(train[:, 0]), "high", "low")
+    train[[3, 50], 2] = -9999
+
+    def checked_fit(model, X):
+        follows.append(X[model.partition == "high", 0].min() > X[model.partition == "low", 0].max())
+        return fit(model, X)
+
+    monkeypatch.setattr(KCKPCA, "fit", checked_fit)
+    estimator = KCKPCA(3, gamma_scale=0.003, partition=list(labels))
+    monitor = KernelPCAMonitor(estimator, random_state=0).fit(train)
+    assert follows == [True] * 11
+    assert estimator.partition == list(labels)
+    assert_array_equal(monitor.estimator_.partition, np.delete(labels, [3, 50]))
+    assert alarm_rate(monitor, FRESH) < 0.04
+
+
+def test_a_pickle_holds_no_rows_but_those_of_its_estimator(monitor):
+    own = {name: value for name, value in monitor.__getstate__().items() if name != "estimator_"}
+    stored, rows = pickle.dumps(own), monitor._units.standardised(TRAIN)
+    is_landmark = np.isin(rows[:, 0], monitor.estimator_.landmarks_[:, 0])
+    assert 0 < is_landmark.sum() < len(rows) / 2
+    assert_array_equal([value.tobytes() in stored for value in rows[:, 0]], is_landmark)
+    assert not any(value.tobytes() in stored for value in TRAIN[:, 0])
 
 
 def test_with_more_columns_than_rows_the_training_rows_are_normal():
@@ -180,6 +331,8 @@ def test_contributions_come_under_the_column_names(library, monitor):
         ({"estimator": KCKPCA(kernel="sigmoid")}, TRAIN, "sigmoid"),
         ({"estimator": KCKPCA(0)}, TRAIN[:, :2], "n_components"),
         ({}, TRAIN[:3], "3 sample"),
+        ({}, np.where(np.eye(9, 8), -9999, TRAIN[:9]), "8 of the 9 rows hold a code"),
+        ({"estimator": KCKPCA(partition=[0, 1] * 9)}, TRAIN, "partition.* 1500 rows"),
     ],
 )
 def test_a_failed_fit_names_the_cause_and_keeps_the_model(settings, rows, cause):

@@ -12,7 +12,15 @@ from sklearn.utils import Tags
 
 from kcpca import _checks
 from kcpca._base import Estimator
-from kcpca._monitoring import STATISTICS, Blame, Gauge, Units, calibrated_limits, folds
+from kcpca._monitoring import (
+    STATISTICS,
+    Blame,
+    Gauge,
+    Units,
+    calibrated_limits,
+    folds,
+    rows_with_codes,
+)
 from kcpca._rows import map_rows, read
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition import KCKPCA, KernelPCA
@@ -47,12 +55,14 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
     A row is an alarm if its T² or its squared prediction error (SPE) is above the limit. T² sees
     unusual moves along the components, and SPE sees moves off them. Columns are standardised. One
     that is constant is no error, and any later move of it, beyond rounding, is an alarm.
+    Training rows that hold a code in place of a reading, such as -9999, are set aside.
 
     Parameters
     ----------
     estimator : KCKPCA, KernelPCA or None, default=None
         A copy is fitted to the standardised rows. None is ``KCKPCA(0.98, gamma_scale=0.003)``:
-        monitoring wants a wide kernel. The kernel cannot be "sigmoid" or "precomputed".
+        monitoring wants a wide kernel. The kernel cannot be "sigmoid" or "precomputed". Labels
+        given as its `partition` are one for each row of X, whether or not it is set aside.
     false_alarm_rate : float, default=0.01
         The share of normal rows that should be alarms, by either statistic. The limits come from
         runs of rows that are held out in turn, so pass the rows in their order in time.
@@ -69,7 +79,10 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
     offset_ : float
         -1: the value of :meth:`score_samples` at the limits.
     mean_, scale_ : ndarray of shape (n_features_in_,)
-        The columns' means and standard deviations; 1 for a constant.
+        The columns' means and standard deviations, without the rows set aside; 1 for a constant.
+    set_aside_ : ndarray of shape (n_set_aside,)
+        The positions in X of the rows that the fit left out, in order. Each holds a customary code,
+        or a stray value that is far beyond the reach of its column's tail.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -119,15 +132,17 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         with self._fitting_rows(X) as (points, _, _):
             if len(_refuse_sparse(points)) < FEWEST_ROWS:
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
+            self.set_aside_ = rows_with_codes(points)
+            points, labels = _without(self.set_aside_, points, _labels_of(model, len(points)))
             self._units = Units.of(points)
             rows = map_rows(
                 read(points, model.n_jobs), self._units.standardised, float, points.shape[1]
             )
-            self.estimator_, self._gauge = model.fit(rows), _gauge_of(model)
+            self.estimator_, self._gauge = _fit_part(model, rows, labels), _gauge_of(model)
 
             fold_model, held_out = _with_settled_parameters(model), np.empty((len(rows), 3))
             for inside, outside in folds(len(rows)):
-                gauge = _gauge_of(fold_model.fit(rows[inside]))
+                gauge = _gauge_of(_fit_part(fold_model, rows, labels, inside))
                 held_out[outside] = _readings(gauge, rows[outside], model.n_jobs)
             fitted = _readings(self._gauge, rows, model.n_jobs)
             rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1, 1])
@@ -254,6 +269,32 @@ def _refuse_sparse(points: Points) -> Array:
     if scipy.sparse.issparse(points):
         raise TypeError("Standardising would fill in sparse rows. Pass X.toarray().")
     return points
+
+
+def _labels_of(model: KCKPCA | KernelPCA, n_rows: int) -> Array | None:
+    if isinstance(model, KernelPCA) or isinstance(model.partition, str):
+        return None
+    return _checks.check_labels(model.partition, "partition", n_rows)
+
+
+def _without(set_aside: Array, points: Array, labels: Array | None) -> tuple[Array, Array | None]:
+    if not len(set_aside):
+        return points, labels
+    if len(points) - len(set_aside) < FEWEST_ROWS:
+        raise ValueError(
+            f"{len(set_aside)} of the {len(points)} rows hold a code such as -9999, and limits "
+            f"need {FEWEST_ROWS} without one. Drop the columns that hold most of the codes."
+        )
+    kept = np.delete(np.arange(len(points)), set_aside)
+    return points[kept], None if labels is None else labels[kept]
+
+
+def _fit_part(
+    model: KCKPCA | KernelPCA, rows: Array, labels: Array | None, part: Array | slice = slice(None)
+) -> KCKPCA | KernelPCA:
+    if labels is not None:
+        model.set_params(partition=labels[part])
+    return model.fit(rows[part])
 
 
 def _gauge_of(model: KCKPCA | KernelPCA) -> Gauge:
