@@ -113,12 +113,18 @@ def unaligned(X):
     return moved
 
 
+def with_order_spelt_out(X):
+    """As loadmat, Zarr and h5py give it: the buffer's format is "<d", and not "d"."""
+    return X.view(X.dtype.newbyteorder().newbyteorder())
+
+
 LAYOUTS = {
     "plain": np.ascontiguousarray,
     "fortran": np.asfortranarray,
-    "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 3, axis=1)[::2, ::3],
-    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "strided": lambda X: X.repeat(2, axis=0).repeat(3, axis=-1)[::2][..., ::3],
+    "reversed": lambda X: np.flip(np.flip(X).copy()),
     "unaligned": unaligned,
     "byte-swapped": lambda X: X.astype(X.dtype.newbyteorder()),
+    "order spelt out": with_order_spelt_out,
     "read-only": lambda X: np.broadcast_to(X, X.shape),
 }

@@ -1,4 +1,4 @@
-"""What all the estimators owe to scikit-learn's conventions, and to their input."""
+"""What all the estimators owe to scikit-learn's conventions."""
 
 import pickle
 
@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import LAYOUTS, dense_gram, normal
+from reference import dense_gram, normal
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -67,24 +67,13 @@ def test_precomputed_in_cross_validation():
 
 
 @each
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_any_layout_gives_the_plain_result(layout, dtype, estimator):
-    plain = estimator(random_state=0).fit_transform(X.astype(dtype))
-    result = estimator(random_state=0).fit_transform(LAYOUTS[layout](X.astype(dtype)))
-    assert_allclose(result, plain, atol=1e-5, strict=True)
-
-
-@each
 @pytest.mark.parametrize("library", [pd, pl])
-def test_frames(library, estimator):
+def test_frames_as_output(library, estimator):
     frame = library.DataFrame(dict(zip("abc", X.T, strict=True)))
     model = estimator(2, random_state=0).set_output(transform=library.__name__)
     result = model.fit_transform(frame)
     assert list(result.columns) == [f"{type(model).__name__.lower()}{i}" for i in range(2)]
     assert_allclose(result.to_numpy(), estimator(2, random_state=0).fit_transform(X), atol=1e-5)
-    with pytest.raises(ValueError, match="feature names"):
-        model.transform(frame[["b", "a", "c"]])
 
 
 @each

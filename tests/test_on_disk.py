@@ -4,16 +4,19 @@ import pickle
 import threading
 import time
 import tracemalloc
+from functools import partial
 from importlib import import_module
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, true_error
 from sklearn.base import clone
 
+import kcpca
 from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
-from kcpca._engine import Progress
+from kcpca._engine import Engine, Kernel, Progress
 from kcpca._threads import over_parts
 
 MODELS = [
@@ -178,3 +181,50 @@ def test_an_exact_model_projects_a_file(tmp_path, small_blocks):
     expected = model.fit_transform(X)
     small_blocks()
     assert_allclose(model.transform(mapped(tmp_path, X.astype(int))), expected, atol=1e-7)
+
+
+MAPPED_MODELS = [
+    *(model for model in MODELS if "laplacian" not in repr(model)),
+    KernelPCA(2, kernel="rbf", fit_inverse_transform=True),
+    KernelPCA(2),
+    KernelPCAMonitor(random_state=0),
+    kcpca.Isomap(n_neighbors=10),
+    kcpca.LocalDiscriminantEmbedding(),
+    kcpca.LocalityPreservingProjection(),
+    kcpca.LocallyLinearEmbedding(n_neighbors=10),
+    kcpca.NeighborhoodPreservingEmbedding(),
+    kcpca.SpectralClustering(2, random_state=0),
+    kcpca.SpectralEmbedding(),
+    kcpca.SpectralEmbedding(affinity="rbf", n_landmarks=40, random_state=0),
+]
+
+
+@pytest.fixture
+def tiles_only(monkeypatch):
+    """Fails the test if dense rows take the way of sparse ones."""
+    blocks = import_module("kcpca._engine.blocks")
+    monkeypatch.setattr(blocks, "SparseRows", lambda _: pytest.fail("The tiles were not used."))
+
+
+@pytest.mark.parametrize("model", MAPPED_MODELS, ids=lambda model: type(model).__name__)
+def test_a_mapped_model_runs_on_the_tiles(model, tmp_path, tiles_only):
+    X, new = normal(150, 3), normal(20, 3, seed=1)
+    model = clone(model).fit(X, X[:, 0] > 0)
+    joblib.dump(model, tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode="r")
+    methods = ("transform", "predict", "score", "denoise", "statistics", "contributions")
+    for method in filter(partial(hasattr, model), methods):
+        assert_allclose(getattr(loaded, method)(new), getattr(model, method)(new), atol=1e-12)
+    if isinstance(model, KCKPCA | CCIPCA) or getattr(model, "fit_inverse_transform", False):
+        scores = model.transform(new)
+        assert_allclose(loaded.inverse_transform(scores), model.inverse_transform(scores))
+    if hasattr(model, "partial_fit"):
+        assert_allclose(*(m.partial_fit(new).explained_variance_ for m in (loaded, model)))
+
+
+def test_the_engine_takes_a_memory_map_as_an_array(tmp_path, tiles_only):
+    X = normal(50, 3)
+    engine, rows, K = Engine(Kernel("poly")), mapped(tmp_path, X), dense_gram(X, X, "poly", 1)
+    assert_allclose(engine.gram(X, rows), K)
+    assert_allclose(engine.matmul(rows, rows, rows), K @ X)
+    assert_allclose(engine.diagonal(rows), K.diagonal())

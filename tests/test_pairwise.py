@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -63,19 +62,6 @@ def test_callable_and_precomputed():
     assert_allclose(kernel_matmul(K, Y, V, kernel="precomputed"), K @ V)
     assert_allclose(KernelOperator(K, Y, kernel="precomputed").T @ X, K.T @ X)
     assert_allclose(kernel_diagonal(K[:20], kernel="precomputed"), K.diagonal())
-
-
-@pytest.mark.parametrize(
-    "convert",
-    [
-        np.ndarray.tolist,
-        pd.DataFrame,
-        *(lambda A, t=t: A.astype(t) for t in ("i1", "u8", "?", "f2")),
-    ],
-)
-def test_other_types_give_the_plain_result(convert):
-    plain = (X > 0).astype(float)
-    assert_array_equal(gram(convert(plain)), gram(plain), strict=True)
 
 
 def test_out_may_be_part_of_a_larger_array():

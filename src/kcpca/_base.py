@@ -49,18 +49,20 @@ class Estimator(BaseEstimator):
         """Rows whose width and names later ones must have."""
         points = self._read(X, in_parts)
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
-            validate_data(self, X, y, skip_check_array=True)
+            validate_data(self, _checks.header_of(X), y, skip_check_array=True)
+        if not isinstance(y, str):  # scikit-learn's checks of it would look under a mask
+            _checks.plain_labels(y, "y")
         self.n_features_in_ = points.shape[1]
         return points
 
     def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
         """New rows for the fitted model."""
         self._check_fitted()
-        is_matrix = type(X) is np.ndarray or scipy.sparse.issparse(X)
+        is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)
         is_plain = is_matrix and "feature_names_in_" not in self.__dict__
         # Wrong names explain more than the values that follow from them.
         if hasattr(X, "columns") and not self._has_same_names(X):
-            validate_data(self, X, reset=False, skip_check_array=True)
+            validate_data(self, _checks.header_of(X), reset=False, skip_check_array=True)
         points = self._read(X, in_parts)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
@@ -207,9 +209,10 @@ def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points]
         if given is not None:
             raise ValueError("diagonal is for kernel='precomputed' only.")
         return engine.diagonal
-    if np.shape(given) != (points.shape[0],):
+    values = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
+    if values.shape != (points.shape[0],):
         raise ValueError(
             f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
         )
-    values = _checks.check_points(np.asarray(given)[None], "diagonal")[0]
+    values = _checks.check_points(values[None], "diagonal")[0]
     return lambda _: values

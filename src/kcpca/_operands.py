@@ -1,11 +1,13 @@
 """The arguments that the pairwise functions and KernelOperator share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_memory, check_n_jobs, check_points
+from kcpca._checks import check_memory, check_n_jobs, check_points, gathered, plain_array
 from kcpca._engine import Engine, GramRows, as_precomputed, check_kernel
 from kcpca._typing import Array, Points
 
@@ -31,10 +33,22 @@ def check_operands(
     return Engine(checked.for_rows(X), single, check_n_jobs(n_jobs)), x, y
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:
+@contextmanager
+def filling(
+    out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points
+) -> Iterator[Array]:
+    """Gives `out` as a plain array in the machine's byte order, for the engine to fill."""
+    _check_out(out, shape, dtype, *inputs)
+    target = np.asarray(out).view(dtype)
+    yield target
+    if not out.dtype.isnative:
+        target.byteswap(inplace=True)
+
+
+def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
-    if out.shape != shape or out.dtype != dtype:
+    if out.shape != shape or out.dtype.char != dtype.char:
         raise ValueError(
             f"out must have shape {shape} and dtype {dtype}, not {out.shape} and {out.dtype}."
         )
@@ -48,15 +62,15 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: P
         values = points.matrix if isinstance(points, GramRows) else points
         if np.shares_memory(out, values.data if scipy.sparse.issparse(values) else values):
             raise ValueError("out shares memory with an input, which it would overwrite.")
-    return np.asarray(out)
 
 
 def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
     """K(x, y) V, for a V that is not checked yet."""
+    V = V if type(V) is np.ndarray else gathered(V)
     if scipy.sparse.issparse(V):
         V = check_points(V, "V").toarray()
-    is_vector = np.ndim(V) == 1
-    columns = check_points(np.asanyarray(V)[:, None] if is_vector else V, "V")
+    is_vector = (V.ndim if hasattr(V, "ndim") else plain_array(V, "V").ndim) == 1
+    columns = check_points(plain_array(V, "V")[:, None] if is_vector else V, "V")
     if len(columns) != y.shape[0]:
         raise ValueError(f"V has {len(columns)} rows, but K(X, Y) has {y.shape[0]} columns.")
     if engine.single and columns.itemsize == 8:
@@ -66,8 +80,9 @@ def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = No
     if out is None:
         n_bytes = x.shape[0] * columns.shape[1] * dtype.itemsize
         check_memory(n_bytes, f"A product of shape {shape}", "Pass fewer columns as V.")
-        out = target = np.empty(shape, dtype)
-    else:
-        target = check_out(out, shape, dtype, x, y, columns)
-    engine.matmul(x, y, columns, out=target[:, None] if is_vector else target)
+        out = np.empty(shape, dtype)
+        engine.matmul(x, y, columns, out=out[:, None] if is_vector else out)
+        return out
+    with filling(out, shape, dtype, x, y, columns) as target:
+        engine.matmul(x, y, columns, out=target[:, None] if is_vector else target)
     return out

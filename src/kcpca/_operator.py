@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from kcpca._checks import check_flag, check_number
+from kcpca._checks import check_flag, check_number, check_unmasked, plain_array
 from kcpca._conditioning import condition
 from kcpca._engine import GramRows, as_precomputed
 from kcpca._operands import check_operands, product
@@ -69,8 +70,17 @@ class KernelOperator(LinearOperator):
             self._engine = self._engine._replace(kernel=pilot.engine.kernel)
         super().__init__(np.float32 if self._engine.single else np.float64, shape)
 
+    def dot(self, x: Any) -> Any:
+        """The product with a vector, a matrix, a number or another operator."""
+        check_unmasked(x, "V")  # SciPy drops the mask before `_matmat` sees it
+        return super().dot(x)
+
+    def __rmul__(self, x: Any) -> Any:
+        check_unmasked(x, "V")
+        return super().__rmul__(x)
+
     def _matmat(self, V: Array) -> Array:
-        V = np.asarray(V)
+        V = plain_array(V, "V")
         if np.iscomplexobj(V):
             return self._matmat(V.real) + 1j * self._matmat(V.imag)
         result = product(self._engine, self._x, self._y, _centred(V) if self.center else V)

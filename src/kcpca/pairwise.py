@@ -22,7 +22,7 @@ from kcpca._engine import check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
 from kcpca._narrowing import saturated
 from kcpca._neighbours import Index, check_metric
-from kcpca._operands import check_operands, check_out, product
+from kcpca._operands import check_operands, filling, product
 from kcpca._rows import Rows
 from kcpca._typing import Array
 
@@ -82,6 +82,7 @@ def gram(
         - "cosine": ``x.y / (|x| |y|)``, and 0 for a row of zeros
         - "precomputed": X is the kernel matrix itself
         - a symmetric function that takes two rows and returns a number
+        - a kernel object of :mod:`sklearn.gaussian_process.kernels`, such as ``Matern()``
     gamma : float, default=None
         None stands for ``1 / n_features``. See also :func:`estimate_gamma`.
     degree : float, default=3
@@ -110,7 +111,8 @@ def gram(
             "kernel_matmul and KernelOperator never hold it, and out= may be a memory map.",
         )
         return engine.gram(x, y)
-    engine.gram(x, y, check_out(out, shape, dtype, x, y))
+    with filling(out, shape, dtype, x, y) as target:
+        engine.gram(x, y, target)
     return out
 
 

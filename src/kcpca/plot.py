@@ -261,7 +261,8 @@ def control_chart(
         name = NAMES[_checks.check_word(statistic, "statistic", NAMES, " or None")]
         values = getattr(monitor.statistics(X), statistic)
         limit = getattr(monitor, f"{statistic}_limit_")
-    values, (times, time_name), ax = np.asarray(values), _times(X, len(values)), _axes(ax)
+    values = np.asarray(values)
+    (times, time_name), ax = _times(X, len(values)), _axes(ax)
 
     is_alarm = values > limit
     (line,) = ax.plot(times, values, color=COLOURS[0], linewidth=0.8)
@@ -337,8 +338,8 @@ def _column_names(rows: Any, noun: str, count: int) -> list[str]:
 
 
 def _times(rows: Any, count: int) -> tuple[Any, str]:
-    index = getattr(rows, "index", None)
-    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # type: ignore[union-attr]
+    index = _checks.gathered(getattr(rows, "index", None))
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index
     kind = getattr(getattr(index, "dtype", None), "kind", "O")
     if index is None or kind not in "iufM" or not index.is_monotonic_increasing:
         return np.arange(count), "row"

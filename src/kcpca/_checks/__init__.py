@@ -1,6 +1,17 @@
 """Checks of what users pass in."""
 
+from kcpca._checks.containers import (
+    frame_like,
+    gathered,
+    given_type,
+    header_of,
+    is_a,
+    is_dask,
+    is_stored,
+    unlabelled,
+)
 from kcpca._checks.memory import check_memory, physical_memory
+from kcpca._checks.missing import check_unmasked, plain_array, plain_labels
 from kcpca._checks.parameters import (
     check_count,
     check_flag,
@@ -30,7 +41,6 @@ from kcpca._checks.points import (
     check_square,
     check_symmetric,
     float_type,
-    frame_like,
     largest_entry,
 )
 
@@ -55,12 +65,22 @@ __all__ = [
     "check_square",
     "check_symmetric",
     "check_tol",
+    "check_unmasked",
     "check_weight_shape",
     "check_weight_values",
     "check_weights",
     "check_word",
     "float_type",
     "frame_like",
+    "gathered",
+    "given_type",
+    "header_of",
+    "is_a",
+    "is_dask",
+    "is_stored",
     "largest_entry",
     "physical_memory",
+    "plain_array",
+    "plain_labels",
+    "unlabelled",
 ]

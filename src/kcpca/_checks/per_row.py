@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kcpca._checks.missing import plain_array, plain_labels
 from kcpca._checks.points import check_finite
 from kcpca._typing import Array
 
@@ -25,7 +26,7 @@ def check_any_weight(total: float, sample_weight: Any) -> None:
 def check_weight_shape(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight)
+    weights = plain_array(sample_weight, "sample_weight")
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
     return np.broadcast_to(weights, n_rows)
@@ -44,7 +45,7 @@ def check_weight_values(weights: Array | None) -> Array | None:
 
 
 def check_labels(labels: Any, name: str, n_rows: int) -> Array:
-    labels = np.asarray(labels)
+    labels = plain_labels(labels, name)
     if labels.shape != (n_rows,):
         raise ValueError(
             f"{name} must give one label for each of {n_rows} rows, but has shape {labels.shape}."
@@ -55,5 +56,5 @@ def check_labels(labels: Any, name: str, n_rows: int) -> Array:
         labels.dtype.kind == "O"
         and len({isinstance(label, str) or type(label) for label in labels}) > 1
     ):
-        raise ValueError(f"{name} has missing labels, or labels of different types.")
+        raise ValueError(f"{name} has labels of different types.")
     return labels

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from kcpca._checks.containers import common_type, gathered, is_a
+from kcpca._checks.missing import check_columns_present, plain_array
 from kcpca._typing import Array, Points, Sparse
 
 
@@ -20,19 +22,34 @@ def check_points(X: Any, name: str = "X") -> Points:
 def as_points(X: Any, name: str = "X") -> Points:
     """The same, without a look at the values."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return X.astype(float_type(X.dtype), copy=not X.flags.aligned)
-    if isinstance(X, np.memmap):
-        return as_points(np.asarray(X), name)
-    if np.ma.is_masked(X):
-        raise ValueError(f"Input {name} has masked entries. Fill them, or drop their rows.")
+        return _native_floats(X)
+    X = gathered(X)
     if scipy.sparse.issparse(X):
         return _canonical_csr(X, name)
-    if type(X).__name__ == "DataFrame" and hasattr(X, "iloc") and X.size:
-        types = set(X.dtypes.array)
-        if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in types):
-            return as_points(X.to_numpy(float_type(np.result_type(*types))), name)
-    converted = _convert(X, name)  # sparse, for a frame of sparse columns
-    return as_points(converted if scipy.sparse.issparse(converted) else np.asarray(converted), name)
+    if is_a(X, "pandas", "DataFrame"):
+        return as_points(_frame_values(X, name), name)
+    values = plain_array(X, name)
+    if not (values.ndim == 2 and values.size and values.dtype.kind in "biuf"):
+        values = _convert(values, name)
+    return (
+        values.astype(float, copy=False) if isinstance(X, list | tuple) else _native_floats(values)
+    )
+
+
+def _native_floats(values: Array) -> Array:
+    dtype = float_type(values.dtype)
+    values = values.astype(dtype, copy=not values.flags.aligned)
+    # A type that spells out the machine's byte order equals the plain one, but has another buffer
+    # format, which it passes on to every array that is made from it.
+    return values if values.dtype.byteorder == "=" else values.view(dtype)
+
+
+def _frame_values(frame: Any, name: str) -> Points:
+    dtype = common_type(frame)
+    if dtype.kind == "O" or not frame.size:
+        check_columns_present(frame, name)
+        return _convert(frame, name)  # sparse, for a frame of sparse columns
+    return frame.to_numpy(float_type(dtype), na_value=np.nan)
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -63,22 +80,13 @@ def _canonical_csr(X: Any, name: str) -> Sparse:
             (X := X.tocsr()).check_format(full_check=True)
     except ValueError as error:
         raise ValueError(f"Input {name} is a malformed sparse matrix: {error}.") from None
-    is_ready = X.format == "csr" and X.ndim == 2 and min(X.shape) and X.dtype in ("f", "d")
+    is_ready = X.ndim == 2 and min(X.shape) and X.dtype.kind in "biuf"
     rows = scipy.sparse.csr_array(X if is_ready else _convert(X, name))
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
+    rows.data = _native_floats(rows.data)
     return rows
-
-
-def frame_like(X: Any, values: Array, has_index: bool) -> Any:
-    """The values under the column names of X, if that is a pandas or polars frame."""
-    kinds = {kind.__module__.partition(".")[0]: kind for kind in type(X).__mro__[::-1]}
-    if "polars" in kinds:
-        return kinds["polars"](values, schema=X.columns, orient="row")
-    if "pandas" in kinds:
-        return kinds["pandas"](values, X.index if has_index else None, X.columns)
-    return values
 
 
 def check_finite(values: Array, name: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from kcpca._checks import largest_entry
 from kcpca._engine.kernel import Kernel
 from kcpca._sparse import SparseRows, sparse_diagonal, sparse_gram
 from kcpca._typing import Array, Points, Sparse
@@ -59,7 +60,12 @@ def pieces(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array
 ) -> Iterator[tuple[tuple[Any, Any], Array]]:
     """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
-    if kernel.name == "callable" and X is Y:
+    if X is Y and kernel.takes_blocks:
+        for rows in _spans(X.shape[0], STRIP_CALLS // X.shape[0]):
+            rest = slice(rows.start, None)
+            values = _call_on_blocks(kernel, X[rows], X[rest])
+            yield from (((rows, rest), values), ((rest, rows), values.T))
+    elif X is Y and kernel.name == "callable":
         xs = _each_row(kernel, X)
         for i, x in enumerate(xs):
             values = _call(kernel, ((x, y) for y in xs[i:]))
@@ -90,14 +96,12 @@ def strips(
         height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
         height = min(height, int(STRIP_VALUES / (1 + stored_values_per_row(X))))
 
-    height = max(height, 1)
-    for first in range(0, X.shape[0], height):
-        rows = slice(first, first + height)
+    for rows in _spans(X.shape[0], height):
         part = X if height >= X.shape[0] else X[rows]
         if kernel.name == "precomputed":
             yield Strip(rows, _gather(part, columns))
         elif kernel.name == "callable":
-            yield Strip(rows, _call_on_pairs(kernel, part, Y))
+            yield Strip(rows, _called(kernel, part, Y))
         else:
             sparse_rows = SparseRows(sparse_features(kernel, part))
             values = np.empty((part.shape[0], Y.shape[0])) if out is None else out[rows]
@@ -107,9 +111,17 @@ def strips(
 def diagonal(kernel: Kernel, X: Points) -> Array:
     if kernel.name == "precomputed":
         return np.asarray(X.matrix.diagonal()[X.index], np.float64)
+    if kernel.takes_blocks:
+        parts = [kernel.function.diag(x) for _, x in _dense_blocks(kernel, X)]
+        return _block_values(kernel, np.concatenate(parts), X.shape[:1])
     if kernel.name == "callable":
         return _call(kernel, ((x, x) for x in _each_row(kernel, X)))
     return sparse_diagonal(kernel, SparseRows(sparse_features(kernel, X)))
+
+
+def _spans(n_rows: int, height: int) -> Iterator[slice]:
+    height = max(height, 1)
+    return (slice(first, first + height) for first in range(0, n_rows, height))
 
 
 def _as_slice(index: Array) -> slice | Array:
@@ -157,6 +169,8 @@ def sparse_features(kernel: Kernel, X: Points) -> Sparse:
 
 
 def _each_row(kernel: Kernel, X: Points) -> list[Any]:
+    if kernel.row_type in ("int64", "uint64") and largest_entry(X) >= 2**53:
+        raise ValueError("Integers in X must be below 2**53 for a callable kernel.")
     if kernel.row_type != "float64":
         with np.errstate(invalid="ignore"):
             whole = X.astype(kernel.row_type)
@@ -167,18 +181,45 @@ def _each_row(kernel: Kernel, X: Points) -> list[Any]:
     return [X[i : i + 1] for i in range(X.shape[0])]
 
 
-def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
+def _called(kernel: Kernel, X: Points, Y: Points) -> Array:
+    """K(X, Y) for either kind of callable."""
     if X is not Y:
-        xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
-        return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
+        return (_call_on_blocks if kernel.takes_blocks else _call_on_pairs)(kernel, X, Y)
     values = np.empty((X.shape[0], X.shape[0]))
     for place, part in pieces(kernel, X, X, None, values):
         values[place] = part
     return values
 
 
+def _dense_blocks(kernel: Kernel, X: Points) -> Iterator[tuple[slice, Array]]:
+    for rows in _spans(X.shape[0], STRIP_VALUES // X.shape[1]):
+        yield rows, features(kernel, X[rows])
+
+
+def _call_on_blocks(kernel: Kernel, X: Points, Y: Points) -> Array:
+    values = np.empty((X.shape[0], Y.shape[0]))
+    for rows, x in _dense_blocks(kernel, X):
+        for columns, y in _dense_blocks(kernel, Y):
+            values[rows, columns] = _block_values(kernel, kernel.function(x, y), (len(x), len(y)))
+    return values
+
+
+def _block_values(kernel: Kernel, result: Any, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(result)
+    if values.shape != shape or values.dtype.kind not in "biuf":
+        raise TypeError(
+            f"kernel={kernel.function!r} must give real numbers of shape {shape} here, not "
+            f"{values.dtype} of shape {values.shape}."
+        )
+    return _finite(kernel, values)
+
+
+def _call_on_pairs(kernel: Kernel, X: Points, Y: Points) -> Array:
+    xs, ys = _each_row(kernel, X), _each_row(kernel, Y)
+    return _call(kernel, ((x, y) for x in xs for y in ys)).reshape(len(xs), len(ys))
+
+
 def _call(kernel: Kernel, pairs: Iterator[tuple[Any, Any]]) -> Array:
-    assert kernel.function is not None
     results = [kernel.function(x, y) for x, y in pairs]
     values = np.asarray(results)
     if values.size != len(results) or values.dtype.kind not in "biuf":
@@ -186,6 +227,10 @@ def _call(kernel: Kernel, pairs: Iterator[tuple[Any, Any]]) -> Array:
             "The function given as kernel must take two rows and return one real number, "
             f"not {results[0]!r}."
         )
+    return _finite(kernel, values).reshape(-1)
+
+
+def _finite(kernel: Kernel, values: Array) -> Array:
     if not np.isfinite(values).all():
         raise kernel.not_finite_error()
-    return values.astype(np.float64).reshape(-1)
+    return values.astype(np.float64, copy=False)

@@ -179,7 +179,7 @@ class Engine(NamedTuple):
     def cost_per_value(self, X: Points) -> float:
         """Roughly, in the time of one multiply-add on a tile."""
         if self.kernel.name == "callable":
-            return 2e5
+            return 500 + 20 * X.shape[1] if self.kernel.takes_blocks else 2e5
         if self.kernel.name == "precomputed":
             return 20
         return X.shape[1] + 8 if isinstance(X, np.ndarray) else 100 + 3 * X.nnz / X.shape[0]
@@ -207,7 +207,8 @@ class Engine(NamedTuple):
         return self._replace(kernel=PRECOMPUTED), stored
 
     def has_tile(self, X: Points, Y: Points) -> bool:
-        return type(X) is type(Y) is np.ndarray and self.kernel.function is None
+        is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
+        return is_dense and self.kernel.function is None
 
     def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, single: bool) -> KernelMatrix:
         return KernelMatrix(kernel, X, Y, single, self.n_jobs, self.progress.advance)

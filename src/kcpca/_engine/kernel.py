@@ -1,16 +1,16 @@
 """The definition of a kernel function."""
 
-from collections.abc import Callable
+import copy
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_number, check_word
+from kcpca._checks import check_number, check_word, given_type, is_a
 from kcpca._typing import Array
 
 NAMES = ("rbf", "poly", "polynomial", "linear", "sigmoid", "cosine", "laplacian", "precomputed")
+KERNEL_OBJECTS = "sklearn.gaussian_process.kernels"
 
 
 class NotFiniteError(ValueError):
@@ -32,7 +32,7 @@ class Kernel(NamedTuple):
     gamma: float = 1.0
     degree: float = 3.0
     coef0: float = 1.0
-    function: Callable[[Any, Any], float] | None = None  # when the name is "callable"
+    function: Any = None  # when the name is "callable"
     row_type: str = "float64"  # as the user gave them: a callable may rely on that
     has_matrix_rows: bool = False  # sparse matrices, for which * is a product, and not arrays
     drop_constant: bool = False
@@ -42,6 +42,11 @@ class Kernel(NamedTuple):
     @property
     def has_gamma(self) -> bool:
         return self.name in ("rbf", "laplacian", "poly", "sigmoid")
+
+    @property
+    def takes_blocks(self) -> bool:
+        """Whether the function is a kernel object of scikit-learn's, and not one of two rows."""
+        return is_a(self.function, KERNEL_OBJECTS, "Kernel")
 
     @property
     def is_linear(self) -> bool:
@@ -61,7 +66,11 @@ class Kernel(NamedTuple):
         return int(self.name in ("laplacian", "minus_cityblock"))
 
     def with_params(self, params: dict[str, Any]) -> "Kernel":
-        """Keyword arguments, which only a callable takes."""
+        """Keyword arguments, which only a function of two rows takes."""
+        if params and self.takes_blocks:
+            raise ValueError(
+                f"kernel_params is for a function. Set {list(params)} on {self.function!r} itself."
+            )
         return (
             self._replace(function=partial(self.function, **params))
             if self.function and params
@@ -72,12 +81,8 @@ class Kernel(NamedTuple):
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""
         if self.function is None:
             return self
-        values = X.tocsr().data if scipy.sparse.issparse(X) else X
-        values = values if isinstance(getattr(X, "dtype", None), np.dtype) else np.asarray(X)
-        is_long = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size
-        if is_long and max(int(values.max()), -int(values.min())) >= 2**53:
-            raise ValueError("Integers in X must be below 2**53 for a callable kernel.")
-        row_type = values.dtype.name if values.dtype.kind in "biu" else "float64"
+        dtype = given_type(X)
+        row_type = dtype.name if dtype.kind in "biu" else "float64"
         return self._replace(
             row_type=row_type, has_matrix_rows=isinstance(X, scipy.sparse.spmatrix)
         )
@@ -105,6 +110,20 @@ def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
     gamma = check_number(gamma, "gamma", 0)
     degree, coef0 = check_number(degree, "degree", 0), check_number(coef0, "coef0")
     if callable(kernel):
-        return Kernel("callable", function=kernel)
+        is_object = is_a(kernel, KERNEL_OBJECTS, "Kernel")
+        return Kernel("callable", function=_noiseless_copy(kernel) if is_object else kernel)
     name = check_word(kernel, "kernel", NAMES, " or a callable")
     return Kernel("poly" if name == "polynomial" else name, gamma, degree, coef0)
+
+
+def _noiseless_copy(kernel: Any) -> Any:
+    """A copy, since `set_params` changes a kernel object in place.
+
+    scikit-learn's estimators call k(X, Y), to which a WhiteKernel adds nothing, even if Y is X.
+    Without its noise, `diag` agrees with those values.
+    """
+    kernel = copy.deepcopy(kernel)
+    for term in kernel, *kernel.get_params().values():
+        if is_a(term, KERNEL_OBJECTS, "WhiteKernel"):
+            term.noise_level = 0.0
+    return kernel

@@ -1,4 +1,4 @@
-"""The parts of a Dask array. This is the only module that imports Dask."""
+"""The parts of a Dask array or frame. This is the only module that imports Dask."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -26,17 +26,15 @@ MERGED_AT_ONCE = 16
 class Chunks(Parts):
     """A task takes one thread, since its scheduler already has one for each core, or `n_jobs`."""
 
-    is_remote = True
+    is_remote = is_read_whole = True
 
     def __init__(self, matrix: Any, n_jobs: int | None, weights: Any = None) -> None:
+        matrix = _as_array(matrix, "X")
         if not isinstance(matrix, da.Array):
-            raise TypeError(
-                f"X is a Dask {type(matrix).__name__}, but must be a Dask array. For a frame, pass "
-                "X.to_dask_array()."
-            )
+            raise TypeError(f"X is a Dask {type(matrix).__name__}, not a Dask array or frame.")
         if matrix.ndim != 2 or 0 in matrix.shape:
             raise ValueError(f"X must have rows and columns, but its shape is {matrix.shape}.")
-        if matrix.dtype.kind not in "biuf":
+        if matrix.dtype.kind not in "biufmMO":
             raise ValueError(f"X must hold real numbers, not {matrix.dtype}.")
         if math.isnan(matrix.shape[1]):
             matrix = matrix.copy().compute_chunk_sizes()
@@ -46,7 +44,7 @@ class Chunks(Parts):
     def weighted(self, sample_weight: Any) -> Self:
         if sample_weight is None:
             return self
-        matrix, weights = self._matrix, sample_weight
+        matrix, weights = self._matrix, _as_array(sample_weight, "sample_weight")
         is_lazy = isinstance(weights, da.Array) and weights.ndim == 1
         if is_lazy and math.isnan(weights.size):
             if weights.npartitions == self.n_parts and math.isnan(self.shape[0]):
@@ -57,7 +55,8 @@ class Chunks(Parts):
         if is_lazy:
             _checks.check_weight_shape(np.broadcast_to(0, weights.shape), len(matrix))
         else:
-            weights = da.from_array(_checks.check_weight_shape(weights, len(matrix)), name=False)
+            weights = _checks.check_weight_shape(weights, len(matrix))
+            weights = da.from_array(weights, matrix.chunks[:1], name=False)
         return type(self)(matrix, self._n_jobs, weights.rechunk(matrix.chunks[:1]))
 
     def fetch(self, number: int) -> Part:
@@ -111,6 +110,20 @@ class _Work:
 
     def __setstate__(self, state: bytes) -> None:
         self._function, self._n_jobs = cloudpickle.loads(state)
+
+
+def _as_array(values: Any, name: str) -> Any:
+    """The array under an xarray, or that of a Dask frame or series. Nothing is computed."""
+    if _checks.is_a(values, "dask.dataframe", "Series"):
+        return _as_array(values.to_frame(), name)[:, 0]
+    if not _checks.is_a(values, "dask.dataframe", "DataFrame"):
+        return _checks.unlabelled(values)
+    none = np.empty((0, len(values.columns)), _checks.float_type(_checks.given_type(values)))
+    return values.map_partitions(partial(_partition_values, none, name), meta=none)
+
+
+def _partition_values(none: Array, name: str, frame: Any) -> Points:
+    return _checks.as_points(frame, name) if len(frame) else none
 
 
 def _merge_all(work: _Work, results: list[T]) -> T:

@@ -84,7 +84,7 @@ class PartedRows(Rows):
         return self._look_up(_take, self._firsts, numbers)
 
     def fetch(self, numbers: Array) -> None:
-        if self.is_remote:  # where each `take` would compute the chunks again
+        if self.points.is_read_whole:  # where each `take` would read the parts again
             self._fetched = numbers, self.take(numbers)
 
     def weights(self) -> Array:

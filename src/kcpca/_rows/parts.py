@@ -30,6 +30,7 @@ class Parts(ABC):
     """A matrix in `n_parts` runs of rows, of which some may be empty."""
 
     is_remote: bool
+    is_read_whole: bool  # whether a few rows cost as much as all of their part
     n_parts: int
 
     def __init__(self, matrix: Any, n_jobs: int | None) -> None:
@@ -62,10 +63,11 @@ class Slices(Parts):
 
     is_remote = False
 
-    def __init__(self, matrix: Array, n_jobs: int | None) -> None:
+    def __init__(self, matrix: Any, n_jobs: int | None) -> None:
         super().__init__(matrix, n_jobs)
         self._weights: Array | None = None
-        self.n_parts = -(-len(matrix) // block_rows(matrix.shape[1]))
+        self.n_parts = -(-matrix.shape[0] // block_rows(matrix.shape[1]))
+        self.is_read_whole = not isinstance(matrix, np.ndarray)
 
     def weighted(self, sample_weight: Any) -> Self:
         parts = copy.copy(self)

@@ -11,17 +11,15 @@ from kcpca._rows.parts import Part, Parts, Slices
 from kcpca._typing import Array, Points
 
 
-def is_dask(X: Any) -> bool:
-    return type(X).__module__.startswith("dask.")
-
-
 def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Points | Parts:
-    """Checked rows; or of a Dask array, or an array of more than a block, its unchecked parts."""
-    if type(X) in (np.ndarray, np.memmap):
-        if X.ndim == 2 and X.size and X.dtype.kind in "biuf" and len(X) > block_rows(X.shape[1]):
+    """Checked rows; or of Dask's rows, or an array of more than a block, its unchecked parts."""
+    X = X if type(X) is np.ndarray else _checks.unlabelled(X)
+    if isinstance(X, np.ndarray) or _checks.is_stored(X):
+        is_matrix = X.ndim == 2 and X.size and X.dtype.kind in "biuf"
+        if is_matrix and X.shape[0] > block_rows(X.shape[1]):
             # A user's function need not be safe to call from several threads.
-            return Slices(np.asarray(X), 1 if callable(kernel) else n_jobs)
-    elif is_dask(X):
+            return Slices(X, 1 if callable(kernel) else n_jobs)
+    elif _checks.is_dask(X):
         from kcpca._rows.chunks import Chunks
 
         return Chunks(X, n_jobs)

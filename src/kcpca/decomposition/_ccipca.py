@@ -1,6 +1,7 @@
 """The CCIPCA estimator."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from kcpca._ccipca import update
 from kcpca._eigen import signs
 from kcpca._engine import Progress
 from kcpca._linear_map import LinearMap
-from kcpca._rows import each_part
+from kcpca._rows import each_part, map_rows, read
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 17
@@ -123,11 +124,12 @@ class CCIPCA(LinearMap):
         ndarray of shape (n_new, n_features)
         """
         self._check_fitted()
-        scores = _checks.check_scores(X, len(self.components_))
+        count = len(self.components_)
+        scores = read(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
+        _checks.check_score_width(scores, count)
         # With the mean as one more component, the result is written once.
-        padded = np.ones((len(scores), scores.shape[1] + 1))
-        padded[:, :-1] = scores
-        return (padded @ np.vstack([self.components_, self.mean_])).astype(scores.dtype, copy=False)
+        rebuild = partial(_rebuilt_rows, np.vstack([self.components_, self.mean_]))
+        return map_rows(scores, rebuild, scores.dtype, len(self.mean_))
 
     def _learn(self, points: Points, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)
@@ -158,6 +160,12 @@ class CCIPCA(LinearMap):
             explained_variance_=variances,
             explained_variance_ratio_=variances * (n_seen - 1) / (squares or 1),
         )
+
+
+def _rebuilt_rows(components_and_mean: Array, scores: Points) -> Array:
+    padded = np.ones((scores.shape[0], scores.shape[1] + 1))
+    padded[:, :-1] = scores if isinstance(scores, np.ndarray) else scores.toarray()
+    return (padded @ components_and_mean).astype(scores.dtype, copy=False)
 
 
 def _dense_blocks(points: Points) -> Iterator[Array]:
