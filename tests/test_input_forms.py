@@ -436,6 +436,15 @@ def test_columns_in_another_order_are_refused(form):
             getattr(fitted(name, X), methods_of(name)[0])(X[["x1", "x0", "x2", "x3"]])
 
 
+def test_a_filtered_dask_frame_with_its_own_weights():
+    table = frame(PLAIN["float64"]).assign(weight=WEIGHTS, place=np.arange(48))
+    lazy, model = partitioned(table), kcpca.KernelKMeans(2, random_state=0)
+    labels = []
+    for rows in table[table.place > 25], lazy[lazy.place > 25]:  # one partition is empty
+        labels.append(model.fit(rows[["x0", "x1"]], sample_weight=rows.weight).labels_)
+    assert_array_equal(labels[1].compute(), labels[0])
+
+
 def test_a_dask_frame_keeps_its_names_and_its_index():
     table = frame(PLAIN["float64"]).set_axis(pd.date_range("2020", periods=48))
     X, monitor = partitioned(table), fitted("KernelPCAMonitor", table)

@@ -96,6 +96,7 @@ def test_a_result_past_two_to_the_31_entries(tmp_path):
         (lambda: gram(X, kernel="precomputed"), "one column for each"),
         (lambda: gram(X, kernel=lambda x, y: x * y), "one real number"),
         (lambda: gram(X, kernel=lambda x, y: np.nan), "returned NaN"),
+        (lambda: gram(np.array([[2**53 + 1]]), kernel=np.dot), "below 2"),
         (lambda: gram(X, gamma=-1), "gamma"),
         (lambda: gram(X, gamma="variance"), "gamma"),
         (lambda: gram(X, n_jobs=0), "n_jobs"),

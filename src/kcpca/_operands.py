@@ -1,7 +1,5 @@
 """The arguments that the pairwise functions and KernelOperator share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,19 +31,8 @@ def check_operands(
     return Engine(checked.for_rows(X), single, check_n_jobs(n_jobs)), x, y
 
 
-@contextmanager
-def filling(
-    out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points
-) -> Iterator[Array]:
-    """Gives `out` as a plain array in the machine's byte order, for the engine to fill."""
-    _check_out(out, shape, dtype, *inputs)
-    target = np.asarray(out).view(dtype)
-    yield target
-    if not out.dtype.isnative:
-        target.byteswap(inplace=True)
-
-
-def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> None:
+def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:
+    """A view of `out` in the machine's byte order. Once it is filled, call `in_own_order`."""
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
     if out.shape != shape or out.dtype.char != dtype.char:
@@ -62,6 +49,11 @@ def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: 
         values = points.matrix if isinstance(points, GramRows) else points
         if np.shares_memory(out, values.data if scipy.sparse.issparse(values) else values):
             raise ValueError("out shares memory with an input, which it would overwrite.")
+    return np.asarray(out).view(dtype)
+
+
+def in_own_order(out: Array) -> Array:
+    return out if out.dtype.isnative else out.byteswap(inplace=True)
 
 
 def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
@@ -80,9 +72,8 @@ def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = No
     if out is None:
         n_bytes = x.shape[0] * columns.shape[1] * dtype.itemsize
         check_memory(n_bytes, f"A product of shape {shape}", "Pass fewer columns as V.")
-        out = np.empty(shape, dtype)
-        engine.matmul(x, y, columns, out=out[:, None] if is_vector else out)
-        return out
-    with filling(out, shape, dtype, x, y, columns) as target:
-        engine.matmul(x, y, columns, out=target[:, None] if is_vector else target)
-    return out
+        out = target = np.empty(shape, dtype)
+    else:
+        target = check_out(out, shape, dtype, x, y, columns)
+    engine.matmul(x, y, columns, out=target[:, None] if is_vector else target)
+    return in_own_order(out)

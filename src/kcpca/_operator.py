@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from kcpca._checks import check_flag, check_number, check_unmasked, plain_array
+from kcpca._checks import check_flag, check_number, plain_array, unmasked
 from kcpca._conditioning import condition
 from kcpca._engine import GramRows, as_precomputed
 from kcpca._operands import check_operands, product
@@ -72,12 +72,10 @@ class KernelOperator(LinearOperator):
 
     def dot(self, x: Any) -> Any:
         """The product with a vector, a matrix, a number or another operator."""
-        check_unmasked(x, "V")  # SciPy drops the mask before `_matmat` sees it
-        return super().dot(x)
+        return super().dot(unmasked(x, "V"))  # SciPy drops a mask before `_matmat` sees it
 
     def __rmul__(self, x: Any) -> Any:
-        check_unmasked(x, "V")
-        return super().__rmul__(x)
+        return super().__rmul__(unmasked(x, "V"))
 
     def _matmat(self, V: Array) -> Array:
         V = plain_array(V, "V")

@@ -22,7 +22,7 @@ from kcpca._engine import check_kernel
 from kcpca._gamma import RULES, gamma_by_rule
 from kcpca._narrowing import saturated
 from kcpca._neighbours import Index, check_metric
-from kcpca._operands import check_operands, filling, product
+from kcpca._operands import check_operands, check_out, in_own_order, product
 from kcpca._rows import Rows
 from kcpca._typing import Array
 
@@ -111,9 +111,8 @@ def gram(
             "kernel_matmul and KernelOperator never hold it, and out= may be a memory map.",
         )
         return engine.gram(x, y)
-    with filling(out, shape, dtype, x, y) as target:
-        engine.gram(x, y, target)
-    return out
+    engine.gram(x, y, check_out(out, shape, dtype, x, y))
+    return in_own_order(out)
 
 
 def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None) -> Array:

@@ -11,7 +11,7 @@ from kcpca._checks.containers import (
     unlabelled,
 )
 from kcpca._checks.memory import check_memory, physical_memory
-from kcpca._checks.missing import check_unmasked, plain_array, plain_labels
+from kcpca._checks.missing import plain_array, plain_labels, unmasked
 from kcpca._checks.parameters import (
     check_count,
     check_flag,
@@ -65,7 +65,6 @@ __all__ = [
     "check_square",
     "check_symmetric",
     "check_tol",
-    "check_unmasked",
     "check_weight_shape",
     "check_weight_values",
     "check_weights",
@@ -83,4 +82,5 @@ __all__ = [
     "plain_array",
     "plain_labels",
     "unlabelled",
+    "unmasked",
 ]

@@ -1,5 +1,6 @@
 """Missing values other than NaN. A conversion would hide them, or make numbers of them."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,7 @@ MARKERS = {"NoneType": "None", "NAType": "NA", "NaTType": "NaT", "MaskedConstant
 def plain_array(values: Any, name: str) -> Array:
     """As `np.asarray`, but nothing in the result stands for a missing value, other than NaN."""
     if type(values) is not np.ndarray:
-        values = gathered(values)
-        check_unmasked(values, name)
-        values = np.asarray(values)
+        values = np.asarray(unmasked(values, name))
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise _missing_error(name, "NaT")
     if values.dtype.kind == "O":
@@ -34,12 +33,14 @@ def plain_labels(given: Any, name: str) -> Array:
     return labels
 
 
-def check_unmasked(values: Any, name: str) -> None:
-    """Of an array, or of the items of a list."""
-    items = values if isinstance(values, list | tuple) else [values]
+def unmasked(values: Any, name: str) -> Any:
+    """The values, in memory. No entry is masked, nor in a list, any entry of an item."""
+    values = gathered(values)
+    items = values if isinstance(values, list | tuple | deque) else [values]
     has_masks = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, items)))
     if has_masks and any(map(np.ma.is_masked, items)):
         raise _missing_error(name, "masked entries")
+    return values
 
 
 def check_columns_present(frame: Any, name: str) -> None:

@@ -179,7 +179,7 @@ class Engine(NamedTuple):
     def cost_per_value(self, X: Points) -> float:
         """Roughly, in the time of one multiply-add on a tile."""
         if self.kernel.name == "callable":
-            return 500 + 20 * X.shape[1] if self.kernel.takes_blocks else 2e5
+            return 500 + 12 * X.shape[1] if self.kernel.takes_blocks else 2e5
         if self.kernel.name == "precomputed":
             return 20
         return X.shape[1] + 8 if isinstance(X, np.ndarray) else 100 + 3 * X.nnz / X.shape[0]
