@@ -1,15 +1,56 @@
 """Refuses at once what cannot fit."""
 
 import os
+import resource
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+PROCESS, CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """The bytes that the process may use: the machine's, unless a cgroup or `ulimit` says less."""
+    return min([_resident_limit(), *_room_under_ulimits()])
 
 
 def check_memory(n_bytes: float, what: str, way_out: str) -> None:
-    if n_bytes > 1e8 and n_bytes > physical_memory():
+    if n_bytes > 1e8 and n_bytes > (limit := physical_memory()):
         raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, and this machine has "
-            f"{physical_memory() / 1e9:,.1f} GB. {way_out}"
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process may use "
+            f"{limit / 1e9:,.1f} GB. {way_out}"
         )
+
+
+@cache
+def _resident_limit() -> int:
+    return min([os.sysconf("SC_PHYS_PAGES") * PAGE_BYTES, *_cgroup_limits()])
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Of our cgroup and of each above it. In a container, only the topmost may be visible."""
+    for line in _read(PROCESS / "cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in group, *group.parents:
+            if (limit := _read(CGROUPS / controllers / folder / name)).isdigit():
+                yield int(limit)
+
+
+def _room_under_ulimits() -> Iterator[int]:
+    """These count address space, of which libraries and stacks have taken much."""
+    for kind, column in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            pages = _read(PROCESS / "statm").split()
+            yield max(0, limit - int(pages[column]) * PAGE_BYTES) if pages else limit
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:  # not Linux, or no such limit
+        return ""
