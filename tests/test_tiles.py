@@ -1,12 +1,15 @@
 """Kernel values and their epilogues. test_process.py runs these on each other instruction set."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import KERNELS, LAYOUTS, dense_gram, normal, precise_gram
+from reference import KERNELS, LAYOUTS, dense_gram, dense_kpca, normal, precise_gram
 
+from kcpca import KernelPCA
 from kcpca._engine import Engine, Kernel
 from kcpca._engine.blocks import StoredGram
 from kcpca.pairwise import gram, kernel_diagonal, kernel_matmul
@@ -119,6 +122,62 @@ def test_degrees(degree, dtype):
     assert_accurate(
         gram(X, kernel="poly", degree=degree), precise_gram(X, X, "poly", None, degree), dtype
     )
+
+
+MAGNIFYING = {
+    "steep": {"kernel": "sigmoid", "gamma": 300},
+    "offset": {"kernel": "sigmoid", "gamma": 300, "coef0": -300},
+    "high": {"kernel": "poly", "gamma": 0.5, "coef0": 0.5, "degree": 400},
+    "cancelling": {"kernel": "poly", "gamma": 300, "coef0": -300},
+}
+
+
+def magnified_rows(name, n_rows, seed):
+    """Of unit length. With a negative coef0 they are close together, so that it cancels."""
+    rows = normal(n_rows, 20, seed) + (0 if name == "steep" else 30)
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+@pytest.mark.parametrize("name", MAGNIFYING)
+@pytest.mark.parametrize("n_x", [3, 130])
+def test_kernels_that_magnify_the_rounding_of_a_product(name, n_x):
+    X, Y, settings = magnified_rows(name, n_x, 0), magnified_rows(name, 601, 1), MAGNIFYING[name]
+    K, own = dense_gram(X, Y, **settings), dense_gram(Y, Y, **settings)
+    V = np.eye(601, dtype=np.float32)
+    assert_accurate(gram(X, Y, **settings), K, np.float32)
+    assert_accurate(gram(Y, **settings), own, np.float32)
+    assert_accurate(kernel_matmul(X, Y, V, **settings), K, np.float32)
+    assert_accurate(kernel_matmul(Y, None, V, **settings), own, np.float32)
+    assert_accurate(kernel_diagonal(Y, **settings), own.diagonal(), np.float32)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_long_row_on_either_side_of_the_sigmoid(side):
+    rows = [normal(150, 2).astype(np.float32), normal(200, 2, 1).astype(np.float32)]
+    rows[side][-1], rows[1 - side][:, 1] = (3e4, -3e4 - 1), rows[1 - side][:, 0]
+    assert_accurate(gram(*rows, kernel="sigmoid"), dense_gram(*rows, "sigmoid"), np.float32)
+
+
+@pytest.mark.parametrize("name", ["offset", "high"])
+def test_an_estimator_with_such_a_kernel(name):
+    X, new = magnified_rows(name, 60, 0), magnified_rows(name, 50, 1)
+    K, across = dense_gram(X, X, **MAGNIFYING[name]), dense_gram(new, X, **MAGNIFYING[name])
+    values, vectors = dense_kpca(K, 2)
+    across += K.mean() - K.mean(axis=0) - across.mean(axis=1, keepdims=True)
+    scores = KernelPCA(2, **MAGNIFYING[name]).fit(X).transform(new)
+    assert_allclose(scores, across @ vectors / np.sqrt(values), rtol=0, atol=1e-6)
+
+
+def test_values_beyond_float32_are_refused_though_made_in_float64():
+    X, settings = np.ones((9, 2), np.float32), {"kernel": "poly", "degree": 200}
+    for call in partial(gram, X), partial(kernel_matmul, X, None, X):
+        with pytest.raises(ValueError, match="overflows"):
+            call(**settings)
+
+
+def test_loading_the_compiled_modules_leaves_subnormals_alone():
+    """A module that is linked with -ffast-math flushes them to zero, for the whole process."""
+    assert (np.array([np.finfo(np.float64).tiny]) / 2).view(np.int64) == 1 << 51
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 7e-7), (np.float64, 2e-15)])

@@ -24,6 +24,7 @@ ctypedef struct Plan:
     bint is_symmetric  # y is x
     bint has_few_rows  # in x
     bint is_upper_only  # STORE may leave what is below the diagonal of a symmetric K
+    bint rounds_values  # STORE makes float64 values for a float32 `out`
     bint skips_diagonal  # products and SELECT leave out each entry (i, first_column + i)
     Py_ssize_t first_column
     const Selection* selection

@@ -85,6 +85,7 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     space.staging = claim(memory, &used, tiles.lanes * (stride + 16) * item)
     space.y_loaded, space.all_finite = -1, True
     if not is_product:
+        space.values = claim(memory, &used, plan.rounds_values * n_rows * y_size * item)
         return used
     if plan.epilogue == MULTIPLY_FEW:
         space.v_rows = Operand(claim(memory, &used, plan.n_outputs * chunk * item), NULL, 0, chunk)
@@ -141,14 +142,38 @@ cdef void store_block(const Plan* plan, Workspace* space, const Task* task) noex
     for part in range(ceil_divide(task.x_count, chunk)):
         first = task.x_first + part * chunk
         count = min(chunk, task.x_count - part * chunk)
-        corner = past(tiles, plan.out.data, first * stride + task.y_first)
         load_rows(&plan.frame, some_rows(plan.x, first, count), &space.rows)
+        if plan.rounds_values:
+            store_rounded(plan, space, task, first)
+            continue
+        corner = past(tiles, plan.out.data, first * stride + task.y_first)
         space.all_finite &= tiles.evaluate(
             &plan.frame.formula, &space.rows, &space.panels, plan.x.n_columns, corner, stride)
         if task.has_mirror and not plan.is_upper_only:
             tiles.transpose(
                 corner, stride, count, task.y_count,
                 past(tiles, plan.out.data, task.y_first * stride + first), stride)
+
+
+cdef void store_rounded(
+    const Plan* plan, Workspace* space, const Task* task, Py_ssize_t first
+) noexcept nogil:
+    """Evaluates the rows in hand in float64, and stores them in float32."""
+    cdef Py_ssize_t stride = plan.out.row_step // 4, width = task.y_count, i, j
+    cdef const double* values = <double*>space.values
+    cdef float* out = <float*>plan.out.data
+    cdef float value
+    cdef bint all_finite = plan.frame.tiles.evaluate(
+        &plan.frame.formula, &space.rows, &space.panels, plan.x.n_columns, space.values, width)
+    for i in range(space.rows.count):
+        for j in range(width):
+            value = <float>values[i * width + j]
+            out[(first + i) * stride + task.y_first + j] = value
+            all_finite &= value * 0 == 0
+    for j in range(width if task.has_mirror and not plan.is_upper_only else 0):
+        for i in range(space.rows.count):
+            out[(task.y_first + j) * stride + first + i] = <float>values[i * width + j]
+    space.all_finite &= all_finite
 
 
 cdef void diagonal_block(

@@ -74,8 +74,9 @@ cdef class KernelMatrix:
 
     @property
     def dtype(self):
-        """The precision of the work."""
-        return np.float32 if self.plan.frame.tiles.item_size == 4 else np.float64
+        """The precision that the values call for."""
+        is_single = self.plan.frame.tiles.item_size == 4 or self.plan.frame.widens
+        return np.float32 if is_single else np.float64
 
     def skip_diagonal(self, Py_ssize_t first_column):
         """Leaves each entry (i, first_column + i) out of products and selections."""
@@ -100,7 +101,7 @@ cdef class KernelMatrix:
     def diagonal(self):
         """k(x, x) for each row of X."""
         cdef Plan plan = self.plan
-        out = np.empty(plan.x.n_rows, self.dtype)
+        out = np.empty(plan.x.n_rows, f"f{plan.frame.tiles.item_size}")
         plan_diagonal(&plan, view(out[:, None]))
         self.run(&plan)
         return out
@@ -117,6 +118,8 @@ cdef class KernelMatrix:
             plan.factors = &factors[0, 0]
         plan_product(&plan, view(out))
         self.run(&plan)
+        if plan.frame.widens and not np.isfinite(out).all():  # it may be float32
+            raise self.kernel.not_finite_error()
 
     def multiply_sparse(self, const Py_ssize_t[:, ::1] columns, const double[:, ::1] values, out):
         """out = K V, where row j of V holds values[:, j] in columns[:, j].

@@ -55,11 +55,12 @@ cdef bint open_plan(
     # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
     plan.has_few_rows = x.n_rows <= FEW_ROWS and y.n_rows > 96 and not (
         plan.is_precomputed or (single and x.is_double))
-    return choose_frame(&plan.frame, kernel, x, y, single, plan.has_few_rows)
+    return choose_frame(&plan.frame, kernel, x, y, is_symmetric, single, plan.has_few_rows)
 
 
 cdef void plan_store(Plan* plan, Matrix out, bint is_upper_only) noexcept nogil:
     plan.epilogue, plan.out, plan.is_upper_only = STORE, out, is_upper_only
+    plan.rounds_values = plan.frame.tiles.item_size == 8 and not out.is_double
     # Narrow rows are quicker to evaluate twice, to the same bits, than to mirror.
     choose_schedule(plan, plan.is_symmetric and (is_upper_only or plan.x.n_columns > 16), False)
 
@@ -109,7 +110,7 @@ cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexce
         plan.schedule = schedule(ROUND_ROBIN, x, x, 1)
     elif plan.epilogue == STORE:
         # Long stretches of Y, so that the result is written nearly in order.
-        y = split(n_y, rows_within(plan, 4 << 20, 1 << 15), lanes)
+        y = split(n_y, rows_within(plan, 4 << 20, 512 if plan.rounds_values else 1 << 15), lanes)
         # Threads that fill one huge page of fresh memory would wait for each other.
         most = max(96, min(n_x // 16, (1 << 20) // n_y)) if y.n_blocks == 1 else 512
         x = split(n_x, most if plan.x.n_columns <= 128 else rows_within(plan, 0, most), TILE_ROWS)

@@ -82,6 +82,7 @@ ctypedef struct Frame:
     const double* shift  # or NULL
     double scale
     bint unit_rows  # scale each row to length 1 instead
+    bint widens  # the rows and the result may be float32, but the work is float64
     double* owned  # the memory of the shift, if that is ours
 
 
@@ -90,7 +91,8 @@ cdef Matrix view(object array) except *
 cdef KernelSpec specify(object kernel) except *
 cdef tile_formula formula_on_sums(object kernel) except *
 cdef bint choose_frame(
-    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint single, bint is_brief
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint single,
+    bint is_brief
 ) noexcept nogil
 cdef void release_frame(Frame* frame) noexcept nogil
 cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept nogil

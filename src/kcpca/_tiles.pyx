@@ -2,11 +2,13 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport M_LOG2E, fabs, ilogb, ldexp, sqrt
+from libc.math cimport INFINITY, M_LOG2E, fabs, ilogb, ldexp, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, strcmp
 
 import os
+
+cdef double SINGLE_ERROR = 1e-5, DOUBLE_ERROR = 1e-12  # as the manual promises of kernel values
 
 
 cdef extern from "tile.h":
@@ -102,30 +104,66 @@ cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) n
         formula.factor *= M_LOG2E
 
 
-cdef double find_centre(Matrix rows, double scale, double* centre, double* scratch) noexcept nogil:
-    """Sets a central point, and returns the largest |(row - centre) scale|^2."""
-    cdef Py_ssize_t count = min(rows.n_rows, 16), i, j, _
-    cdef double biases[16]
-    cdef double largest = 0
-    cdef Matrix part
-    cdef Operand converted = Operand(scratch, &biases[0], 0, round_up(rows.n_columns, 8))
+cdef void find_centre(Matrix rows, double* centre) noexcept nogil:
+    cdef Py_ssize_t count = min(rows.n_rows, 16), i, j
     for j in range(rows.n_columns):
         centre[j] = 0
     for i in range(count):
         for j in range(rows.n_columns):
             centre[j] += entry(rows, i * (rows.n_rows // count), j) * (1.0 / count)
-    i = 0
-    for _ in range(ceil_divide(rows.n_rows, count)):
-        part = some_rows(rows, i, min(count, rows.n_rows - i))
-        chosen.float64.convert(&part, centre, scale, &converted)
-        for j in range(part.n_rows):
-            largest = max(largest, -2 * biases[j])
-        i += count
+
+
+cdef double largest_square(
+    const Tiles* tiles, Matrix rows, const double* centre, double scale
+) noexcept nogil:
+    """The largest |(row - centre) scale|^2; or infinity, if memory is short."""
+    cdef Py_ssize_t count = min(rows.n_rows, 16), stride = round_up(rows.n_columns, tiles.width)
+    cdef Py_ssize_t index, i
+    cdef double biases[16]
+    cdef double largest = 0
+    cdef Matrix part
+    cdef Operand converted = Operand(
+        malloc(count * stride * tiles.item_size), &biases[0], 0, stride)
+    if not converted.values:
+        return INFINITY
+    for index in range(ceil_divide(rows.n_rows, count)):
+        part = some_rows(rows, index * count, min(count, rows.n_rows - index * count))
+        tiles.convert(&part, centre, scale, &converted)
+        for i in range(part.n_rows):
+            largest = max(largest, squared_length(tiles, biases, i))
+    free(converted.values)
     return largest
 
 
+cdef inline double squared_length(
+    const Tiles* tiles, const void* biases, Py_ssize_t row
+) noexcept nogil:
+    return -2 * ((<double*>biases)[row] if tiles.item_size == 8 else (<float*>biases)[row])
+
+
+cdef bint magnifies_rounding(
+    const Frame* frame, Matrix x, Matrix y, bint is_symmetric
+) noexcept nogil:
+    """Whether the map would make too much of the error of x.y in float32."""
+    cdef const tile_formula* formula = &frame.formula
+    # The error of x.y, over |x| |y|. It is at its worst where equal terms all round one way.
+    cdef double rounding = FLT_EPSILON * (2.5 + min(x.n_columns, 128) / 7.0)
+    cdef double most = SINGLE_ERROR / rounding, x_square, y_square
+    if formula.map == MAP_POWER:
+        # A power multiplies the relative error of its base, in which a negative coef0 may cancel.
+        return formula.degree > most or formula.coef0 < 0
+    if formula.map not in (MAP_TANH, MAP_TANH_LESS_ONE):
+        return False
+    # The error is absolute: it grows with the rows, and the kernel's values do not.
+    x_square = y_square = largest_square(frame.tiles, x, NULL, frame.scale)
+    if not is_symmetric:
+        y_square = largest_square(frame.tiles, y, NULL, frame.scale)
+    return not formula.factor * sqrt(x_square * y_square) <= most
+
+
 cdef bint choose_frame(
-    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint single, bint is_brief
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint single,
+    bint is_brief
 ) noexcept nogil:
     """Picks the fastest way that keeps the kernel's values accurate.
 
@@ -134,6 +172,9 @@ cdef bint choose_frame(
     """
     set_formula(frame, kernel, not (is_brief and not single and 1e-50 < kernel.gamma < 1e50))
     frame.tiles = chosen.float32 if single else chosen.float64
+    frame.widens = single and magnifies_rounding(frame, x, y, is_symmetric)
+    if frame.widens:
+        frame.tiles = chosen.float64
 
     cdef Py_ssize_t depth = x.n_columns
     cdef bint narrows = single and (x.is_double or y.is_double)
@@ -144,16 +185,19 @@ cdef bint choose_frame(
     # Rounding matters only for pairs that are close, so the spread of either side bounds it.
     # Y is asked unless it is long, so that a row's result does not depend on its batch.
     cdef Matrix anchor = x if y.n_rows > max(4096, x.n_rows) else y
-    frame.owned = <double*>malloc(8 * (depth + min(anchor.n_rows, 16) * round_up(depth, 8)))
+    frame.owned = <double*>malloc(8 * depth)
     if not frame.owned:
         return False
-    cdef double reach = find_centre(anchor, frame.scale, frame.owned, frame.owned + depth)
+    find_centre(anchor, frame.owned)
+    cdef double reach = largest_square(chosen.float64, anchor, frame.owned, frame.scale)
     reach *= frame.formula.factor / M_LOG2E  # gamma |y - centre|^2
 
     if narrows and reach * (depth if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
         frame.tiles, single, narrows = chosen.float64, False, False
     cdef double rounding = reach * (4 + sqrt(min(depth, 128)))
-    if may_expand and rounding < (1e-5 / FLT_EPSILON if single else 1e-12 / DBL_EPSILON):
+    if may_expand and rounding < (
+        SINGLE_ERROR / FLT_EPSILON if single else DOUBLE_ERROR / DBL_EPSILON
+    ):
         frame.formula.sum = SUM_EXPANDED
         frame.scale *= sqrt(2 * frame.formula.factor)  # which rounds no more than the shift does
         frame.formula.factor = 1
@@ -191,7 +235,7 @@ cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept n
     for i in range(source.n_rows if frame.unit_rows else 0):
         row = some_rows(source, i, 1)
         one = Operand(past(tiles, rows.values, i * rows.stride), past(tiles, rows.biases, i), 1, 0)
-        norm = -2 * ((<double*>one.biases)[0] if tiles.item_size == 8 else (<float*>one.biases)[0])
+        norm = squared_length(tiles, rows.biases, i)
         tiles.convert(
             &row, NULL, 1 / sqrt(norm) if 1e-24 < norm < 1e24 else inverse_length(row), &one)
 

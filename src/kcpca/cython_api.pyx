@@ -150,8 +150,8 @@ cdef Status find_distances(
     cdef double* shares = scratch
     cdef double* sizes = scratch + 2 * n
     cdef double* norms = sizes + k
-    cdef Matrix diagonal = Matrix(
-        <char*>(scratch + n), n, 1, out.column_step, out.column_step, out.is_double)
+    cdef Py_ssize_t item = opened.frame.tiles.item_size
+    cdef Matrix diagonal = Matrix(<char*>(scratch + n), n, 1, item, item, item == 8)
     cdef Plan means = opened[0], own = opened[0]
     cdef double distance, heaviest = 1e-300
     for i in range(n):
