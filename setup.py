@@ -11,13 +11,19 @@ from setuptools.errors import CompileError, LinkError
 
 SIMD = "src/kcpca/_simd"
 # -O3 is ours to pass, because a user's CFLAGS replaces Python's.
-FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+# The vector exponential and the tests for NaN need exact arithmetic, whatever CFLAGS says.
+FLAGS = ["-O3", "-g0", "-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno"]
+# Given one of these, the linker adds code that flushes subnormals to zero in the whole process.
+FLUSHING_FLAGS = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-mdaz-ftz"}
 
 
 class BuildWithOpenMP(build_ext):
     """Adds OpenMP where the compiler has it. Without it the build is serial."""
 
     def build_extensions(self) -> None:
+        for name in "compiler_so", "linker_so":
+            command = [word for word in getattr(self.compiler, name) if word not in FLUSHING_FLAGS]
+            self.compiler.set_executable(name, command)
         if self.compiler_has_openmp():
             for module in self.extensions:
                 module.extra_compile_args.append("-fopenmp")
@@ -44,6 +50,7 @@ def extension(name: str, *c_sources: str) -> Extension:
         include_dirs=[SIMD],
         depends=glob(f"{SIMD}/*.h"),
         extra_compile_args=list(FLAGS),
+        extra_link_args=["-fno-fast-math"],
     )
 
 
