@@ -59,6 +59,7 @@ setup(
     ext_modules=cythonize(
         [
             extension("_openmp"),
+            extension("_crowding"),
             extension("_tiles", f"{SIMD}/tile.c"),
             extension("_epilogues"),
             extension("_sweep"),

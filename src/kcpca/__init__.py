@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kcpca._cores import load_openmp
+
 if TYPE_CHECKING:
     from kcpca import cluster, decomposition, manifold, monitor, pairwise
     from kcpca import plot as plot
@@ -42,7 +44,10 @@ __all__ = [
     "show_config",
 ]
 
-# Names load on first use, because importing scikit-learn takes a second.
+# Now, so that a later threadpool_limits finds it, and a later change of environment misses it.
+load_openmp()
+
+# Other names load on first use, because importing scikit-learn takes a second.
 _PACKAGES = ("decomposition", "cluster", "manifold", "monitor")
 
 

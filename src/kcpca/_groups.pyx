@@ -3,6 +3,7 @@
 from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy, memset
 
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._tiles cimport double_tiles, round_up
 
@@ -35,7 +36,7 @@ cdef class Groups:
         cdef double[:, :, ::1] out = sums
         cdef Py_ssize_t group
         for group in prange(
-            out.shape[0], nogil=True, schedule="dynamic", num_threads=self.n_threads
+            out.shape[0], nogil=True, schedule="dynamic", num_threads=team_size(self.n_threads)
         ):
             self.add_up(group, &weights[0], &out[group, 0, 0], threadid())
         return sums[:, :, : self.depth]
@@ -48,7 +49,7 @@ cdef class Groups:
         cdef double[:, ::1] out = images
         cdef Py_ssize_t group
         for group in prange(
-            padded.shape[0], nogil=True, schedule="dynamic", num_threads=self.n_threads
+            padded.shape[0], nogil=True, schedule="dynamic", num_threads=team_size(self.n_threads)
         ):
             self.apply(group, &padded[group, 0, 0], &out[0, 0], threadid())
         return images

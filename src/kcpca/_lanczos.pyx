@@ -4,6 +4,7 @@ from cython.parallel cimport prange
 from libc.math cimport sqrt
 from libc.string cimport memset
 
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._tiles cimport SUM_PRODUCTS, Operand, Tiles, double_tiles, round_up
 
@@ -54,7 +55,9 @@ cdef class Lanczos:
         cdef const double* vector = &self.rows[self.size, 0]
         self.size += 1
         # Static, so that each thread finds its columns in its own cache again.
-        for share in prange(n_shares, nogil=True, schedule="static", num_threads=self.n_threads):
+        for share in prange(
+            n_shares, nogil=True, schedule="static", num_threads=team_size(self.n_threads)
+        ):
             self.tiles.symmetric(
                 &self.matrix[0, 0], order, share, n_shares, vector, &self.shares[share, 0])
         cdef double* upcoming = self.clear_next()

@@ -4,6 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._tiles cimport RECURRENCE_LANES, Tiles, ceil_divide, double_tiles
 
@@ -34,7 +35,9 @@ cdef class CompiledGraph:
         cdef Py_ssize_t step, part
         cdef int n_threads = thread_count(n_jobs) if self.n_edges * width > 200_000 else 1
         for step in range(factors.shape[0]):
-            for part in prange(n_parts, nogil=True, schedule="static", num_threads=n_threads):
+            for part in prange(
+                n_parts, nogil=True, schedule="static", num_threads=team_size(n_threads)
+            ):
                 tiles.recur(
                     &self.graph, 256 * part, min(self.n_nodes, 256 * (part + 1)),
                     &factors[step, 0], &current[0, 0], width, &before[0, 0])

@@ -4,6 +4,7 @@ from cython.parallel cimport prange
 from libc.math cimport fabs
 from libc.string cimport memset
 
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._tiles cimport double_tiles, formula_on_sums, tile_formula
 
@@ -84,7 +85,7 @@ def sparse_gram(kernel, SparseRows X, SparseRows Y, n_jobs, result):
     cdef double x, y, both
     cdef double* row
 
-    for i in prange(X.n_rows, nogil=True, schedule="guided", num_threads=n_threads):
+    for i in prange(X.n_rows, nogil=True, schedule="guided", num_threads=team_size(n_threads)):
         row = <double*>memset(&out[i, 0], 0, Y.n_rows * sizeof(double))
         for a in range(X.starts[i], X.starts[i + 1]):
             x = X.values[a]

@@ -7,6 +7,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
 
 from kcpca._boxes cimport BRANCH_ROWS
+from kcpca._crowding cimport team_size
 from kcpca._epilogues cimport (
     ASSIGN,
     DIAGONAL,
@@ -147,7 +148,7 @@ cdef Py_ssize_t run_tasks(
     Py_ssize_t stop
 ) noexcept nogil:
     cdef Py_ssize_t index, n_values = 0
-    for index in prange(first, stop, schedule="dynamic", num_threads=n_threads):
+    for index in prange(first, stop, schedule="dynamic", num_threads=team_size(n_threads)):
         n_values += try_task(plan, spaces[threadid()], round, index)
     return n_values
 

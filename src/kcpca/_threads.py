@@ -8,7 +8,9 @@ from contextvars import ContextVar, copy_context
 from threading import Event
 from typing import TypeVar
 
-from kcpca._openmp import allowed_threads, work_alone
+from kcpca._blas_threads import one_blas_thread
+from kcpca._cores import use_all_cores
+from kcpca._openmp import allowed_threads, hold_max_threads, is_alone, max_threads, work_alone
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -30,7 +32,7 @@ def interruptibly(function: Callable[..., T], *arguments: object) -> T:
     """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
     worker = ThreadPoolExecutor(1)
     try:
-        return worker.submit(function, *arguments).result()
+        return worker.submit(_with_our_limits(function, is_alone()), *arguments).result()
     finally:
         worker.shutdown(wait=False)
 
@@ -61,11 +63,25 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def _with_our_limits(function: Callable[..., T], works_alone: bool) -> Callable[..., T]:
+    """For a new thread, which has none of its maker's limits, but may be bound to its one core."""
+    n_openmp, n_blas = max_threads(), 1 if works_alone else one_blas_thread.own_limit()
+
+    def limited(*arguments: object) -> T:
+        use_all_cores()
+        work_alone(works_alone)
+        hold_max_threads(n_openmp)
+        with one_blas_thread.own_limit_of(n_blas):
+            return function(*arguments)
+
+    return limited
+
+
 def _side_by_side(function: Callable[[S], T], items: Sequence[S], n_threads: int) -> Iterator[T]:
     if n_threads == 1 or not items:
         yield from map(function, items)
         return
-    threads = ThreadPoolExecutor(n_threads, initializer=work_alone, initargs=(True,))
+    threads, function = ThreadPoolExecutor(n_threads), _with_our_limits(function, True)
     pending: deque[Future[T]] = deque()  # few, so that neither results nor work pile up
     context, abandoned = copy_context(), Event()
     context.run(_abandoned.set, abandoned)

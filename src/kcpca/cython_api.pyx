@@ -10,7 +10,7 @@ from kcpca._epilogues cimport Plan
 from kcpca._openmp cimport threads_within
 from kcpca._tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
 
-from kcpca._openmp import cpu_quota
+from kcpca._cores import cpu_quota
 
 cdef int quota = cpu_quota()  # now, while we have the GIL
 

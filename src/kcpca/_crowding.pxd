@@ -1,0 +1,1 @@
+cdef int team_size(int n_threads) noexcept nogil
