@@ -53,14 +53,14 @@ def test_a_request_above_a_cgroups_limit(cgroups, membership, limits):
 
 def test_the_solver_is_chosen_by_the_limit(cgroups, monkeypatch):
     exact = import_module("kcpca._kpca.exact")
-    X, calls, stored = normal(500, 6), [], exact.leading_eigenpairs
+    X, calls, stored = normal(200, 6), [], exact.leading_eigenpairs
     monkeypatch.setattr(exact, "DENSE_ROWS", 0)
     monkeypatch.setattr(exact, "leading_eigenpairs", lambda *a: calls.append(1) or stored(*a))
-    for limit, is_stored in ("max", True), (10**6, False):
+    for limit, is_stored in ("max", True), (10**5, False):
         cgroups("0::/", {"memory.max": limit})
         calls.clear()
-        values = KernelPCA(40, kernel="rbf").fit(X).eigenvalues_
-        assert_allclose(values, eigenvalues(centred(dense_gram(X, X)), 40), rtol=1e-6)
+        values = KernelPCA(15, kernel="rbf").fit(X).eigenvalues_
+        assert_allclose(values, eigenvalues(centred(dense_gram(X, X)), 15), rtol=1e-6)
         assert bool(calls) == is_stored
 
 

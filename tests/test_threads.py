@@ -38,6 +38,11 @@ def run(*parts, **environment):
     return result.stdout.split()
 
 
+def slow(case):
+    is_wanted = "KCPCA_SLOW_TESTS" in os.environ
+    return pytest.param(case, marks=pytest.mark.skipif(not is_wanted, reason=".ci/conda runs it."))
+
+
 def needs(module):
     return pytest.mark.skipif(not find_spec(module), reason=f"It needs {module}.")
 
@@ -121,7 +126,7 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
     assert run(f"import {other}", fits) == [str(ALL)] * 4
 
 
-@pytest.mark.parametrize("imports", ["kcpca, sklearn", "sklearn, kcpca"])
+@pytest.mark.parametrize("imports", [slow("kcpca, sklearn"), "sklearn, kcpca"])
 def test_bound_threads_take_all_the_cores(imports):
     work = """
         from kcpca._threads import over_spans
@@ -132,7 +137,7 @@ def test_bound_threads_take_all_the_cores(imports):
     assert run(f"import {imports}", work, **settings) == ["True", "True"]
 
 
-@pytest.mark.parametrize("first", ["kcpca", "sklearn"])
+@pytest.mark.parametrize("first", ["kcpca", slow("sklearn")])
 def test_a_local_cluster_takes_no_threads_away(first):
     """It puts OMP_NUM_THREADS=1 in our environment, for its workers to inherit."""
     work = """
@@ -144,7 +149,7 @@ def test_a_local_cluster_takes_no_threads_away(first):
     assert run(f"import {first}; threadpool_info()", work) == ["1", str(ALL)]
 
 
-@pytest.mark.parametrize("first", ["kcpca", "sklearn"])
+@pytest.mark.parametrize("first", [slow("kcpca"), "sklearn"])
 def test_a_limit_around_the_first_use(first):
     work = """
         with threadpool_limits(1):
