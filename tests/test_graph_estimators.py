@@ -9,7 +9,7 @@ import pytest
 import sklearn.cluster
 import sklearn.manifold
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import LAYOUTS, normal
+from reference import normal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -66,15 +66,6 @@ def test_a_drop_in_has_scikit_learns_parameters_and_attributes(name):
     if inspect.isclass(ours):
         model = ours().fit(X[:99])
         assert all(hasattr(model, a) for a in vars(theirs().fit(X[:99])) if a.endswith("_"))
-
-
-@each
-@pytest.mark.parametrize("layout", [*LAYOUTS.values(), np.ndarray.tolist], ids=[*LAYOUTS, "list"])
-def test_any_layout_gives_the_plain_result(layout, model):
-    plain = result(clone(model).fit(X[:300], Y[:300]), X[:350])
-    assert_allclose(
-        result(clone(model).fit(layout(X[:300]), Y[:300]), layout(X[:350])), plain, atol=1e-9
-    )
 
 
 @each

@@ -261,7 +261,7 @@ def results(name, form):
                 found[method] = getattr(model, method)(X)
         else:
             found[method] = getattr(model, method)(X)
-    if hasattr(model, "inverse_transform") and not (form.is_lazy and form.is_sparse):
+    if hasattr(model, "inverse_transform"):
         scores = form.make((plain[:, :2] > 40).astype(plain.dtype))
         with refuse_to_compute():
             found["inverse_transform"] = model.inverse_transform(scores)

@@ -1,8 +1,9 @@
-"""What editors, debuggers and warning filters ask of the library."""
+"""What the library shows of itself: its source, the lines of warnings, and attributes."""
 
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 from reference import normal
 
@@ -33,3 +34,22 @@ def test_a_warning_names_the_callers_line(call):
     assert {(each.filename, each.lineno) for each in caught} == {
         (__file__, call.__code__.co_firstlineno)
     }
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        (kcpca.SpectralEmbedding, {"affinity": "rbf"}, {"affinity": "nearest_neighbors"}),
+        (kcpca.SpectralEmbedding, {"affinity": "nearest_neighbors"}, {"affinity": "rbf"}),
+        (kcpca.SpectralClustering, {"affinity": "rbf"}, {"affinity": "nearest_neighbors"}),
+        (kcpca.Isomap, {"n_landmarks": 20}, {"n_landmarks": None}),
+        (kcpca.KernelPCA, {"fit_inverse_transform": True}, {"fit_inverse_transform": False}),
+        (kcpca.KCKPCA, {"n_landmarks": 20}, {"n_landmarks": "all"}),
+        (kcpca.KernelKMeans, {"n_landmarks": 20}, {"n_landmarks": "all"}),
+    ],
+)
+def test_nothing_of_an_earlier_fit_remains(kind, first, second):
+    rows, frame = normal(90, 2), pd.DataFrame(normal(80, 3), columns=list("abc"))
+    refitted = kind(random_state=0, **first).fit(frame).set_params(**second).fit(rows)
+    fresh = kind(random_state=0, **second).fit(rows)
+    np.testing.assert_equal(refitted.__getstate__(), fresh.__getstate__())

@@ -45,7 +45,7 @@ def test_other_instruction_sets(name):
         "-q",
         *[
             str(Path(__file__).with_name(f"test_{area}.py"))
-            for area in ("tiles", "eigen", "neighbours")
+            for area in ("tiles", "eigen", "neighbours", "saved_models")
         ],
         KCPCA_SIMD=name,
     )

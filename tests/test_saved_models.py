@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from numpy.testing import assert_allclose
-from reference import dense_gram, normal
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import dense_gram, normal, sampled_error
 from sklearn.base import clone
 
 import kcpca
@@ -69,8 +69,12 @@ def fitted(name):
     return model, rows[:40]
 
 
-def answers(model, rows):
-    """All that a user can get from the model, as plain arrays."""
+def answers(model, rows, scores=None):
+    """All that a user can get from the model, as plain arrays.
+
+    The way back is steep, so it starts from `scores` if those were saved. Ours may differ from them
+    in the last bit of a float32, by the instruction set.
+    """
     rows = rows * 1.01  # since training rows are only looked up
     results = {
         name: np.asarray(getattr(model, name)(rows))
@@ -80,7 +84,8 @@ def answers(model, rows):
     if hasattr(model, "score") and model.kernel != "precomputed":
         results["score"] = model.score(rows)
     if hasattr(model, "inverse_transform") and getattr(model, "fit_inverse_transform", True):
-        results["inverse_transform"] = model.inverse_transform(results["transform"])
+        scores = results["transform"] if scores is None else scores
+        results["inverse_transform"] = model.inverse_transform(scores)
     if isinstance(model, KCKPCA):
         results["later gamma"] = copy.copy(model).partial_fit(rows).gamma_
     if hasattr(model, "nbrs_"):
@@ -96,13 +101,15 @@ def answers(model, rows):
     return results
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/*.pkl")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("*/*.pkl")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_saved_model_opens_whole(path):
     model, expected = pickle.loads(path.read_bytes())
     fresh, rows = fitted(path.stem)
     assert vars(model).keys() == vars(fresh).keys()
     assert model.get_params() == fresh.get_params()
-    results = answers(model, rows)
+    results = answers(model, rows, expected.get("transform"))
     for name, value in expected.items():
         assert_allclose(results[name], value, atol=1e-5, rtol=1e-5, strict=True, err_msg=name)
 
@@ -125,6 +132,55 @@ def test_arrays_may_arrive_unaligned(name):
     np.testing.assert_equal(
         answers(pickle.loads(stored, buffers=shifted), rows), answers(model, rows)
     )
+
+
+def rows_within(stored, rows):
+    """The numbers of the rows whose last column is in the bytes."""
+    found = np.zeros(len(rows), bool)
+    for shift in range(8):
+        values = np.frombuffer(stored[shift:][: (len(stored) - shift) // 8 * 8], np.uint64)
+        found |= np.isin(rows[:, -1].copy().view(np.uint64), values)
+    return np.flatnonzero(found)
+
+
+@pytest.mark.parametrize("n_rows", [5000, 100_000])
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_a_fit_keeps_no_rows_but_its_landmarks(convert, n_rows):
+    rows = normal(n_rows, 3)
+    model = KCKPCA(random_state=0).fit(convert(rows))
+    stored, landmarks = pickle.dumps(model), scipy.sparse.csr_array(model.landmarks_).toarray()
+    assert model.n_landmarks_ <= 400
+    assert_array_equal(rows_within(stored, rows), rows_within(landmarks.tobytes(), rows))
+    assert len(stored) < 500 * model.n_landmarks_
+
+
+def test_a_version_1_model_goes_on_from_its_sample():
+    model, _ = pickle.loads((FOLDER / "v1" / "kckpca_many-long.pkl").read_bytes())
+    model, rows = pickle.loads(pickle.dumps(model)), FORMS["long"]
+    assert len(model._seen.points) > 10_000
+    rows = np.vstack([rows, rows[:5000] + 1])
+    Z = model.partial_fit(rows[25_000:]).transform(rows)
+    assert len(model._seen.replicas) == 4
+    assert sampled_error(rows, Z, gamma=model.gamma_) <= model.tol
+
+
+def test_a_version_1_affinity_gets_short_indices():
+    model, _ = pickle.loads((FOLDER / "v1" / "spectral_embedding-sparse.pkl").read_bytes())
+    assert model.affinity_matrix_.indices.dtype == np.int32
+
+
+class Annotated(KernelPCA):
+    pass
+
+
+@pytest.mark.parametrize("kind", ["csr", "csc", "coo", "dia", "bsr", "lil", "dok"])
+@pytest.mark.parametrize("family", ["array", "matrix"])
+def test_a_subclass_keeps_its_own_sparse_attribute(family, kind):
+    model = Annotated(2).fit(X)
+    model.links = getattr(scipy.sparse, f"{kind}_{family}")(np.triu(X[:3], 1))
+    loaded = pickle.loads(pickle.dumps(model))
+    assert (type(loaded), type(loaded.links)) == (Annotated, type(model.links))
+    assert_array_equal(loaded.links.toarray(), np.triu(X[:3], 1))
 
 
 @pytest.mark.parametrize("estimator", [KCKPCA, KernelKMeans, KernelPCA])

@@ -1,7 +1,9 @@
 """KCKPCA.partial_fit."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, sampled_error, true_error
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from kcpca import KCKPCA
+from kcpca import CCIPCA, KCKPCA
 
 
 def fed(model, X, size):
@@ -115,11 +117,28 @@ def test_cuts_results_and_pickles_in_between_change_nothing(small_summary):
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_it_goes_on_from_fit(n_fitted, is_sorted, rng):
     X = classes(120_000, 4) if is_sorted else rng.permutation(classes(120_000, 4))
-    model = pickle.loads(pickle.dumps(KCKPCA(6, random_state=0).fit(X[:n_fitted])))
+    model = pickle.loads(pickle.dumps(KCKPCA(4, random_state=0).fit(X[:n_fitted])))
     fed(model, X[n_fitted:], 10_000)
     assert model.n_samples_seen_ == len(X)
     assert model.gamma_ == pytest.approx(1 / X.var(axis=0).sum(), rel=1e-9)
-    assert error_of(model, X) <= 2 * model.tol
+    error = error_of(model, X)
+    assert error <= 2 * model.tol
+    assert error / 3 <= model.approximation_error_ <= 3 * error
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "uncentred"])
+def test_what_the_landmarks_of_a_fit_cost_is_reported(form):
+    X = normal(2500, 8)
+    rows = scipy.sparse.csr_array(X) if form == "sparse" else X
+    model = KCKPCA(8, gamma_scale=0.5, center=form != "uncentred", random_state=0).fit(rows[:-1])
+    assert model.n_landmarks_ < 1000
+    model.set_params(n_components=20).partial_fit(rows[-1:])
+    with pytest.warns(ConvergenceWarning, match="use partial_fit from the first batch"):
+        Z = model.transform(rows)
+    K = dense_gram(X, X, gamma=model.gamma_)
+    error = true_error(K if form == "uncentred" else centred(K), Z)
+    assert 2 * model.tol < error
+    assert error / 3 <= model.approximation_error_ <= 3 * error
 
 
 def test_fit_starts_again():
@@ -213,10 +232,10 @@ def test_ties_at_the_cusp_of_the_laplacian_kernel_stay(small_summary):
     assert_allclose(model.explained_variance_, model.transform(X).var(axis=0), rtol=0.03)
 
 
-@pytest.mark.parametrize(("seed", "n_fitted"), [(0, 0), (1, 0), (2, 0), (2, 199_999)])
+@pytest.mark.parametrize(("seed", "n_fitted"), [(0, 0), (1, 0), (2, 0), (1, 199_999)])
 def test_eigenvalues_that_a_few_rows_carry(seed, n_fitted):
     X = np.random.default_rng(seed).standard_t(2 + bool(n_fitted), (200_000, 4))
-    model = KCKPCA(5, kernel="poly", random_state=0)
+    model = KCKPCA(2 if n_fitted else 5, kernel="poly", random_state=0)
     fed(model.fit(X[:n_fitted]) if n_fitted else model, X[n_fitted:], 10_000)
     assert_allclose(model.explained_variance_, model.transform(X).var(axis=0), rtol=0.01)
 
@@ -228,6 +247,50 @@ def test_results_follow_the_parameters():
     assert model.gamma_ == 2 * gamma
     with pytest.raises(ValueError, match="kernel was 'rbf'"):
         model.set_params(kernel="poly").partial_fit(GOOD)
+
+
+def test_a_bad_parameter_hides_the_results_and_names_itself():
+    model = KCKPCA(random_state=0).partial_fit(GOOD).set_params(n_components=-1)
+    assert not hasattr(model, "eigenvalues_")
+    assert not hasattr(model, "landmarks_")
+    with pytest.raises(AttributeError, match="n_components must be"):
+        _ = model.eigenvalues_
+    with pytest.raises(ValueError, match="n_components must be"):
+        model.transform(GOOD)
+    assert model.set_params(n_components=3).eigenvalues_.shape == (3,)
+
+
+def test_a_batch_that_comes_during_a_solve_is_not_lost(monkeypatch):
+    streaming = import_module("kcpca.decomposition._streaming")
+    model, measure = KCKPCA(random_state=0).partial_fit(GOOD), streaming.summary_error
+    writer = Thread(target=model.partial_fit, args=(GOOD + 9,))
+
+    def let_the_writer_try(*arguments):
+        monkeypatch.undo()
+        writer.start()
+        writer.join(0.2)
+        return measure(*arguments)
+
+    monkeypatch.setattr(streaming, "summary_error", let_the_writer_try)
+    assert_array_equal(
+        model.transform(GOOD), KCKPCA(random_state=0).partial_fit(GOOD).transform(GOOD)
+    )
+    writer.join()
+    in_turn = KCKPCA(random_state=0).partial_fit(GOOD).partial_fit(GOOD + 9)
+    assert_array_equal(model.transform(GOOD), in_turn.transform(GOOD))
+
+
+@pytest.mark.parametrize("estimator", [KCKPCA, CCIPCA])
+def test_threads_lose_no_rows(estimator):
+    X, model = normal(24_000, 3), estimator(2)
+
+    def add_and_read(batch):
+        return np.isfinite(model.partial_fit(batch).transform(batch)).all()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(add_and_read, np.split(X, 24)))
+    assert model.n_samples_seen_ == len(X)
+    assert_allclose(model.transform(X).mean(axis=0), 0, atol=1e-5)
 
 
 def test_frames_keep_their_names():

@@ -17,23 +17,26 @@ from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
 from kcpca._gamma import RULES, settled_gamma
 from kcpca._rows import Rows, as_rows, is_dask, read
+from kcpca._turns import turn_at
 from kcpca._typing import Array, Points
 
 
 class Estimator(BaseEstimator):
     n_features_in_: int
     _built_on_read: tuple[str, ...] = ()
+    _optional_attributes: tuple[str, ...] = ()  # which only some fits set
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[int | None]:
-        """Work that fails leaves the earlier model. Gives `n_jobs`."""
-        earlier = self.__dict__.copy()
-        try:
-            with one_blas_thread:
-                yield self._n_jobs()
-        except BaseException:
-            self.__dict__ = earlier
-            raise
+        """Work that fails leaves the earlier model, and threads take turns. Gives `n_jobs`."""
+        with turn_at(self):
+            earlier = self.__dict__.copy()
+            try:
+                with one_blas_thread:
+                    yield self._n_jobs()
+            except BaseException:
+                self.__dict__ = earlier
+                raise
 
     @contextmanager
     def _fitting_rows(
@@ -42,6 +45,8 @@ class Estimator(BaseEstimator):
         with self._all_or_nothing() as n_jobs:
             verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
             points = self._check_first_rows(X, y, in_parts)
+            for name in self._optional_attributes:
+                self.__dict__.pop(name, None)
             with Progress.shown(verbose) as progress:
                 yield points, n_jobs, progress
 
@@ -103,7 +108,8 @@ class Estimator(BaseEstimator):
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
-        return _saving.save(self.__dict__)
+        with turn_at(self):
+            return _saving.save(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_saving.load(state, type(self).__name__))

@@ -9,6 +9,7 @@ from kcpca._base import Transformer
 from kcpca._conditioning import central_row
 from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._rows import map_rows
+from kcpca._turns import turn_at
 from kcpca._typing import Array, Points
 
 
@@ -30,7 +31,8 @@ class LinearMap(Transformer):
         """
         self._refuse_to_gather(X)
         points = self._check_rows(X, in_parts=True)
-        project = partial(_project, self.mean_, self.components_.T, self._n_jobs())
+        with turn_at(self):
+            project = partial(_project, self.mean_, self.components_.T, self._n_jobs())
         return map_rows(points, project, points.dtype, len(self.components_))
 
     @property

@@ -6,6 +6,7 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._recurrence cimport CompiledGraph
 from kcpca._tiles cimport PATH_LANES, Graph, Tiles, ceil_divide, double_tiles
@@ -107,7 +108,9 @@ def shortest_paths(
     cdef double* own
     for first in range(0, n_batches, wave):
         stop = min(n_batches, first + wave)
-        for batch in prange(first, stop, nogil=True, schedule="dynamic", num_threads=n_threads):
+        for batch in prange(
+            first, stop, nogil=True, schedule="dynamic", num_threads=team_size(n_threads)
+        ):
             count = min(<Py_ssize_t>PATH_LANES, sources.shape[0] - batch * PATH_LANES)
             own = &lengths[threadid(), 0]
             own = own + (-<size_t>own % 64) // 8  # on a cache line
@@ -131,7 +134,7 @@ def extend_paths(CompiledGraph links, const floating[:, ::1] lengths, n_jobs):
     cdef const floating* onward
     cdef double* best
     cdef double link
-    for i in prange(links.n_nodes, nogil=True, num_threads=n_threads):
+    for i in prange(links.n_nodes, nogil=True, num_threads=team_size(n_threads)):
         best = &out[i, 0]
         for edge in range(links.graph.starts[i], links.graph.starts[i + 1]):
             link, onward = links.graph.weights[edge], &lengths[links.graph.targets[edge], 0]

@@ -18,14 +18,15 @@ from kcpca._graph import (
     Spectrum,
     Weighting,
 )
-from kcpca._kpca import Expansion, Inverse, ScoreMoments
+from kcpca._kpca import Directions, Expansion, Inverse
 from kcpca._monitoring import Blame, Gauge, Units
+from kcpca._narrowing import with_short_indices
 from kcpca._neighbours import Index
 from kcpca._rows import Moments
-from kcpca._stream import FitSample, Summary, Weighted
+from kcpca._stream import FitSample, ScoreMoments, StandIns, Summary, Weighted
 from kcpca._subsets import Centres
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 RECORDS: dict[str, Any] = {
     "kernel": Kernel,
     "expansion": Expansion,
@@ -42,6 +43,8 @@ RECORDS: dict[str, Any] = {
     "moments": Moments,
     "score moments": ScoreMoments,
     "fit sample": FitSample,
+    "directions": Directions,
+    "stand-ins": StandIns,
     "summary": Summary,
     "weighted": Weighted,
     "blame": Blame,
@@ -62,11 +65,21 @@ def load(state: dict[str, Any], estimator: str) -> dict[str, Any]:
             f"This {estimator} was saved with state version {state['state_version']}, and this "
             f"kcpca knows only {STATE_VERSION}. Upgrade kcpca."
         )
-    return {k: _rebuilt(v) for k, v in state.items() if k != "state_version"}
+    attributes = {k: _rebuilt(v) for k, v in state.items() if k != "state_version"}
+    return _from_version_1(attributes) if state["state_version"] == 1 else attributes
+
+
+def _from_version_1(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Records that have gained a field give it a default."""
+    if isinstance(attributes.get("_gauge"), Gauge):
+        attributes["set_aside_"] = np.empty(0, np.intp)
+    if scipy.sparse.issparse(attributes.get("_matrix")) and "_spectrum" in attributes:
+        attributes["_matrix"] = with_short_indices(attributes["_matrix"])
+    return attributes
 
 
 def _plain(value: Any) -> Any:
-    if scipy.sparse.issparse(value):
+    if type(value) is scipy.sparse.csr_array:  # any other kind is a user's, and stays as it is
         return {
             KIND: "csr",
             "parts": (value.data, value.indices, value.indptr),

@@ -6,6 +6,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from kcpca._boxes cimport LEAF_ROWS, N_AXES, Boxes, enclose, squared_gap
+from kcpca._crowding cimport team_size
 from kcpca._openmp cimport thread_count
 from kcpca._tiles cimport SUM_SQUARES, ceil_divide, double_tiles, round_up
 
@@ -66,7 +67,7 @@ cdef class Selector:
         cdef const Selection* s = &self.selection
         cdef Py_ssize_t i
         cdef int n_threads = thread_count(n_jobs) if s.starts[stop] - s.starts[first] > 9999 else 1
-        for i in prange(first, stop, nogil=True, num_threads=n_threads):
+        for i in prange(first, stop, nogil=True, num_threads=team_size(n_threads)):
             sort_heap(s.keys + s.starts[i], s.ids + s.starts[i], s.starts[i + 1] - s.starts[i])
 
 

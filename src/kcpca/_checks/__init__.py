@@ -10,7 +10,7 @@ from kcpca._checks.containers import (
     is_stored,
     unlabelled,
 )
-from kcpca._checks.memory import check_memory, physical_memory
+from kcpca._checks.memory import check_memory, usable_memory
 from kcpca._checks.missing import plain_array, plain_labels, unmasked
 from kcpca._checks.parameters import (
     check_count,
@@ -78,9 +78,9 @@ __all__ = [
     "is_dask",
     "is_stored",
     "largest_entry",
-    "physical_memory",
     "plain_array",
     "plain_labels",
     "unlabelled",
     "unmasked",
+    "usable_memory",
 ]

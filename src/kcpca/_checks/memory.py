@@ -10,13 +10,13 @@ PROCESS, CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
-def physical_memory() -> int:
+def usable_memory() -> int:
     """The bytes that the process may use: the machine's, unless a cgroup or `ulimit` says less."""
     return min([_resident_limit(), *_room_under_ulimits()])
 
 
 def check_memory(n_bytes: float, what: str, way_out: str) -> None:
-    if n_bytes > 1e8 and n_bytes > (limit := physical_memory()):
+    if n_bytes > 1e8 and n_bytes > (limit := usable_memory()):
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and this process may use "
             f"{limit / 1e9:,.1f} GB. {way_out}"

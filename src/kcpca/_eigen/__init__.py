@@ -1,5 +1,6 @@
 """Symmetric eigenproblems: the largest of a matrix or an operator, the smallest of a sparse one."""
 
+from kcpca._eigen.ceiling import vectors_above
 from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import (
     Eigenpairs,
@@ -9,11 +10,12 @@ from kcpca._eigen.dense import (
     whitener,
 )
 from kcpca._eigen.dissection import bisect, renumbered
-from kcpca._eigen.krylov import Operator, Ritz, block_krylov
+from kcpca._eigen.krylov import MOST_PASSES, Operator, Ritz, block_krylov, warn_of_slow_convergence
 from kcpca._eigen.signs import signs
 from kcpca._eigen.smallest import smallest_eigenpairs
 
 __all__ = [
+    "MOST_PASSES",
     "Cholesky",
     "Eigenpairs",
     "Operator",
@@ -26,5 +28,7 @@ __all__ = [
     "renumbered",
     "signs",
     "smallest_eigenpairs",
+    "vectors_above",
+    "warn_of_slow_convergence",
     "whitener",
 ]

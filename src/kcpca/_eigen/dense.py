@@ -1,5 +1,6 @@
 """Stored symmetric matrices, through LAPACK."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -47,9 +48,10 @@ def leading_eigenpairs(
     with one_blas_thread.lifted_for(order**3, n_jobs):
         if 5 * count < order <= LONG_ORDER:
             wanted = order - count, order - 1
-            values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
-            if len(values) == count:  # bisection finds too few when the cut falls among equal ones
-                return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
+            with suppress(np.linalg.LinAlgError):  # among equal values it fails, or finds too few
+                values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+                if len(values) == count:
+                    return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
         return all_eigenpairs(matrix).first(count)
 
 

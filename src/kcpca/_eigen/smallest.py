@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import qr
 
-from kcpca._checks import check_memory, physical_memory
+from kcpca._checks import check_memory, usable_memory
 from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs, outside
 from kcpca._eigen.dissection import renumbered
@@ -56,7 +56,7 @@ def smallest_eigenpairs(
             cost = cholesky.cost + search.width * (
                 45 * cholesky.n_values + 1000 * order * search.width
             )
-            if cost < n_steps * step_cost and cholesky.n_bytes < physical_memory() / 2:
+            if cost < n_steps * step_cost and cholesky.n_bytes < usable_memory() / 2:
                 cholesky.factor(ROUNDING * bound, progress)
                 search.invert(cholesky, progress)
                 break

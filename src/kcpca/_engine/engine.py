@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from kcpca._checks import largest_entry, physical_memory
+from kcpca._checks import largest_entry, usable_memory
 from kcpca._engine import blocks
 from kcpca._engine.factored import factored_product
 from kcpca._engine.kernel import Kernel, NotFiniteError
@@ -191,7 +191,7 @@ class Engine(NamedTuple):
 
     def is_worth_storing(self, X: Points, n_rows: int) -> bool:
         """Whether K, for such rows, is quicker to read than to make, and small enough to keep."""
-        room = physical_memory() / 8
+        room = usable_memory() / 8
         if self.kernel.name != "callable":
             room = min(room, self.store_bytes)
         if self.kernel.is_linear and not isinstance(X, np.ndarray):

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from kcpca._checks import physical_memory
+from kcpca._checks import usable_memory
 from kcpca._conditioning import condition
 from kcpca._eigen import Cholesky, Eigenpairs, Operator, block_krylov, outside, smallest_eigenpairs
 from kcpca._engine import Engine
@@ -159,7 +159,7 @@ class _Guide:
         matrix.data *= np.abs(matrix.data) > 1e-13 * self.top
         matrix.eliminate_zeros()
         cholesky = Cholesky(matrix, engine.n_jobs)
-        if cholesky.n_bytes < physical_memory() / 4:
+        if cholesky.n_bytes < usable_memory() / 4:
             cholesky.factor(1e-10 * self.top, engine.progress)
             self.cholesky = cholesky
 

@@ -3,24 +3,24 @@
 from kcpca._kpca.approximate import Approximation, approximate
 from kcpca._kpca.check import Fit
 from kcpca._kpca.exact import exact
-from kcpca._kpca.expansion import Expansion, first_columns
+from kcpca._kpca.expansion import Directions, Expansion, first_columns
 from kcpca._kpca.inverse import Inverse, fit_inverse, tuned_inverse
 from kcpca._kpca.linear import is_plain_pca, plain_pca
 from kcpca._kpca.overlap import Overlap, has_gradient
 from kcpca._kpca.preimage import Denoiser
-from kcpca._kpca.refine import N_PROBES, ScoreMoments
+from kcpca._kpca.subspace import Subspace, leverage_sampler
 from kcpca._kpca.target import ALL, Target
 
 __all__ = [
     "ALL",
-    "N_PROBES",
     "Approximation",
     "Denoiser",
+    "Directions",
     "Expansion",
     "Fit",
     "Inverse",
     "Overlap",
-    "ScoreMoments",
+    "Subspace",
     "Target",
     "approximate",
     "exact",
@@ -28,6 +28,7 @@ __all__ = [
     "fit_inverse",
     "has_gradient",
     "is_plain_pca",
+    "leverage_sampler",
     "plain_pca",
     "tuned_inverse",
 ]

@@ -1,5 +1,6 @@
 """The last pass: Rayleigh-Ritz on the scores, and the error of the result."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs, signs
 from kcpca._engine import Engine
-from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.expansion import Directions, Expansion
 from kcpca._rows import Block, Rows, Sample, add_fields
-from kcpca._typing import Array
+from kcpca._typing import Array, Points
 
 
 def zero_level(largest: float, dtype: np.dtype[Any]) -> float:
@@ -28,6 +29,7 @@ class Fit(NamedTuple):
     squared_residuals: Array  # R on the probes, squared and weighted
     chances: Array  # that the probes had
     scores: Array | None  # Z, if it was asked for
+    runner_up: float = 0  # the most that a component may have, of those measured but left out
 
     @property
     def unexplained(self) -> float:
@@ -38,8 +40,25 @@ class Fit(NamedTuple):
         """Whether negative eigenvalues show in the total, so that it has no shares."""
         return self.unexplained < -1e-3 * abs(self.total_variance) - 10 * self.floor
 
+    @property
+    def directions(self) -> Directions:
+        return Directions(self.expansion, self.eigenvalues)
+
+    def importance(self) -> Callable[[Points], Array]:
+        """Of a row as a landmark: it is unexplained, or a component would be lost without it."""
+        engine, expansion, values = self.engine, self.expansion, self.eigenvalues
+        gains = max(values[-1:].sum(), self.unexplained / (4 * len(values) or 1)) / values
+
+        def of(points: Points) -> Array:
+            scores, residuals = expansion.scores_and_residuals(engine, points)
+            return np.abs(residuals) + np.square(scores) @ gains
+
+        return of
+
     def first(self, count: int) -> "Fit":
+        bounds = (self.eigenvalues * (1 + self.column_errors()))[count:]
         return self._replace(
+            runner_up=float(bounds.max(initial=self.runner_up)),
             expansion=self.expansion.first(min(count, len(self.eigenvalues))),
             eigenvalues=self.eigenvalues[:count],
             squared_residuals=self.squared_residuals[:, :count],
@@ -52,9 +71,9 @@ class Fit(NamedTuple):
         terms = self.squared_residuals.sum(axis=1) / self.eigenvalues.sum()
         return float(np.sqrt(terms.sum() + deviations * np.sqrt((1 - self.chances) @ terms**2)))
 
-    def worst_column_error(self) -> float:
-        squares = self.squared_residuals.sum(axis=0) / self.eigenvalues
-        return float(np.sqrt(squares.max(initial=0)))
+    def column_errors(self) -> Array:
+        """As a rule, an eigenvalue is too low by less than this share."""
+        return np.sqrt(self.squared_residuals.sum(axis=0) / self.eigenvalues)
 
 
 class Sums(NamedTuple):
@@ -78,28 +97,41 @@ class Check(NamedTuple):
     keeps_scores: bool
     rotates: bool = True
 
-    def run(self, rows: Rows, expansion: Expansion) -> Fit:
-        """Centres the scores, rotates them to be orthogonal, and measures them."""
+    def run(self, rows: Rows, expansion: Expansion, n_spare: int = 0) -> Fit:
+        """Centres the scores, rotates them to be orthogonal, and measures them.
+
+        The last `n_spare` directions are only measured, for the fit's `runner_up`.
+        """
         width, probes, floor = expansion.width, self.probes, self.floor
-        scores = None
-        if self.keeps_scores and width:
-            n_bytes = rows.n_rows * width * rows.points.dtype.itemsize
+        count, scores = width - n_spare, None
+        if self.keeps_scores and count:
+            n_bytes = rows.n_rows * count * rows.points.dtype.itemsize
             check_memory(n_bytes, "The result", "Call fit, and transform fewer rows at a time.")
-            scores = np.empty((rows.n_rows, width), rows.points.dtype)
+            scores = np.empty((rows.n_rows, count), rows.points.dtype)
         sums = self._add_up(rows, expansion, scores)
         shift = sums.scores[:width] / rows.total_weight * self.center
         squares = sums.squares - rows.total_weight * np.outer(shift, shift)
 
-        values, rotation = squares.diagonal(), np.eye(width)
-        if width and self.rotates:
-            pairs = all_eigenpairs(squares)
+        values, rotation = squares.diagonal()[:count], np.eye(count)
+        if count and self.rotates:
+            pairs = all_eigenpairs(squares[:count, :count])
             floor = max(floor, zero_level(pairs.values[0], rows.points.dtype))
             values, rotation = pairs.above(floor)
         probed = np.concatenate(sums.at_probes) - shift
-        rotation = rotation * signs(probed @ rotation)
+        rotation = rotation * signs(probed[:, :count] @ rotation)
 
+        # What the spare directions' scores have of the others' is taken out.
+        shared = rotation.T @ squares[:count, count:]
+        mixing = np.block(
+            [
+                [rotation, -rotation @ (shared / values[:, None])],
+                [np.zeros((n_spare, len(values))), np.eye(n_spare)],
+            ]
+        )
+        spare_values = squares.diagonal()[count:] - (1 / values) @ shared**2
+        all_values = np.append(values, np.maximum(spare_values, floor))
         images = sums.images[:, :width] - np.outer(sums.images[:, width], shift)
-        residuals = images @ rotation / values - probed @ rotation
+        residuals = images @ mixing / all_values - probed @ mixing
         if self.center:  # the probes' estimate of a mean that would take all N^2 kernel values
             residuals -= probes.weights @ residuals / probes.weights.sum()
 
@@ -108,21 +140,20 @@ class Check(NamedTuple):
         mean_norm = mean_product if np.isnan(expansion.mean_norm) else expansion.mean_norm
         total_variance = sums.trace - rows.total_weight * (2 * mean_product - mean_norm)
 
-        expansion = expansion._replace(
-            offset=expansion.offset + shift, mean_norm=float(mean_norm), rotation=rotation
-        )
+        expansion = expansion._replace(offset=expansion.offset + shift).first(count)
+        expansion = expansion._replace(mean_norm=float(mean_norm), rotation=rotation)
         if scores is not None and len(values):
-            scores = self.engine.rotate(scores, rotation, shift @ rotation)
+            scores = self.engine.rotate(scores, rotation, shift[:count] @ rotation)
         return Fit(
             self.engine,
             expansion if self.engine.single and len(values) else expansion.folded(),
-            values,
+            all_values,
             float(total_variance),
             floor,
             probes.weights[:, None] * residuals**2,
             np.minimum(probes.chances, 1),
             scores if len(values) else None,
-        )
+        ).first(len(values))
 
     def _add_up(self, rows: Rows, expansion: Expansion, scores: Array | None) -> Sums:
         columns, offsets = expansion.with_mean()[0], np.append(expansion.offset, 0)
@@ -136,7 +167,7 @@ class Check(NamedTuple):
             both = np.empty((stop - start, len(offsets)))
             self.engine.matmul(block.points, expansion.points, columns, offsets, both)
             if scores is not None:
-                scores[start:stop] = both[:, :-1]
+                scores[start:stop] = both[:, : scores.shape[1]]
             at_probes = both[numbers[(start <= numbers) & (numbers < stop)] - start, :-1]
             mean_product = block.weights @ both[:, -1]
 

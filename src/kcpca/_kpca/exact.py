@@ -6,14 +6,19 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas
 
-from kcpca._checks import check_memory, physical_memory
+from kcpca._checks import check_memory, usable_memory
 from kcpca._conditioning import Pilot, single_suffices
 from kcpca._eigen import (
+    MOST_PASSES,
     Eigenpairs,
+    Operator,
     Ritz,
     block_krylov,
     leading_eigenpairs,
+    outside,
     signs,
+    vectors_above,
+    warn_of_slow_convergence,
 )
 from kcpca._kpca.check import Check, Fit, zero_level
 from kcpca._kpca.expansion import Expansion
@@ -23,7 +28,8 @@ from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
 from kcpca._typing import Array
 
-SPARE_COLUMNS = 8
+SPARE_COLUMNS, PLATEAU_COLUMNS = 8, 64
+LOOSE_TOL = 1e-5
 DENSE_ROWS = 5000  # where the two solvers take equally long, for wide rows and a tight tol
 DENSE_COPIES = 5  # of the N x N matrix, at LAPACK's peak
 
@@ -64,7 +70,7 @@ def _is_dense(problem: Problem, count: int, target: Target) -> bool:
     most_rows = DENSE_ROWS * (0.16 if target.tol > 1e-4 else 0.6 if is_narrow else 1)
     dense_bytes, krylov_bytes = 8 * DENSE_COPIES * n_rows**2, 8 * 24 * count * n_rows
     is_dense = n_rows <= most_rows or dense_bytes <= krylov_bytes
-    is_dense |= 14 * count > n_rows and dense_bytes < physical_memory() / 2
+    is_dense |= 14 * count > n_rows and dense_bytes < usable_memory() / 2
     check_memory(
         dense_bytes if is_dense else krylov_bytes,
         f"Finding {count:,} components of {n_rows:,} rows",
@@ -90,8 +96,13 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
         raise no_positive_eigenvalues()  # the rest crowd at zero, and would take long to tell apart
     # The sketch's values are lower bounds. Those just past the cut would slow the last component.
     largest, smallest = np.pad(sketch.values, (0, count))[[0, count - 1]]
-    width = count + 1 + int((sketch.values[count:][: SPARE_COLUMNS - 1] > 0.9 * smallest).sum())
+    is_loose, beyond = tol > LOOSE_TOL, sketch.values[count:]
+    near = beyond[:PLATEAU_COLUMNS] > 0.75 * smallest  # to be told from it, at a loose tol
+    if not is_loose or near.all():
+        near = beyond[: SPARE_COLUMNS - 1] > 0.9 * smallest
+    width = count + 1 + int(near.sum())
     # Noise well above tol, in every direction, brings out any component that the landmarks missed.
+    # A loose tol leaves no room for such noise, and takes a search for them afterwards.
     start = rng.standard_normal((n_rows, width)) * min(200 * tol, 0.03 / math.sqrt(n_rows))
     start[:, : len(sketch.values)] += sketch.leading(width)
 
@@ -103,16 +114,55 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
         problem.points, np.ndarray
     )  # others are read, or made, whole
     unit = magnitude or 1.0  # keeps the solver's squares in range
-    values, vectors, images, _ = block_krylov(
-        problem.operator(single, unit),
-        start,
-        count,
-        partial(_tolerance, tol),
-        problem.operator(True, unit, finds_mean=False) if is_mixed else None,
-        lambda residuals, values: sketch.correct(residuals, values * unit),
-    ).first(count)
-    assert images is not None
-    return Ritz(values * unit, vectors, images * unit)
+    operator = problem.operator(single, unit)
+    rough = problem.operator(True, unit, finds_mean=False) if is_mixed else None
+    while True:
+        ritz = block_krylov(
+            operator,
+            start,
+            count,
+            partial(_tolerance, tol),
+            rough,
+            lambda residuals, values: sketch.correct(residuals, values * unit),
+        )
+        missed = start[:, :0]
+        if is_loose and ritz.is_converged:
+            missed = _missed(rough or operator, ritz, count, sketch, unit, tol, rng)
+        if not missed.size:
+            values, vectors, images, _ = ritz.first(count)
+            assert images is not None
+            return Ritz(values * unit, vectors, images * unit)
+        start = np.column_stack([ritz.vectors[:, :width], missed])
+
+
+def _missed(
+    operator: Operator,
+    ritz: Ritz,
+    count: int,
+    sketch: Sketch,
+    unit: float,
+    tol: float,
+    rng: np.random.Generator,
+) -> Array:
+    """Vectors with more variance than the last that was found, which no residual would show."""
+    found, spare = ritz.vectors[:, :count], ritz.vectors[:, count:]
+    last, noise = ritz.values[count - 1], operator.noise(ritz.values[0])
+    if last <= 10 * noise:
+        return found[:, :0]
+    level = last * (1 + 8 * tol) + 3 * noise
+    spare_values = np.maximum(ritz.values[count:, None], 0)
+
+    def precondition(residuals: Array) -> Array:
+        corrected = sketch.correct(residuals, np.array([level * unit]), len(ritz.values))
+        return corrected + spare @ (spare.T @ residuals * (spare_values / (level - spare_values)))
+
+    def apply(columns: Array) -> Array:
+        return outside(operator.apply(outside(columns, found)), found)
+
+    missed = vectors_above(level, apply, len(found), MOST_PASSES, rng, precondition)
+    if missed is None:
+        warn_of_slow_convergence(MOST_PASSES)
+    return found[:, :0] if missed is None else missed
 
 
 def _tolerance(tol: float, values: Array) -> Array:

@@ -27,6 +27,10 @@ class Expansion(NamedTuple):
     def width(self) -> int:
         return len(self.offset) if self.rotation is None else self.rotation.shape[1]
 
+    @property
+    def is_centred(self) -> bool:
+        return bool(self.mean.any())
+
     def project(self, engine: Engine, X: Points) -> Array:
         n_bytes = X.shape[0] * self.width * X.dtype.itemsize
         check_memory(n_bytes, "The result", "Pass fewer rows at a time, or lower n_components.")
@@ -48,10 +52,15 @@ class Expansion(NamedTuple):
 
     def residuals(self, engine: Engine, X: Points, diagonal: Array | None = None) -> Array:
         """Each row's squared distance in feature space from its projection."""
+        return self.scores_and_residuals(engine, X, diagonal)[1]
+
+    def scores_and_residuals(
+        self, engine: Engine, X: Points, diagonal: Array | None = None
+    ) -> tuple[Array, Array]:
         diagonal = engine.diagonal(X) if diagonal is None else diagonal
         both = engine.matmul(X, self.points, *self.with_mean())
         scores = both[:, :-1]
-        return diagonal - np.einsum("ij,ij->i", scores, scores) - 2 * both[:, -1]
+        return scores, diagonal - np.einsum("ij,ij->i", scores, scores) - 2 * both[:, -1]
 
     def first(self, count: int) -> "Expansion":
         """Exactly `count` directions: zeros stand for those that do not exist."""
@@ -61,6 +70,26 @@ class Expansion(NamedTuple):
             coefficients=first_columns(self.coefficients, count),
             offset=first_columns(self.offset, count),
         )
+
+
+class Directions(NamedTuple):
+    """Orthonormal directions that are nearly components, largest first."""
+
+    expansion: Expansion
+    variances: Array  # the weighted sums of squares of the rows' scores
+
+    def first(self, count: int) -> "Directions":
+        count = min(count, len(self.variances))
+        return Directions(self.expansion.first(count), self.variances[:count])
+
+    def followed_by(self, other: "Directions") -> "Directions":
+        """With those of the other's that come after as many as these."""
+        ours, theirs, count = self.expansion.folded(), other.expansion, len(self.variances)
+        both = ours._replace(
+            coefficients=np.hstack([ours.coefficients, theirs.coefficients[:, count:]]),
+            offset=np.append(ours.offset, theirs.offset[count:]),
+        )
+        return Directions(both, np.append(self.variances, other.variances[count:]))
 
 
 def first_columns(values: Array, count: int) -> Array:

@@ -3,11 +3,12 @@
 import math
 
 from kcpca._engine import Engine, stored_values_per_row
-from kcpca._kpca.refine import N_PROBES
+from kcpca._kpca.witnesses import N_PROBES
 from kcpca._rows import Rows
 from kcpca._subsets import ROWS_PER_LANDMARK
 
 MOST_LANDMARKS = 4096
+MOST_COMPONENTS = MOST_LANDMARKS // 4
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
 EXACT_PASSES = 7  # with those of the check and the projection
 
@@ -19,7 +20,8 @@ class Growth:
         self.n_rows, self.count = rows.n_rows, count
         self.value_cost = engine.cost_per_value(rows.example)
         depth = stored_values_per_row(rows.example)
-        self.may_be_exact = rows.n_rows**2 * (depth + 16) <= MOST_EXACT_WORK
+        self.most_exact_rows = math.sqrt(MOST_EXACT_WORK / (depth + 16))
+        self.may_be_exact = rows.n_rows <= self.most_exact_rows
         each_pass = self.value_cost / 2 + count + 8
         self.exact_cost = rows.n_rows**2 * EXACT_PASSES * each_pass
         if engine.is_worth_storing(rows.example, rows.n_rows):
@@ -40,10 +42,10 @@ class Growth:
         return self.size >= MOST_LANDMARKS and not self.may_be_exact
 
     def check_count(self) -> None:
-        if 4 * self.count > MOST_LANDMARKS:
+        if self.count > MOST_COMPONENTS:
             raise ValueError(
                 f"n_components calls for {self.count:,} components of {self.n_rows:,} rows, and "
-                f'n_landmarks="auto" stops at {MOST_LANDMARKS // 4:,}. Lower n_components, or fix '
+                f'n_landmarks="auto" stops at {MOST_COMPONENTS:,}. Lower n_components, or fix '
                 "n_landmarks."
             )
 

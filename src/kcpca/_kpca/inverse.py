@@ -28,7 +28,7 @@ class Inverse(NamedTuple):
     mean: Array
 
     def predict(self, scores: Array, n_jobs: int | None) -> Array:
-        shape = len(scores), len(self.mean)
+        shape = scores.shape[0], len(self.mean)
         check_memory(8 * shape[0] * shape[1], f"Rows of shape {shape}", "Pass fewer at a time.")
         rows, engine = np.empty(shape, scores.dtype), Engine(self.kernel, n_jobs=n_jobs)
         return engine.matmul(_never_empty(scores), self.points, self.coefficients, -self.mean, rows)
@@ -60,9 +60,10 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
         drawn = rows.choose(MOST_TUNED_ROWS, np.random.default_rng(0))
         numbers, weights = np.unique(drawn, return_counts=True)
         points = points[numbers]
-    scores = expansion.project(engine, points)
+    # In float64: so small a ridge would magnify float32's rounding, which differs by processor.
+    scores = expansion.project(engine._replace(single=False), points.astype(np.float64))
     targets, mean = _centred(points, weights)
-    scores, weights = scores.astype(np.float64), weights / weights.sum()
+    weights = weights / weights.sum()
     centre = weights @ scores
     if engine.kernel.name == "linear":
         primal, _ = _linear_ridge(scores - centre, targets, weights, 0)

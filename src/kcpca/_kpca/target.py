@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from kcpca._kpca.check import Fit
 from kcpca._typing import Array
 
 ALL = sys.maxsize  # as n_components: those with a positive eigenvalue
+UNSURE = 1.5  # the excess of a fit that may have missed a component
 
 
 def no_positive_eigenvalues() -> ValueError:
@@ -24,6 +25,7 @@ class Target(NamedTuple):
     fraction: float | None  # of the variance, for them to explain
     tol: float | None
     keeps_scores: bool  # of the training rows, which the last pass computes anyway
+    most: int = ALL  # components that a fraction may call for
 
     def lacks_variance(self, fit: Fit) -> bool:
         """Whether the fraction needs more components than are being tried."""
@@ -36,7 +38,16 @@ class Target(NamedTuple):
         assert self.fraction is not None
         lacking = self.fraction * fit.total_variance - fit.eigenvalues.sum()
         least = self.n_components + math.ceil(lacking / fit.eigenvalues[-1])
-        return self._replace(n_components=max(2 * self.n_components, least))
+        if least > self.most:
+            self.refuse_count(f"at least {least:,}")
+        return self._replace(n_components=max(min(2 * self.n_components, self.most), least))
+
+    def refuse_count(self, count: str) -> NoReturn:
+        raise ValueError(
+            f"n_components={self.fraction:g} calls for {count} components, and for so many rows, "
+            f'n_landmarks="auto" stops at {self.most:,}. Lower n_components or gamma, or wait for '
+            'the answer with n_landmarks="all".'
+        )
 
     def refuse_if_undefined(self, fit: Fit) -> None:
         if self.fraction is not None and (fit.is_indefinite or fit.engine.kernel.name == "sigmoid"):
@@ -68,26 +79,35 @@ class Target(NamedTuple):
         return len(fit.eigenvalues) < self.n_components and is_left
 
     def needed(self, fit: Fit) -> int:
+        return self.count_among(fit.eigenvalues, fit.total_variance)
+
+    def count_among(self, eigenvalues: Array, total_variance: float) -> int:
         if self.fraction is None:
-            return len(fit.eigenvalues) if self.n_components == ALL else self.n_components
-        short = np.cumsum(fit.eigenvalues) < self.fraction * fit.total_variance
-        return max(1, min(int(short.sum()) + 1, len(fit.eigenvalues)))
+            return len(eigenvalues) if self.n_components == ALL else self.n_components
+        short = np.cumsum(eigenvalues) < self.fraction * total_variance
+        return max(1, min(int(short.sum()) + 1, len(eigenvalues)))
 
     def kept(self, fit: Fit) -> Fit:
         """The fit without the components that are not needed."""
         return fit.first(self.needed(fit))
 
-    def excess(self, fit: Fit) -> float:
-        """By what factor a fit on landmarks is too rough. At most 1 is accepted."""
+    def ceiling(self, fit: Fit) -> float:
+        """The most variance that a component may have, if the fit leaves it out."""
         assert self.tol is not None
-        kept = self.kept(fit)
-        # A small residual shows that these are components, but not that they are the largest.
-        # A group of rows that no landmark fell on holds at most about this much variance.
-        unseen = abs(fit.unexplained) / len(fit.expansion.mean)
-        smallest = kept.eigenvalues[-1] if len(kept.eigenvalues) == self.needed(fit) else fit.floor
-        return max(
+        last = fit.eigenvalues[self.needed(fit) - 1 :][:1].sum()
+        return max(float(last) * (1 + 4 * self.tol), fit.floor)
+
+    def excess(self, fit: Fit) -> float:
+        """By what factor a fit on landmarks is too rough. Above 1, it is not accepted."""
+        assert self.tol is not None
+        kept, ceiling = self.kept(fit), self.ceiling(fit)
+        excess = max(
             kept.error() / (0.8 * self.tol),
             kept.error(deviations=3) / self.tol,
-            kept.worst_column_error() / (5 * self.tol),
-            unseen / smallest if unseen > smallest > 0 else 2 * (unseen > smallest),
+            kept.column_errors().max(initial=0) / (5 * self.tol),
         )
+        if len(kept.eigenvalues) == self.needed(fit):
+            return max(excess, UNSURE * (kept.runner_up > ceiling))
+        # Components are missing. Rows without a landmark would hold about this much variance.
+        unseen = abs(fit.unexplained) / len(fit.expansion.mean)
+        return max(excess, unseen / ceiling if unseen > ceiling > 0 else 2 * (unseen > ceiling))

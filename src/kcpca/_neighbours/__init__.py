@@ -1,5 +1,6 @@
 """Exact neighbours: by the tile engine, by a k-d tree in few columns, or by scikit-learn."""
 
+from kcpca._neighbours.copies import first_equals
 from kcpca._neighbours.index import ALGORITHMS, Index, Nearest, check_metric
 from kcpca._neighbours.places import main_axes
 from kcpca._neighbours.search import graph_of, largest_values
@@ -9,6 +10,7 @@ __all__ = [
     "Index",
     "Nearest",
     "check_metric",
+    "first_equals",
     "graph_of",
     "largest_values",
     "main_axes",

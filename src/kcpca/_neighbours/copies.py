@@ -9,6 +9,7 @@ from kcpca._typing import Array, Points
 
 FEWEST_ROWS = 1000  # below which the ties cost less than a look for them
 SAMPLED_ROWS = 2000
+LEAST_COPIES = 0.005  # of the rows
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -30,12 +31,17 @@ def nearest_despite_copies(
     return squares[rows], np.append(kept, n_rows)[ids[rows]]  # the last is for "none found"
 
 
+def first_equals(points: Points) -> Array:
+    """For each row, the number of the first that equals it."""
+    return _stand_ins(points, 1, None)
+
+
 def _has_copies(points: Points) -> bool:
-    """Whether a sample does. It goes by the golden ratio, since a stride misses rows that cycle."""
+    """Enough to matter, in a sample. That goes by the golden ratio: a stride misses a cycle."""
     n_rows = points.shape[0]
     shares = np.arange(min(n_rows // 4, SAMPLED_ROWS)) * GOLDEN_RATIO % 1
     hashes = np.sort(_hashes(points[(shares * n_rows).astype(np.intp)]))
-    return bool((hashes[1:] == hashes[:-1]).any())
+    return bool((hashes[1:] == hashes[:-1]).mean() > LEAST_COPIES)
 
 
 def _stand_ins(points: Points, most: int, classes: Array | None) -> Array:

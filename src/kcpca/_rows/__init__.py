@@ -6,11 +6,12 @@ from kcpca._rows.parted import as_rows
 from kcpca._rows.parts import Parts
 from kcpca._rows.reading import each_part, map_rows, read, sum_rows
 from kcpca._rows.rows import Rows, Sample, stack
-from kcpca._rows.sampling import Draw, Pool, Sampler
+from kcpca._rows.sampling import Draw, Drawn, Pool, Sampler
 
 __all__ = [
     "Block",
     "Draw",
+    "Drawn",
     "Moments",
     "Parts",
     "Pool",

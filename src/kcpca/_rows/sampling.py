@@ -1,9 +1,10 @@
-"""A sample that is drawn half by weight and half by a score, in one pass.
+"""A sample that is drawn partly by weight and partly by a score, in one pass.
 
 Each row is in or out by itself. A block knows only its own total score, which is too low, so it
 keeps too many rows; each merge raises the total and lets more of them go.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,12 +26,22 @@ class Draw(NamedTuple):
 
 
 class Sampler:
-    """Draws about `size` rows, or all of them if there are no more."""
+    """Draws about so many rows by weight and so many by score; or all, if they are few.
 
-    def __init__(self, rows: Rows, size: int, rng: np.random.Generator) -> None:
-        self.takes_all = size >= rows.n_rows
-        self.half, self.total_weight = size / 2, rows.total_weight
-        self.seed = int(rng.integers(2**63))
+    Scores that add up to less than `least_total` draw fewer in proportion.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        by_weight: float,
+        by_score: float,
+        rng: np.random.Generator,
+        least_total: float = 0,
+    ) -> None:
+        self.takes_all = 2 * by_weight >= rows.n_rows
+        self.weight_rate, self.by_score = by_weight / rows.total_weight, by_score
+        self.least_total, self.seed = least_total, int(rng.integers(2**63))
 
     def draw(self, block: Block, scores: Array) -> Draw:
         scores = np.abs(scores)  # an indefinite kernel's can be negative
@@ -38,26 +49,54 @@ class Sampler:
         stream = np.random.PCG64(self.seed)  # a row's luck goes by its number, not by its block
         luck = np.random.Generator(stream.advance(block.first)).random(len(scores))
         total = scores.sum()
-        kept = np.flatnonzero(luck < self._chances(block.weights, scores, total))
+        kept = np.flatnonzero(luck < self.chances(block.weights, scores, self.score_rate(total)))
         return Draw(total, block.first + kept, luck[kept], block.weights[kept], scores[kept])
 
     def merge(self, a: Draw, b: Draw) -> Draw:
         total = a.total_score + b.total_score
         both = Draw(total, *(np.concatenate(pair) for pair in zip(a[1:], b[1:], strict=True)))
-        kept = np.flatnonzero(both.luck < self._chances(both.weights, both.scores, total))
+        chances = self.chances(both.weights, both.scores, self.score_rate(total))
+        kept = np.flatnonzero(both.luck < chances)
         return Draw(total, *(values[kept] for values in both[1:]))
 
-    def sample(self, draw: Draw) -> Sample:
-        chances = self._chances(draw.weights, draw.scores, draw.total_score)
-        return Sample(draw.numbers, draw.weights / np.minimum(chances, 1), chances)
+    def score_rate(self, total_score: float) -> float:
+        total = max(total_score, self.least_total)
+        return self.by_score / total if total > 1e-300 else 0.0
 
-    def _chances(self, weights: Array, scores: Array, total_score: float) -> Array:
+    def chances(self, weights: Array, scores: Array, score_rate: float) -> Array:
         if self.takes_all:
             return np.ones(len(weights))
-        chances = weights * (self.half / self.total_weight)
-        if total_score > 1e-300:
-            chances += scores * (self.half / total_score)
-        return chances
+        return weights * self.weight_rate + scores * score_rate
+
+
+class Drawn(NamedTuple):
+    """What a whole pass drew. Its samples are nested, since a row's luck is the same in each."""
+
+    sampler: Sampler
+    draw: Draw
+
+    @property
+    def score_rate(self) -> float:
+        """The chance for each unit of weighted score."""
+        return self.sampler.score_rate(self.draw.total_score)
+
+    def sample(self, score_rate: float = math.inf) -> Sample:
+        """At this rate, or at the one that was drawn if that is lower."""
+        _, numbers, _, weights, scores = self.draw
+        chances = self.sampler.chances(weights, scores, min(score_rate, self.score_rate))
+        return self._lucky(np.arange(len(numbers)), chances)
+
+    def thinned(self, sample: Sample, chances: Array) -> Sample:
+        """One of these samples, with the chances lowered to those given."""
+        places = np.searchsorted(self.draw.numbers, sample.numbers)
+        lower = np.minimum(chances, sample.chances)
+        return sample if self.sampler.takes_all else self._lucky(places, lower)
+
+    def _lucky(self, places: Array, chances: Array) -> Sample:
+        is_kept = self.draw.luck[places] < chances
+        places, chances = places[is_kept], chances[is_kept]
+        weights = self.draw.weights[places] / np.minimum(chances, 1)
+        return Sample(self.draw.numbers[places], weights, chances)
 
 
 class Pool:
@@ -82,19 +121,15 @@ class Pool:
         luck = self._rng.random(len(self._drawn.numbers))
         return self._thinned(size, luck), self._thinned(other_size, 1 - luck)
 
-    def flattened(self) -> "Pool":
-        """By the root of the score."""
-        score = self._score
-        return Pool(self._rows, lambda points: np.sqrt(np.abs(score(points))), self._rng)
-
     def _fill(self, size: int) -> None:
         if size > self._size:
             self._size = min(2 * size, self._rows.n_rows - 1)
-            sampler, score = Sampler(self._rows, self._size, self._rng), self._score
+            half, score = self._size / 2, self._score
+            sampler = Sampler(self._rows, half, half, self._rng)
             draw = self._rows.reduce(
                 lambda block: sampler.draw(block, score(block.points)), sampler.merge
             )
-            self._drawn = sampler.sample(draw)
+            self._drawn = Drawn(sampler, draw).sample()
             self._rows.fetch(self._drawn.numbers)
 
     def _thinned(self, size: int, luck: Array) -> Sample:

@@ -1,40 +1,107 @@
-"""How much of a model's error comes from fitting the summary, and not the rows themselves."""
+"""How far a model may be off for fitting the summary, and not the rows themselves."""
 
+import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._kpca import N_PROBES, Fit
-from kcpca._rows import Pool, Rows, add_fields
+from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler
+from kcpca._rows import Block, Draw, Drawn, Rows, Sample, add_fields
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
-from kcpca._typing import Array
+from kcpca._typing import Array, Points
+
+DEVIATIONS = 3.5
 
 
-def summary_error(summary: Summary, rows: Rows, fit: Fit, center: bool) -> float:
-    """Takes each replica in turn for the truth, and sees how much R = Kc Z / Z'Z - Z varies."""
-    if not summary.replicas or not len(fit.eigenvalues):
-        return 0.0
-    engine, expansion, rng = fit.engine, fit.expansion, np.random.default_rng(summary.seed)
-    probes = Pool(rows, partial(expansion.residuals, engine), rng).sample(N_PROBES)
-    probe_points = rows.take(probes.numbers)
+class SummaryError(NamedTuple):
+    error: float  # in the measure of `approximation_error_`
+    eigenvalues_hold: bool
+
+
+def summary_error(
+    summary: Summary, rows: Rows, fit: Fit, directions: Directions, slack: float | None
+) -> SummaryError:
+    """The directions begin with the fit's. An eigenvalue may be off by the share `slack`."""
+    count = len(fit.eigenvalues)
+    if not count or not (summary.replicas or summary.stand_ins):
+        return SummaryError(0.0, True)
+    rng, row_chances = np.random.default_rng(summary.seed), summary.row_chances()
+    subspace, deviations = _survey(rows, row_chances, fit, directions, rng)
+    probes = subspace.probes(rows, fit.engine)
+    probe_points, centred = rows.take(probes.numbers), partial(_centred, fit, probes)
+
+    squares, offs = np.zeros(len(probes.numbers)), DEVIATIONS * deviations
+    if summary.replicas:
+        residuals, eigenvalues = _by_replica(summary, rows, fit, probe_points)
+        squares += np.var([*map(centred, residuals)], axis=0, ddof=1).sum(axis=1) / N_REPLICAS
+        spread = np.std(eigenvalues, axis=0, ddof=1) / math.sqrt(N_REPLICAS) / fit.eigenvalues
+        offs[:count] = np.maximum(offs[:count], 2 * spread)
+    error = math.sqrt(probes.weights @ squares / fit.eigenvalues.sum())
+    if (stand_ins := summary.stand_ins) is not None:
+        weight, values = stand_ins.moments.weight / rows.unit_weight, fit.eigenvalues
+        misfit = stand_ins.misfit(fit, probe_points, rng)
+        at_probes = probes.weights @ centred(misfit.images) ** 2
+        elsewhere = weight * misfit.unseen
+        squared = ((at_probes + elsewhere) * (weight / values) ** 2).sum() / values.sum()
+        error = math.hypot(error, math.sqrt(squared))
+        offs[:count] += weight * (misfit.squares + np.sqrt(elsewhere / values)) / values
+    if slack is None:
+        return SummaryError(error, True)
+
+    n_settled, highest = subspace.n_contenders, directions.variances * (1 + offs)
+    ceiling = fit.eigenvalues[-1] * (1 + slack)
+    is_close = (offs[:count] + fit.column_errors() / 2).max() <= slack
+    is_close = is_close and highest[count:n_settled].max(initial=0) <= ceiling
+    if is_close and summary.replicas:
+        variances = np.append(directions.variances[:n_settled], highest[n_settled:])
+        subspace = subspace._replace(directions=directions._replace(variances=variances))
+        is_close = subspace.rules_out(ceiling, rows, fit.engine, rng, row_chances, n_settled)
+    return SummaryError(error, bool(is_close))
+
+
+def _survey(
+    rows: Rows, row_chances: Array, fit: Fit, directions: Directions, rng: np.random.Generator
+) -> tuple[Subspace, Array]:
+    """Also gives each variance's relative standard deviation, by the chances of its rows."""
+    count, (expansion, variances) = len(fit.eigenvalues), directions
+    sampler, gains = leverage_sampler(rows, directions, count, rng)
+
+    def add_up(block: Block) -> tuple[Array, Draw]:
+        scores, residuals = expansion.scores_and_residuals(fit.engine, block.points)
+        squares, chances = np.square(scores), row_chances[block.first :][: len(scores)]
+        noise = (1 - chances) @ np.square(squares * block.weights[:, None] / variances)
+        return noise, sampler.draw(block, residuals + squares @ (1 - gains))
+
+    noise, draw = rows.reduce(
+        add_up, lambda a, b: (a[0] + b[0], sampler.merge(a[1], b[1])), 4 * len(variances)
+    )
+    return Subspace(directions, count, fit.total_variance, Drawn(sampler, draw)), np.sqrt(noise)
+
+
+def _by_replica(
+    summary: Summary, rows: Rows, fit: Fit, probes: Points
+) -> tuple[list[Array], list[Array]]:
+    """Takes each replica in turn for the truth: K Z / Z'Z at the probes, and Z'Z."""
 
     def sums(part: Weighted) -> tuple[Array, Array, Array]:
-        scores = np.column_stack([expansion.project(engine, part.points), np.ones(part.n_rows)])
+        scores = fit.expansion.project(fit.engine, part.points)
+        scores = np.column_stack([scores, np.ones(part.n_rows)])
         weighted = scores * (part.weights / rows.unit_weight)[:, None]
-        images = engine.matmul(probe_points, part.points, weighted)
+        images = fit.engine.matmul(probes, part.points, weighted)
         return images, weighted.sum(axis=0), np.einsum("ij,ij->j", weighted, scores)
 
     shared = sums(Weighted.joined(summary.waiting)) if summary.waiting else (0, 0, 0)
     residuals, eigenvalues = [], []
     for replica in summary.replicas:
         images, totals, squares = add_fields(sums(replica), shared)
-        if center:
+        if fit.expansion.is_centred:
             images = images - np.outer(images[:, -1], totals / totals[-1])
-            images -= probes.weights @ images / probes.weights.sum()
         residuals.append(images[:, :-1] / squares[:-1])
         eigenvalues.append(squares[:-1])
-    variances = np.var(residuals, axis=0, ddof=1).sum(axis=1) / N_REPLICAS
-    # As in a fit, an eigenvalue may be off by five times the error, and no more.
-    worst = (np.var(eigenvalues, axis=0, ddof=1) / N_REPLICAS / fit.eigenvalues**2).max() / 25
-    return float(np.sqrt(max(probes.weights @ variances / fit.eigenvalues.sum(), worst)))
+    return residuals, eigenvalues
+
+
+def _centred(fit: Fit, probes: Sample, images: Array) -> Array:
+    return images - fit.expansion.is_centred * probes.weights @ images / probes.weights.sum()

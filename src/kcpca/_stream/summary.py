@@ -7,9 +7,10 @@ import numpy as np
 
 from kcpca._engine import Engine, Kernel, stored_values_per_row
 from kcpca._rows import Moments, Rows
+from kcpca._stream.stand_ins import StandIns
 from kcpca._stream.thinning import thin
 from kcpca._stream.weighted import N_REPLICAS, Weighted
-from kcpca._typing import Points
+from kcpca._typing import Array, Points
 
 USUAL_ROWS, FEWEST_ROWS = 98_304, 16_384
 MOST_VALUES = 1 << 24
@@ -32,6 +33,13 @@ class Summary(NamedTuple):
     kernel: Kernel  # its name, and the form of the rows for a callable
     seed: int
     n_thinnings: int = 0
+    chances: Array | None = None  # that the replicas' rows had of staying, where they are known
+    stand_ins: StandIns | None = None  # if the first rows are a fit's landmarks
+
+    @classmethod
+    def after(cls, stand_ins: StandIns, seed: int) -> "Summary":
+        kernel, moments = stand_ins.kernel, stand_ins.moments
+        return cls([], [stand_ins.weighted], moments, kernel, seed, stand_ins=stand_ins)
 
     def extended(
         self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine]
@@ -51,6 +59,13 @@ class Summary(NamedTuple):
         """The mean of the replicas, and then the rows that are waiting."""
         shares = [Weighted(points, weights / N_REPLICAS) for points, weights in self.replicas]
         return self._as_all(Weighted.joined(shares + self.waiting))
+
+    def row_chances(self) -> Array:
+        """For each of `rows`."""
+        chances = np.ones(sum(part.n_rows for part in self.replicas + self.waiting))
+        if self.chances is not None:
+            chances[: len(self.chances)] = self.chances
+        return chances
 
     def few_rows(self) -> Rows:
         """The first and the last few, to try a kernel on. They give the variance of them all."""
@@ -75,5 +90,9 @@ class Summary(NamedTuple):
     def _thinned(self, size: int, engine_for: Callable[[Rows], Engine]) -> "Summary":
         rows, rng = self.rows(), np.random.default_rng([self.seed, self.n_thinnings])
         counts = [replica.n_rows for replica in self.replicas]
-        replicas = thin(rows, counts, size // N_REPLICAS, engine_for(rows), rng)
-        return self._replace(replicas=replicas, waiting=[], n_thinnings=self.n_thinnings + 1)
+        replicas, chances = thin(
+            rows, self.row_chances(), counts, size // N_REPLICAS, engine_for(rows), rng
+        )
+        return self._replace(
+            replicas=replicas, waiting=[], n_thinnings=self.n_thinnings + 1, chances=chances
+        )

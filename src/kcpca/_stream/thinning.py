@@ -19,9 +19,17 @@ ROWS_PER_CELL = 512  # of a replica. The moves have a bias, which goes as the co
 
 
 def thin(
-    rows: Rows, counts: list[int], size: int, engine: Engine, rng: np.random.Generator
-) -> list[Weighted]:
-    """New replicas of about `size` rows. `rows` are the old ones, of these counts, and the rest."""
+    rows: Rows,
+    chances: Array,
+    counts: list[int],
+    size: int,
+    engine: Engine,
+    rng: np.random.Generator,
+) -> tuple[list[Weighted], Array]:
+    """New replicas of about `size` rows, and the chance that each of their rows has had in all.
+
+    `rows` are the old replicas, of these counts, and then the rest.
+    """
     labels, worth = _split(rows, size, engine, rng)
     order = np.argsort(labels.astype(np.uint16), kind="stable")
     owners = np.repeat([*range(len(counts)), -1], [*counts, rows.n_rows - sum(counts)])[order]
@@ -33,12 +41,13 @@ def thin(
         return Members(order[at], weights[at])
 
     cells = Cells(rows, labels, engine, rng) if may_move(engine.kernel, rows) else None
-    new_sums, replicas = cells and cells.sums(members(is_new)), []
+    new_sums, replicas, new_chances = cells and cells.sums(members(is_new)), [], []
     for owner in range(N_REPLICAS):
         is_old = owners == owner
         at = np.flatnonzero(is_old | is_new)
         kept, shares = _draw(weights[at], worth[at], size, rng)
         sample = Members(order[at[kept]], shares)
+        new_chances.append(chances[sample.numbers] * np.minimum(weights[at[kept]] / shares, 1))
         if cells is None:
             points = rows.points[sample.numbers]
         else:
@@ -46,7 +55,7 @@ def thin(
                 sample, add_fields(cells.sums(members(is_old)), new_sums)
             )
         replicas.append(Weighted(points, shares * rows.unit_weight))
-    return replicas
+    return replicas, np.concatenate(new_chances)
 
 
 def _split(rows: Rows, size: int, engine: Engine, rng: np.random.Generator) -> tuple[Array, Array]:

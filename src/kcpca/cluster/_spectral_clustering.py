@@ -41,6 +41,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         "auto" is 1 over the mean squared distance between neighbours.
     affinity : str or callable, default="rbf"
         - a kernel of :func:`kcpca.pairwise.gram`, "chi2", or a function of two rows
+        - a kernel object of scikit-learn's, such as ``Matern()``
         - "nearest_neighbors" or "radius": a sparse graph
         - "precomputed": X is the affinity, dense or sparse
         - "precomputed_nearest_neighbors": X holds distances, dense or sparse
@@ -245,6 +246,8 @@ def spectral_clustering(
     >>> labels == labels[0]
     array([ True,  True, False, False])
     """
+    if isinstance(affinity, np.matrix):  # as in scikit-learn, whose tests a drop-in must pass
+        raise TypeError("np.matrix is not supported. Please convert to a numpy array: np.asarray.")
     model = SpectralClustering(
         n_clusters,
         n_components=n_components,

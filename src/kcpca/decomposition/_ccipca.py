@@ -14,6 +14,7 @@ from kcpca._eigen import signs
 from kcpca._engine import Progress
 from kcpca._linear_map import LinearMap
 from kcpca._rows import each_part, map_rows, read
+from kcpca._turns import turn_at
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 17
@@ -101,15 +102,16 @@ class CCIPCA(LinearMap):
         -------
         self
         """
-        if "_directions" not in self.__dict__:
-            return self.fit(X)
-        if self.n_components != len(self._directions):
-            raise ValueError(
-                f"n_components was {len(self._directions)} in earlier batches. Call fit."
-            )
-        points = self._check_rows(X, in_parts=True)
-        with Progress.shown(self.verbose) as progress:
-            self._learn(points, progress)
+        with turn_at(self):
+            if "_directions" not in self.__dict__:
+                return self.fit(X)
+            if self.n_components != len(self._directions):
+                raise ValueError(
+                    f"n_components was {len(self._directions)} in earlier batches. Call fit."
+                )
+            points = self._check_rows(X, in_parts=True)
+            with Progress.shown(self.verbose) as progress:
+                self._learn(points, progress)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -128,7 +130,8 @@ class CCIPCA(LinearMap):
         scores = read(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores, count)
         # With the mean as one more component, the result is written once.
-        rebuild = partial(_rebuilt_rows, np.vstack([self.components_, self.mean_]))
+        with turn_at(self):
+            rebuild = partial(_rebuilt_rows, np.vstack([self.components_, self.mean_]))
         return map_rows(scores, rebuild, scores.dtype, len(self.mean_))
 
     def _learn(self, points: Points, progress: Progress) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,11 +40,12 @@ class KernelComponents(KernelEstimator):
         self._refuse_to_gather(X)
         # The engine reads such an array in place, and parts would cost a copy of the result.
         is_ready = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.aligned
-        points, engine = self._check_new_rows(X, in_parts=not is_ready)
-        if not self.verbose:
-            return self._project(engine, points)
-        with self._showing("projecting", engine, points) as engine:
-            return self._project(engine, points)
+        model = self._snapshot()
+        points, engine = model._check_new_rows(X, in_parts=not is_ready)
+        if not model.verbose:
+            return model._project(engine, points)
+        with model._showing("projecting", engine, points) as engine:
+            return model._project(engine, points)
 
     def denoise(self, X: ArrayLike) -> Array:
         """Replace each row by the point whose image is nearest to the row's projection.
@@ -71,8 +72,9 @@ class KernelComponents(KernelEstimator):
         >>> model.denoise([[1.3, 0.0]]).round(1) + 0
         array([[1., 0.]])
         """
-        points, engine = self._check_new_rows(X)
-        return map_rows(points, Denoiser(engine, self._expansion), points.dtype, points.shape[1])
+        model = self._snapshot()
+        points, engine = model._check_new_rows(X)
+        return map_rows(points, Denoiser(engine, model._expansion), points.dtype, points.shape[1])
 
     def score_samples(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
         """Find how well the components describe each row.
@@ -92,9 +94,10 @@ class KernelComponents(KernelEstimator):
         -------
         ndarray of shape (n_new,)
         """
-        points, engine = self._check_new_rows(X)
-        with self._showing("scoring", engine, points) as engine:
-            return map_rows(points, self._scorer(engine, points, diagonal), points.dtype)
+        model = self._snapshot()
+        points, engine = model._check_new_rows(X)
+        with model._showing("scoring", engine, points) as engine:
+            return map_rows(points, model._scorer(engine, points, diagonal), points.dtype)
 
     def score(
         self,
@@ -118,14 +121,19 @@ class KernelComponents(KernelEstimator):
         -------
         float
         """
-        points, engine = self._check_new_rows(X)
-        with self._showing("scoring", engine, points) as engine:
-            total, weight = sum_rows(points, self._scorer(engine, points, diagonal), sample_weight)
+        model = self._snapshot()
+        points, engine = model._check_new_rows(X)
+        with model._showing("scoring", engine, points) as engine:
+            total, weight = sum_rows(points, model._scorer(engine, points, diagonal), sample_weight)
         return total / weight
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def _snapshot(self) -> Self:
+        """The model, in a form that no other thread will change."""
+        return self
 
     @contextmanager
     def _showing(self, stage: str, engine: Engine, points: Points) -> Iterator[Engine]:

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from kcpca import _checks
 from kcpca._base import check_row_labels, own_copy
 from kcpca._engine import Engine
-from kcpca._kpca import Approximation, Target, approximate, first_columns, tuned_inverse
+from kcpca._kpca import Approximation, Directions, Target, approximate, first_columns, tuned_inverse
 from kcpca._rows import Rows
-from kcpca._stream import FitSample
+from kcpca._stream import FitSample, StandIns
 from kcpca._subsets import PARTITIONS, Recipe
+from kcpca._turns import turn_at
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import check_target
 from kcpca.decomposition._streaming import Streaming
@@ -28,16 +29,14 @@ class KCKPCA(Streaming):
     is measured. The landmarks grow until the error is at most `tol`; an exact solver takes over
     when that is cheaper.
 
-    So that :meth:`partial_fit` can go on, a fitted model keeps some thousands of its training rows.
-
     Parameters
     ----------
     n_components : int or float, default=2
         How many components, or in (0, 1), the share of the variance in feature space that they
         must explain. Components that do not exist are columns of zeros.
     kernel : str or callable, default="rbf"
-        "rbf", "poly", "linear", "sigmoid", "cosine", "laplacian", "precomputed", or a function of
-        two rows. :func:`kcpca.pairwise.gram` defines them.
+        "rbf", "poly", "linear", "sigmoid", "cosine", "laplacian", "precomputed", a function of
+        two rows, or a kernel object of scikit-learn's. :func:`kcpca.pairwise.gram` defines them.
     gamma : float, "variance", "median" or None, default="variance"
         A rule of :func:`kcpca.pairwise.estimate_gamma`, a number, or None for ``1 / n_features``.
     gamma_scale : float, default=1.0
@@ -90,8 +89,8 @@ class KCKPCA(Streaming):
     gamma_ : float or None
         The gamma in use; None if a rule was named for a kernel without one.
     landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
-        The points that a row is compared with: all the rows after an exact solve. For a
-        precomputed kernel, their numbers.
+        The points that a row is compared with: all the rows after an exact solve, though "auto"
+        may take equal rows once. For a precomputed kernel, their numbers.
     n_landmarks_ : int
     subset_labels_ : ndarray of shape (n_landmarks_,)
         The subset of each landmark.
@@ -212,15 +211,17 @@ class KCKPCA(Streaming):
         ndarray of shape (n_new, n_features)
         """
         check_is_fitted(self)
-        if self._kernel.name == "precomputed":
-            raise ValueError(
-                "inverse_transform has no rows to go back to: the kernel is precomputed."
-            )
-        if self._inverse is None:
-            landmarks = Rows(self.landmarks_, self._landmark_weights)
-            engine = Engine(self._kernel, self._single, self._n_jobs())
-            self._inverse = tuned_inverse(engine, self._expansion, landmarks)
-        return self._go_back(self._inverse, X)
+        with turn_at(self):
+            model = self._snapshot()
+            if model._kernel.name == "precomputed":
+                raise ValueError(
+                    "inverse_transform has no rows to go back to: the kernel is precomputed."
+                )
+            if (inverse := model._inverse) is None:
+                landmarks = Rows(model.landmarks_, model._landmark_weights)
+                engine = Engine(model._kernel, model._single, model._n_jobs())
+                inverse = self._inverse = tuned_inverse(engine, model._expansion, landmarks)
+        return model._go_back(inverse, X)
 
     @property
     def landmarks_(self) -> Points:
@@ -231,9 +232,21 @@ class KCKPCA(Streaming):
         self._seen = None
         result = self._solve(rows, engine, self.random_state, keeps_scores)
         if engine.kernel.name != "precomputed":
-            self._seen = FitSample.of(rows, result)
+            self._seen = self._start_of_a_stream(rows, result)
         self.n_samples_seen_ = rows.n_rows
         return result.fit.scores
+
+    def _start_of_a_stream(self, rows: Rows, result: Approximation) -> FitSample | StandIns:
+        """It holds no rows but the landmarks."""
+        if result.is_exact or self.n_landmarks_ == rows.n_rows:
+            weights = result.weights if result.is_exact else rows.weights()
+            return FitSample(self.landmarks_, weights * rows.unit_weight)
+        expansion, variances = result.directions
+        directions = Directions(
+            expansion._replace(points=self.landmarks_), variances / rows.total_weight
+        )
+        errors = result.fit.column_errors()
+        return StandIns(self._kernel, directions, errors, result.weights, rows.moments())
 
     def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
         target = self._check_target(rows.points.dtype, keeps_scores)
@@ -251,7 +264,7 @@ class KCKPCA(Streaming):
         self.subset_labels_, self.subset_ranks_ = result.subset_labels, result.subset_ranks
         self.n_landmarks_, self.approximation_error_ = len(result.subset_labels), fit.error()
         self._landmark_weights, self._inverse = result.weights, None
-        return result._replace(fit=fit)
+        return result._replace(fit=target.kept(fit))
 
     def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
         if not isinstance(self.partition, str):

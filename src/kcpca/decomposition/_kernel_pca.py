@@ -36,8 +36,8 @@ class KernelPCA(KernelComponents):
         must explain. None takes all that have a positive eigenvalue, which unless the kernel is
         linear or cosine needs memory for five N x N matrices.
     kernel : str or callable, default="linear"
-        "linear", "rbf", "poly", "sigmoid", "cosine", "laplacian", "precomputed", or a function of
-        two rows. :func:`kcpca.pairwise.gram` defines them.
+        "linear", "rbf", "poly", "sigmoid", "cosine", "laplacian", "precomputed", a function of
+        two rows, or a kernel object of scikit-learn's. :func:`kcpca.pairwise.gram` defines them.
     gamma : float, "variance", "median" or None, default=None
         A number, a rule of :func:`kcpca.pairwise.estimate_gamma`, or None for ``1 / n_features``.
     degree : float, default=3
@@ -112,6 +112,7 @@ class KernelPCA(KernelComponents):
 
     _always_centres = True
     _fits_in_parts = False
+    _optional_attributes = ("X_transformed_fit_", "dual_coef_", "intercept_")
     # So that a pipeline which routes weights to other steps works as it did with scikit-learn.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
 
@@ -245,8 +246,6 @@ class KernelPCA(KernelComponents):
         self, engine: Engine, scores: Array, rows: Rows, rng: np.random.Generator
     ) -> None:
         self._inverse = None
-        for name in ("X_transformed_fit_", "dual_coef_", "intercept_"):
-            self.__dict__.pop(name, None)
         if self.fit_inverse_transform:
             self.X_transformed_fit_ = scores = scores.copy()
             self._inverse, dual = fit_inverse(engine, rows.of_kept(scores), rows, self.alpha, rng)

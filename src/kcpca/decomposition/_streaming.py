@@ -8,13 +8,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from kcpca import _checks
 from kcpca._engine import Engine, Kernel, Progress
 from kcpca._kpca import Approximation
 from kcpca._rows import Rows, each_part
-from kcpca._stream import FitSample, Summary, Weighted, check_batch, summary_error, summary_size
+from kcpca._stream import (
+    FitSample,
+    StandIns,
+    Summary,
+    Weighted,
+    check_batch,
+    summary_error,
+    summary_size,
+)
+from kcpca._turns import turn_at
 from kcpca._typing import Seed
 from kcpca._warnings import warn
 from kcpca.decomposition._components import KernelComponents
@@ -34,7 +43,7 @@ class Streaming(KernelComponents, ABC):
     center: bool
     random_state: Seed
     approximation_error_: float
-    _seen: FitSample | Summary | None  # None after a fit to a precomputed kernel
+    _seen: FitSample | StandIns | Summary | None  # None after a fit to a precomputed kernel
 
     def partial_fit(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
@@ -43,7 +52,11 @@ class Streaming(KernelComponents, ABC):
 
         They go into a summary of bounded size, in any order. The components are found when a result
         is next needed, with the parameters of that moment. Its error includes the summary's, and
-        above ``2 * tol`` it warns. A batch that is refused changes nothing.
+        above ``2 * tol`` it warns. A batch that is refused changes nothing. Calls from several
+        threads take turns.
+
+        The rows of a `fit` count only through its weighted landmarks, which adds to the error. If
+        a stream will follow, use `partial_fit` from the first batch.
 
         Parameters
         ----------
@@ -96,15 +109,31 @@ class Streaming(KernelComponents, ABC):
         -------
         self
         """
-        super().set_params(**params)
-        if params.keys() - {"n_jobs", "verbose"} and self._is_stream:
-            self._forget_solution()
+        with turn_at(self):
+            super().set_params(**params)
+            if params.keys() - {"n_jobs", "verbose"} and self._is_stream:
+                self._forget_solution()
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if name in SOLUTION and self._is_stream:
-            self._solve_stream()
-        return object.__getattribute__(self, name)
+        if name not in SOLUTION:
+            return object.__getattribute__(self, name)
+        try:
+            return object.__getattribute__(self._snapshot(), name)
+        except (TypeError, ValueError, MemoryError) as error:  # hasattr must get an AttributeError
+            raise NotFittedError(f"The rows so far give no {name}. {error}") from error
+
+    def _snapshot(self) -> Self:
+        """A stream is solved first. That is done aside, so that no thread reads half a solution."""
+        with turn_at(self):
+            model = object.__new__(type(self))
+            model.__dict__ = self.__dict__.copy()
+            if "_expansion" not in self.__dict__ and self._is_stream:
+                doubt = model._solve_stream()
+                self.__dict__ = model.__dict__.copy()
+                if doubt:
+                    warn(doubt, ConvergenceWarning)
+        return model
 
     @abstractmethod
     def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
@@ -131,6 +160,8 @@ class Streaming(KernelComponents, ABC):
         seed = self.random_state
         rng = _checks.check_random_state(seed)
         seed = int(seed) if isinstance(seed, Integral) else int(rng.integers(2**63))
+        if isinstance(seen, StandIns):
+            return Summary.after(seen.calibrated(n_jobs), seed)
         if seen is not None:
             return seen.summary(Engine(self._kernel, n_jobs=n_jobs), seed)
         kernel = self._kernel if "_seen" in self.__dict__ else self._check_kernel().for_rows(X)
@@ -144,7 +175,8 @@ class Streaming(KernelComponents, ABC):
             raise ValueError(f"kernel was {earlier.name!r} for the earlier rows. Call fit.")
         return kernel._replace(row_type=earlier.row_type, has_matrix_rows=earlier.has_matrix_rows)
 
-    def _solve_stream(self) -> None:
+    def _solve_stream(self) -> str | None:
+        """Returns what the user must know, if a promise may be broken."""
         summary = self._seen
         assert isinstance(summary, Summary)
         with self._all_or_nothing() as n_jobs, Progress.shown(self.verbose) as progress:
@@ -153,16 +185,25 @@ class Streaming(KernelComponents, ABC):
             engine = self._settle(
                 Engine(self._stream_kernel(summary), False, n_jobs, progress), rows
             )
-            fit = self._solve(rows, engine, summary.seed, keeps_scores=False).fit
-            error = summary_error(summary, rows, fit, self.center)
-            self.approximation_error_ = total = math.hypot(self.approximation_error_, error)
-        if self.tol is not None and self.n_landmarks == "auto" and total > 2 * self.tol and error:
-            warn(
-                f"The error is about {total:.2g}, above twice tol={self.tol:g}: the summary of the "
-                f"rows accounts for {error:.2g}. Ask for fewer components, or call fit on all the "
-                "rows, as a memory map or a Dask array.",
-                ConvergenceWarning,
+            result = self._solve(rows, engine, summary.seed, keeps_scores=False)
+            tol = self.tol if self.n_landmarks == "auto" else None
+            error, eigenvalues_hold = summary_error(
+                summary, rows, result.fit, result.directions, tol and 10 * tol
             )
+            self.approximation_error_ = total = math.hypot(self.approximation_error_, error)
+        if tol is None or not error or (eigenvalues_hold and math.hypot(total, error) <= 2 * tol):
+            return None
+        finding = "it may be above twice" if total <= 2 * tol else "it is above twice"
+        if total <= 2 * tol and not eigenvalues_hold:
+            finding = "an eigenvalue may be off by more than ten times"
+        way_out = "Ask for fewer components"
+        if summary.stand_ins is not None:
+            way_out = "As fit keeps only landmarks, use partial_fit from the first batch"
+        return (
+            f"The error is about {total:.2g}, to which the summary of the rows gives {error:.2g}, "
+            f"and {finding} tol={tol:g}. {way_out}, or call fit on all the rows, as a memory map "
+            "or a Dask array."
+        )
 
     def _forget_solution(self) -> None:
         self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in SOLUTION}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from kcpca import _checks
 from kcpca._base import own_copy
 from kcpca._blas_threads import one_blas_thread
-from kcpca._engine import Kernel, Progress
+from kcpca._engine import Kernel, Progress, check_kernel
 from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
 from kcpca._narrowing import saturated
 from kcpca._spectral import SpectralEstimator, check_solver
@@ -33,6 +33,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         - "rbf", which is not stored
         - "precomputed": X is the affinity, dense or sparse
         - "precomputed_nearest_neighbors": X holds distances, dense or sparse
+        - a kernel object of scikit-learn's, such as ``Matern()``
         - a function that takes all the rows and returns their affinity
     gamma : float or str, default=None
         Of the rbf kernel, or of heat weights: a number, "variance", "median", or None for
@@ -76,6 +77,8 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     >>> model.transform(X[900:]).shape
     (100, 2)
     """
+
+    _optional_attributes = ("gamma_", "n_neighbors_")
 
     def __init__(
         self,
@@ -156,6 +159,8 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     ) -> Similarity:
         self._check_affinity(("rbf",))
         if callable(self.affinity):
+            if (kernel := check_kernel(self.affinity, 1, 3, 1)).takes_blocks:
+                return self._kernel_similarity(points, kernel, n_jobs, rng)
             return GivenSimilarity(own_copy(points), self.affinity)
         if self.affinity == "rbf":
             self.gamma_ = self._gamma(points, Kernel("rbf"))

@@ -1,0 +1,39 @@
+"""How many components a share of the variance will take, from the spectra of small samples."""
+
+import math
+
+import numpy as np
+from scipy.linalg import eigvalsh
+
+from kcpca._conditioning import Pilot
+from kcpca._kpca.problem import Problem
+from kcpca._kpca.target import ALL, Target
+from kcpca._rows import Pool, Rows
+
+SAMPLE_SIZES = 256, 512, 1024
+DOUBT = 1.5  # by which a forecast must pass the limit
+
+
+def with_forecast(target: Target, rows: Rows, pilot: Pilot, pool: Pool, center: bool) -> Target:
+    """Skips the counts that are sure to be too few, and refuses one that will be too many.
+
+    A sample needs fewer components than all the rows. Its count grows with its size, ever more
+    slowly.
+    """
+    if target.fraction is None or target.most == ALL or pilot.engine.kernel.name == "sigmoid":
+        return target
+
+    def size_and_count(size: int) -> tuple[int, int]:
+        numbers, weights, _ = pool.sample(size)
+        matrix = Problem(pilot, Rows(rows.take(numbers), weights), center).matrix()
+        values = eigvalsh(matrix, lower=True, check_finite=False)[::-1]
+        return len(numbers), target.count_among(values, values.sum())
+
+    sizes, counts = zip(*map(size_and_count, SAMPLE_SIZES), strict=True)
+    doublings = np.maximum(np.diff(np.log2(sizes)), 0.5)
+    earlier, growth = np.maximum(np.diff(np.log(counts)) / doublings, 1e-9)
+    slowing, n_doublings = min(growth / earlier, 0.95) ** 2, math.log2(rows.n_rows / sizes[-1])
+    forecast = counts[-1] * math.exp(growth * (slowing ** np.arange(1, n_doublings)).sum())
+    if forecast > DOUBT * target.most:
+        target.refuse_count(f"about {round(min(forecast, target.fraction * rows.n_rows), -2):,.0f}")
+    return target._replace(n_components=max(target.n_components, counts[-1]))
