@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, cluster_distances, dense_gram, naive_kmeans, normal
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
 
 from kcpca import KernelKMeans
@@ -124,11 +125,56 @@ def test_one_far_row_spoils_nothing(kernel, far, n_rows, dtype):
     rows, gamma = np.vstack([blobs, [[far, 0]]]).astype(dtype), 0.02 if kernel == "poly" else 1e-9
     model = KernelKMeans(6, kernel=kernel, gamma=gamma, n_init=5, random_state=0).fit(rows)
     assert adjusted_rand_score(np.append(truth, 5), model.labels_) > 0.999
-    groups = [rows[:-1][truth == label] for label in range(5)]
-    grams = (dense_gram(group, group, kernel, gamma) for group in groups)
+    groups = [blobs[truth == label] for label in range(5)]
+    parts = [part for group in groups for part in np.array_split(group, 1 + len(group) // 1000)]
+    grams = (dense_gram(part, part, kernel, gamma) for part in parts)
     assert_allclose(model.inertia_, sum(K.trace() - K.sum() / len(K) for K in grams), rtol=2e-2)
 
 
 def test_negative_distances_are_reported(rng):
     with pytest.warns(ConvergenceWarning, match="not positive semi-definite"):
         KernelKMeans(kernel="sigmoid", max_iter=20, random_state=0).fit(rng.random((500, 3)))
+
+
+def weak_clusters(n_rows, n_columns=300, n_clusters=3, size=0.2):
+    truth = np.arange(n_rows) % n_clusters
+    return normal(n_rows, n_columns) + size * normal(n_clusters, n_columns)[truth], truth
+
+
+def documents(n_rows):
+    """Five topics, each with words of its own among common ones."""
+    rng, odds = np.random.default_rng(0), 1 / np.arange(1, 1001)
+    truth, words = rng.integers(5, size=n_rows), rng.choice(1000, (n_rows, 14), p=odds / odds.sum())
+    words[:, :6] = 1000 + 100 * truth[:, None] + rng.integers(100, size=(n_rows, 6))
+    places = np.arange(n_rows).repeat(14), words.ravel()
+    counts = scipy.sparse.csr_array((np.ones(words.size), places))
+    return TfidfTransformer().fit_transform(counts), truth
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "kernel", "seeds"),
+    [(20_001, "rbf", [0, 1]), (20_001, "poly", [2]), (4000, "rbf", [0]), (1500, "rbf", range(6))],
+)
+def test_weak_clusters_in_many_columns(n_rows, kernel, seeds):
+    rows, truth = weak_clusters(n_rows)
+    for seed in seeds:
+        model = KernelKMeans(3, kernel=kernel, random_state=seed).fit(rows)
+        assert (model.n_landmarks_ == n_rows) == (n_rows <= 20_000)
+        assert adjusted_rand_score(truth, model.labels_) >= 0.9
+
+
+@pytest.mark.parametrize("n_rows", [2000, 20_001])
+def test_the_topics_of_documents(n_rows):
+    rows, truth = documents(n_rows)
+    model = KernelKMeans(5, random_state=0).fit(rows)
+    assert (model.n_landmarks_ == n_rows) == (n_rows <= 20_000)
+    assert adjusted_rand_score(truth, model.labels_) >= 0.9
+
+
+@pytest.mark.parametrize("n_landmarks", ["all", 200])
+def test_weak_clusters_beside_a_strong_one(n_landmarks):
+    rows, truth = weak_clusters(2400, 100, 4, 0.4)
+    rows[truth == 0] += 3
+    for seed in range(4):
+        model = KernelKMeans(4, n_landmarks=n_landmarks, random_state=seed)
+        assert adjusted_rand_score(truth, model.fit_predict(rows)) >= 0.9

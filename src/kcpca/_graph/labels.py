@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr, svd
 
-from kcpca._engine import Engine, Kernel, as_precomputed
+from kcpca._engine import Engine, Kernel
 from kcpca._rows import Pool, Rows
-from kcpca._subsets import plus_plus_labels, refill
+from kcpca._subsets import plain_kmeans, plain_lloyd
 from kcpca._typing import Array
 
 SAMPLED_ROWS = 4000  # for the trials of k-means
-MOST_STEPS = 300
 
 
 class Labeller(NamedTuple):
@@ -38,45 +37,11 @@ def by_kmeans(
     points, engine = (embedding - centre) / unit, Engine(Kernel("linear"), n_jobs=n_jobs)
     size = max(SAMPLED_ROWS, 50 * n_clusters)
     numbers, weights, _ = Pool(Rows(points), engine.diagonal, rng).sample(size)
-    sample = points[numbers]
-
-    def trial() -> tuple[float, Array]:
-        labels = plus_plus_labels(engine, sample, weights, n_clusters, rng)
-        return _lloyd(sample, weights, _means(sample, weights, labels, n_clusters), n_jobs)
-
-    _, centres = min((trial() for _ in range(n_init)), key=lambda result: result[0])
-    if len(sample) < len(points):
-        _, centres = _lloyd(points, np.ones(len(points)), centres, n_jobs)
+    centres = plain_kmeans(points[numbers], weights, n_clusters, n_init, n_jobs, rng)
+    if len(numbers) < len(points):
+        _, centres = plain_lloyd(points, np.ones(len(points)), centres, n_jobs)
     norms = (centres**2).sum(axis=1) + 2 * centres @ (centre / unit)
     return Labeller(centres.T / unit, norms)
-
-
-def _means(points: Array, weights: Array, labels: Array, n_clusters: int) -> Array:
-    sizes = np.bincount(labels, weights, n_clusters)
-    sums = np.transpose([np.bincount(labels, column * weights, n_clusters) for column in points.T])
-    return np.where(sizes[:, None] > 0, sums / np.maximum(sizes, 1e-300)[:, None], points[0])
-
-
-def _lloyd(
-    points: Array, weights: Array, centres: Array, n_jobs: int | None
-) -> tuple[float, Array]:
-    """The rows serve as the engine's kernel values, so one sweep assigns them and sums them."""
-    engine, rows = Engine(Kernel("precomputed"), n_jobs=n_jobs), as_precomputed(points)
-    columns, squares, inertia = np.arange(points.shape[1]), (points**2).sum(axis=1), np.inf
-    for _ in range(MOST_STEPS):
-        norms = (centres**2).sum(axis=1)
-        labels, least, sums = engine.assign(rows, columns, centres.T, norms, 0, weights, True)
-        sizes = np.bincount(labels, weights, len(centres))
-        if sizes.all():
-            assert sums is not None
-            centres = sums.T / sizes[:, None]
-        else:
-            labels = refill(labels, squares + least, len(centres), 1e-14)
-            centres = _means(points, weights, labels, len(centres))
-        inertia, before = float(weights @ (squares + least)), inertia
-        if inertia >= before - 1e-6 * abs(inertia):
-            break
-    return inertia, centres
 
 
 def by_pivots(embedding: Array, n_clusters: int, *_: object) -> Labeller:

@@ -1,15 +1,7 @@
 """The paper's method: landmarks, kernel K-means, partitions and the block matrix."""
 
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
-from kcpca._subsets.kmeans import (
-    STARTS,
-    Centres,
-    Clustering,
-    Search,
-    best_of_starts,
-    plus_plus_labels,
-    refill,
-)
+from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search
 from kcpca._subsets.landmark_kmeans import landmark_kmeans
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
@@ -19,6 +11,8 @@ from kcpca._subsets.landmarks import (
     spread_landmarks,
 )
 from kcpca._subsets.partition import PARTITIONS
+from kcpca._subsets.plain_kmeans import plain_kmeans, plain_lloyd
+from kcpca._subsets.relaxed import cluster_all_rows
 
 __all__ = [
     "PARTITIONS",
@@ -31,11 +25,11 @@ __all__ = [
     "Recipe",
     "Search",
     "Span",
-    "best_of_starts",
+    "cluster_all_rows",
     "distance_from_pilot",
     "draw_landmarks",
     "landmark_kmeans",
-    "plus_plus_labels",
-    "refill",
+    "plain_kmeans",
+    "plain_lloyd",
     "spread_landmarks",
 ]

@@ -8,6 +8,9 @@ import numpy as np
 from kcpca._engine import Engine
 from kcpca._typing import Array, Points
 
+WEAK = 12  # the sum of two clusters' variances, over their squared gap
+STRAY = 200  # the inertia of a cluster, over what joining two would add
+
 
 class Centres(NamedTuple):
     """Points in feature space: centre c is the sum of coefficients[j, c] phi(points[j])."""
@@ -18,12 +21,41 @@ class Centres(NamedTuple):
     margin: float  # distances that differ by less are equal but for rounding
 
 
+class Spread(NamedTuple):
+    """Of the clusters that have rows."""
+
+    sizes: Array
+    variances: Array  # the mean squared distance of a cluster's rows from its centre
+    gaps: Array  # squared, between each two centres; infinite from a centre to itself
+
+    @classmethod
+    def of(cls, sizes: Array, diagonal_sums: Array, products: Array) -> "Spread":
+        """From each cluster's weight and sum of k(x, x), and the products between the centres."""
+        used = np.flatnonzero(sizes)
+        products, norms = products[used][:, used], products.diagonal()[used]
+        gaps = norms + norms[:, None] - 2 * products
+        np.fill_diagonal(gaps, np.inf)
+        return cls(sizes[used], diagonal_sums[used] / sizes[used] - norms, gaps)
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether two clusters are wide for their gap, or one is spent on a few stray rows.
+
+        Both happen among many columns, where K-means easily misses better clusters.
+        """
+        sizes, variances, gaps = self.sizes, self.variances, np.abs(self.gaps)
+        least_join = (gaps / (1 / sizes + 1 / sizes[:, None])).min()
+        is_wide = (variances + variances[:, None] > WEAK * gaps).any()
+        return bool(is_wide or (sizes * variances).max() > STRAY * least_join)
+
+
 class Clustering(NamedTuple):
     centres: Centres
     labels: Array  # of the nearest centre; empty for remote rows
     n_used: int  # of the clusters
     inertia: float
     n_iter: int
+    spread: Spread
 
 
 class Search(NamedTuple):
@@ -82,7 +114,9 @@ def exact_kmeans(
     inertia = float(weights @ (diagonal + least))
     n_used = int(np.count_nonzero(np.bincount(nearest)))
     centres = Centres(points, coefficients, norms, margin)
-    return Clustering(centres, nearest, n_used, inertia, n_iter)
+    diagonal_sums = np.bincount(members, weights * diagonal, n_clusters)
+    spread = Spread.of(sizes, diagonal_sums, coefficients.T @ sums * shares)
+    return Clustering(centres, nearest, n_used, inertia, n_iter, spread)
 
 
 def refill(labels: Array, distances: Array, n_clusters: int, floor: float) -> Array:

@@ -6,26 +6,31 @@ import numpy as np
 
 from kcpca._conditioning import Pilot
 from kcpca._engine import Engine
-from kcpca._rows import Block, Pool, Rows, add_fields
+from kcpca._rows import Block, Pool, Rows, Sample, add_fields
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
 from kcpca._subsets.kmeans import (
     Centres,
     Clustering,
     Search,
+    Spread,
     best_of_starts,
+    exact_kmeans,
     rounding_margin,
 )
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
+    Landmarks,
     distance_from_pilot,
     draw_landmarks,
 )
+from kcpca._subsets.relaxed import ClusteredSample, relaxed_clustering
 from kcpca._typing import Array
 
 SAMPLE_ROWS_PER_CLUSTER = 3000
 SMALL_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 3000, 100_000
 FEWEST_LANDMARKS, MOST_LANDMARKS = 48, 2048
 MOST_LOST_SHARE = 5e-3  # of the inertia, for having the centres on landmarks
+MOST_LOST_GAP = 0.1  # of the squared distance between two weak clusters
 
 
 class Step(NamedTuple):
@@ -33,6 +38,7 @@ class Step(NamedTuple):
 
     sums: Array  # of the kernel, between each landmark and each cluster's rows
     sizes: Array
+    diagonal_sums: Array
     inertia: float
     farthest: list[tuple[float, int]]  # distance and number, for a few rows of each block
 
@@ -42,7 +48,8 @@ def landmark_kmeans(
 ) -> Clustering:
     """Clusters the landmarks exactly; then a small sample, a larger one, and all the rows.
 
-    With `n_landmarks` None, they grow until they hold the centres of the sample's clusters.
+    With `n_landmarks` None, they grow until they hold the centres of the sample's clusters. If
+    those are weak, the sample is clustered exactly, and the landmarks are placed by its clusters.
     """
     engine, (n_clusters, init, n_init, max_iter, tol) = pilot.engine, search
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
@@ -51,48 +58,94 @@ def landmark_kmeans(
     sample = pool.sample(max(SMALL_SAMPLE_ROWS, 50 * n_clusters))
     sampled = Rows(rows.take(sample.numbers), sample.weights)
 
-    def cluster_sample(span: Span) -> Clustering:
-        if isinstance(init, str):
-            points, weights, _ = span.blocks.landmarks
-            start = best_of_starts(engine, points, weights, search._replace(n_init=1), rng).centres
-        else:
-            start = _centres_of(sampled, engine, span, init[sample.numbers], n_clusters)
+    def from_seeds(span: Span) -> Clustering:
+        points, weights, _ = span.blocks.landmarks
+        start = best_of_starts(engine, points, weights, search._replace(n_init=1), rng).centres
         return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
 
-    size = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters)
+    def from_labels(span: Span, labels: Array) -> Clustering:
+        start = _centres_of(sampled, engine, span, labels, n_clusters)
+        return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
+
+    size, guide, exact = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters), None, None
+    labels = None if isinstance(init, str) else init[sample.numbers]
     while True:
-        few = pool.sample(ROWS_PER_LANDMARK * size)
-        landmarks = draw_landmarks(engine, rows, few, size, True, rng)
+        if guide is None:
+            few = pool.sample(ROWS_PER_LANDMARK * size)
+            landmarks = draw_landmarks(engine, rows, few, size, True, rng)
+        else:
+            landmarks = _within_clusters(engine, guide, size, rng)
         span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.single)
-        best = cluster_sample(span)
-        if n_landmarks or 2 * size > MOST_LANDMARKS or _holds_centres(sampled, engine, span, best):
+        best = from_seeds(span) if labels is None else from_labels(span, labels)
+        if guide is None and best.spread.is_weak:
+            guide = relaxed_clustering(rows, engine, pool, search, rng)
+            sampled, labels, exact = guide.rows, guide.clustering.labels, None
+            continue
+        if n_landmarks or 2 * size > MOST_LANDMARKS:
+            break
+        if guide is None or exact is None:  # a guide's clusters stay as they are
+            found = guide.clustering.labels if guide else best.labels
+            exact = exact_kmeans(engine, *sampled.whole()[:2], found, n_clusters, max_iter=1).spread
+        if _holds_centres(sampled, engine, span, found, exact, n_clusters):
             break
         size *= 2
 
     if not isinstance(init, str):
         start = _centres_of(rows, engine, span, init, n_clusters)
     else:
-        runs = [best, *(cluster_sample(span) for _ in range(n_init - 1))]
+        runs = [best, *(from_seeds(span) for _ in range(n_init - 1))]
         start = min(runs, key=lambda run: run.inertia).centres
         more_rows = Rows(rows.take(larger.numbers), larger.weights)
         start = _lloyd(more_rows, engine, span, start, max_iter, tol / 3).centres
     return _lloyd(rows, engine, span, start, max_iter, tol)
 
 
-def _holds_centres(rows: Rows, engine: Engine, span: Span, clustering: Clustering) -> bool:
-    """Whether, on these few rows, exact centres would hardly lower the inertia."""
-    n_clusters = len(clustering.centres.norms)
-    (points, weights, _), labels = rows.whole(), clustering.labels
+def _within_clusters(
+    engine: Engine, guide: ClusteredSample, size: int, rng: np.random.Generator
+) -> Landmarks:
+    """Each cluster has its own, so that those which are means of rows lead to its centre."""
+    (_, weights, chances), labels = guide.sample, guide.clustering.labels
+    used, counts = np.unique(labels, return_counts=True)
+    shares = 1 + (size - len(used)) * (counts + counts.mean()) // (2 * counts.sum())
+    parts = []
+    for label, count in zip(used, shares, strict=True):
+        own = np.flatnonzero(labels == label)
+        sample = Sample(own, weights[own], chances[own])
+        parts.append(draw_landmarks(engine, guide.rows, sample, int(count), True, rng))
+    points, sizes, own_numbers = zip(*parts, strict=True)
+    numbers = np.concatenate(own_numbers)
+    is_moved = isinstance(points[0], np.ndarray)
+    joined = np.concatenate(points) if is_moved else guide.rows.take(numbers)
+    return Landmarks(joined, np.concatenate(sizes), guide.sample.numbers[numbers])
 
-    sums = engine.matmul_sparse(points, points, labels[None], weights[None], n_clusters)
-    shares = weights / np.bincount(labels, weights)[labels]
-    diagonal = engine.diagonal(points)
-    exact = weights @ diagonal - shares @ sums[np.arange(len(labels)), labels]
-    centres = _centres_of(rows, engine, span, labels, n_clusters)
-    inertia = weights @ (diagonal + engine.assign(points, *centres).least)
+
+def _holds_centres(
+    rows: Rows, engine: Engine, span: Span, labels: Array, exact: Spread, n_clusters: int
+) -> bool:
+    """Whether exact centres of these few rows would be hardly tighter, or farther apart."""
+    points, weights, _ = rows.whole()
+    centres, diagonal = _centres_of(rows, engine, span, labels, n_clusters), engine.diagonal(points)
+    sizes, diagonal_sums, squared_weights = (
+        np.bincount(labels, weights * each, n_clusters) for each in (1, diagonal, weights)
+    )
     # An exact centre is also drawn toward each row by that row's own share of it.
-    allowed = MOST_LOST_SHARE + weights @ shares / weights.sum() / 2
-    return bool(inertia - exact <= allowed * abs(inertia) + centres.margin * weights.sum())
+    own_shares = squared_weights[sizes > 0] / exact.sizes**2
+
+    inertia = weights @ (diagonal + engine.assign(points, *centres).least)
+    allowed = MOST_LOST_SHARE + own_shares @ exact.sizes / weights.sum() / 2
+    rounding = centres.margin * weights.sum()
+    if inertia - exact.sizes @ exact.variances > allowed * abs(inertia) + rounding:
+        return False
+    # Between weak clusters, all that parts them may be less than that share of the inertia.
+    noise = own_shares * exact.variances + 100 * centres.margin
+    least_gaps = (1 - MOST_LOST_GAP) * (exact.gaps - noise - noise[:, None])
+    ours = _spread(span, centres, sizes, diagonal_sums)
+    return not (exact.is_weak and (ours.gaps < least_gaps).any())
+
+
+def _spread(span: Span, centres: Centres, sizes: Array, diagonal_sums: Array) -> Spread:
+    products = centres.coefficients.T @ span.blocks.products(centres.coefficients)
+    return Spread.of(sizes, diagonal_sums, products)
 
 
 def _lloyd(
@@ -107,12 +160,14 @@ def _lloyd(
         assert sums is not None
         if len(all_labels):
             all_labels[block.first : block.first + len(labels)] = labels
-        distances = engine.diagonal(block.points) + least
+        diagonal = engine.diagonal(block.points)
+        distances = diagonal + least
         sizes = np.bincount(labels, block.weights, n_clusters)
+        diagonal_sums = np.bincount(labels, block.weights * diagonal, n_clusters)
         n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
         far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
         farthest = [(distances[row], block.first + row) for row in far]
-        return Step(sums, sizes, block.weights @ distances, farthest)
+        return Step(sums, sizes, diagonal_sums, block.weights @ distances, farthest)
 
     for n_iter in range(1, max_iter + 1):
         engine.progress.start(f"step {n_iter}", rows.n_rows * len(centres.coefficients))
@@ -136,7 +191,8 @@ def _lloyd(
         ):
             break
         centres = moved
-    return Clustering(centres, all_labels, int(used.sum()), float(step.inertia), n_iter)
+    spread = _spread(span, moved, step.sizes, step.diagonal_sums)
+    return Clustering(centres, all_labels, int(used.sum()), float(step.inertia), n_iter, spread)
 
 
 def _cost(centres: Centres, step: Step, used: Array) -> float:

@@ -15,7 +15,7 @@ from kcpca._base import KernelEstimator, check_row_labels, diagonal_of, own_copy
 from kcpca._conditioning import condition, for_all_rows
 from kcpca._engine import Engine, Progress
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
-from kcpca._subsets import STARTS, Centres, Clustering, Search, best_of_starts, landmark_kmeans
+from kcpca._subsets import STARTS, Centres, Clustering, Search, cluster_all_rows, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
 from kcpca._warnings import warn
 
@@ -36,7 +36,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     n_init : int or "auto", default="auto"
         The number of starts, of which the one with the least inertia is kept. "auto" is 10 for
         "random", and for "k-means++", 1 when exact and 3 on landmarks, where a start costs little.
-        Given labels are one start.
+        Given labels are one start. Otherwise, if the clusters are weak, as among many columns, one
+        more start comes from the kernel principal components of a sample.
     max_iter : int, default=300
     tol : float, default=1e-4
         On landmarks, stop when moving the centres would gain less than this share of the inertia.
@@ -133,8 +134,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
 
             if is_exact:
                 engine = engine._replace(single=engine.single and rows.points.dtype == np.float32)
-                points, weights, _ = rows.whole()
-                result = best_of_starts(engine, points, weights, search, rng)
+                result = cluster_all_rows(rows, pilot, engine, search, rng)
             else:
                 result = landmark_kmeans(rows, pilot, n_landmarks, search, rng)
 

@@ -1,0 +1,123 @@
+"""A start for kernel K-means from the relaxed problem, which is kernel PCA.
+
+Among many columns, any one row says little of its cluster, so seeds that are rows start from noise.
+The leading components of a few thousand rows show the clusters all the same.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._conditioning import Pilot
+from kcpca._eigen import Operator, block_krylov, leading_eigenpairs
+from kcpca._engine import Engine
+from kcpca._rows import Pool, Rows, Sample
+from kcpca._subsets.kmeans import Clustering, Search, Spread, best_of_starts, exact_kmeans
+from kcpca._subsets.landmarks import distance_from_pilot
+from kcpca._subsets.plain_kmeans import plain_kmeans
+from kcpca._typing import Array, Points
+
+FEWEST_ROWS, MOST_ROWS, ROWS_PER_CLUSTER = 3000, 20_000, 50
+CENTRE_NOISE = 0.15  # of the squared gap between two centres, for their coming from a sample
+AGREEMENT = 0.85  # of the rows
+N_TRIALS = 10
+MOST_PASSES = 8
+
+
+class ClusteredSample(NamedTuple):
+    sample: Sample
+    rows: Rows
+    clustering: Clustering
+
+
+def cluster_all_rows(
+    rows: Rows, pilot: Pilot, engine: Engine, search: Search, rng: np.random.Generator
+) -> Clustering:
+    """Exact kernel K-means, which also tries the relaxed start if its clusters are weak."""
+    points, weights, _ = rows.whole()
+    engine, stored = engine.for_reuse(points)
+    best = best_of_starts(engine, stored, weights, search, rng)
+    if isinstance(search.init, str) and best.spread.is_weak:
+        pool = Pool(rows, distance_from_pilot(pilot), rng)
+        relaxed = relaxed_clustering(Rows(stored, weights), engine, pool, search, rng).clustering
+        if len(relaxed.labels) < len(weights):
+            labels, least, _ = engine.assign(stored, *relaxed.centres)
+            # What the centres will gain by coming from all the rows, and not from the sample.
+            gain = relaxed.spread.variances.sum() * weights.sum() / len(relaxed.labels)
+            if weights @ (engine.diagonal(stored) + least) - 2 * gain > best.inertia:
+                relaxed = best
+            else:
+                relaxed = best_of_starts(engine, stored, weights, search._replace(init=labels), rng)
+        best = min(best, relaxed, key=lambda run: run.inertia)
+    return best._replace(centres=best.centres._replace(points=points))
+
+
+def relaxed_clustering(
+    rows: Rows, engine: Engine, pool: Pool, search: Search, rng: np.random.Generator
+) -> ClusteredSample:
+    """Clusters a sample exactly. It grows until its centres are sure, or a larger one agrees."""
+    n_clusters = search.n_clusters
+    size, earlier = max(FEWEST_ROWS, ROWS_PER_CLUSTER * n_clusters), None
+    while True:
+        sample = pool.sample(size)
+        sampled = Rows(rows.take(sample.numbers), sample.weights)
+        sample_engine, points = engine.for_reuse(sampled.points)
+        if isinstance(search.init, str):
+            labels = _relaxed_labels(sample_engine, points, sample.weights, n_clusters, rng)
+        else:
+            labels = search.init[sample.numbers]
+        result = exact_kmeans(
+            sample_engine, points, sample.weights, labels, n_clusters, search.max_iter
+        )
+        centres = result.centres._replace(points=sampled.points)
+        if (
+            size >= min(MOST_ROWS, rows.n_rows)
+            or _rows_needed(result.spread) <= size
+            or (earlier and _agree(engine.assign(sampled.points, *earlier).labels, result.labels))
+        ):
+            return ClusteredSample(sample, sampled, result._replace(centres=centres))
+        earlier = centres
+        size = min(round(2.6 * size), MOST_ROWS)
+
+
+def _agree(labels: Array, others: Array) -> bool:
+    """But for their names."""
+    table = scipy.sparse.coo_array((np.ones(len(labels)), (labels, others))).toarray()
+    return bool(min(table.max(axis=0).sum(), table.max(axis=1).sum()) >= AGREEMENT * len(labels))
+
+
+def _rows_needed(spread: Spread) -> float:
+    """Over the clusters, the median: one of a few stray rows must not decide it."""
+    noise = np.abs(spread.variances) * spread.sizes.sum() / spread.sizes  # in a sample of one row
+    ratios = (noise + noise[:, None]) / (np.abs(spread.gaps) + 1e-300)
+    return float(np.median(ratios.max(axis=1))) / CENTRE_NOISE
+
+
+def _relaxed_labels(
+    engine: Engine, points: Points, weights: Array, n_clusters: int, rng: np.random.Generator
+) -> Array:
+    # The centres span one direction fewer than their count, but others may have more variance.
+    shares, width = weights / weights.sum(), min(n_clusters + min(n_clusters, 32) + 8, len(weights))
+    roots = np.sqrt(shares)[:, None]
+
+    def apply(vectors: Array) -> Array:
+        columns = vectors * roots
+        images = engine.matmul(points, points, columns - np.outer(shares, columns.sum(axis=0)))
+        return (images - shares @ images) * roots
+
+    engine.progress.start("relaxed start", MOST_PASSES * len(weights) ** 2)
+    if len(weights) <= 10 * width:
+        values, vectors = leading_eigenpairs(apply(np.eye(len(weights))), width)
+    else:
+        values, vectors, *_ = block_krylov(
+            Operator(apply, lambda largest: 1e-6 * abs(largest)),
+            rng.standard_normal((len(weights), width)),
+            n_clusters - 1,
+            lambda values: 0.05 * np.abs(values),
+            most_passes=MOST_PASSES,
+        )
+    scores = np.ascontiguousarray(vectors * np.sqrt(np.abs(values)) / roots)
+    scores /= np.abs(scores).max() or 1
+    centres = plain_kmeans(scores, shares, n_clusters, N_TRIALS, engine.n_jobs, rng)
+    return np.argmin((centres**2).sum(axis=1) - 2 * scores @ centres.T, axis=1)
