@@ -1,10 +1,13 @@
 """KCKPCA.partial_fit."""
 
+import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
 from threading import Thread
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -278,6 +281,31 @@ def test_a_batch_that_comes_during_a_solve_is_not_lost(monkeypatch):
     writer.join()
     in_turn = KCKPCA(random_state=0).partial_fit(GOOD).partial_fit(GOOD + 9)
     assert_array_equal(model.transform(GOOD), in_turn.transform(GOOD))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("estimator", [partial(KCKPCA, random_state=0), CCIPCA])
+def test_lazy_rows_may_call_the_model_that_they_are_for(estimator, method):
+    X = normal(900, 3)
+    model, twin = (estimator(2).partial_fit(X) for _ in range(2))
+
+    def smoothed(rows):
+        return model.inverse_transform(copy.copy(model).transform(rows))
+
+    lazy = da.from_array(X, (300, 3)).map_blocks(smoothed, meta=np.empty((0, 3)))
+    writer = Thread(target=getattr(model, method), args=(lazy,), daemon=True)
+    writer.start()
+    writer.join(60)
+    assert not writer.is_alive()
+    getattr(twin, method)(twin.inverse_transform(twin.transform(X)))
+    assert_allclose(model.transform(X), twin.transform(X), atol=1e-4)
+
+
+def test_float32_stays_after_a_fit():
+    X = normal(5000, 2).astype(np.float32)
+    model = KCKPCA(random_state=0).fit(X)
+    assert model.n_landmarks_ < 500
+    assert model.partial_fit(X).eigenvalues_.dtype == np.float32
 
 
 @pytest.mark.parametrize("estimator", [KCKPCA, CCIPCA])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, SupportsIndex
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 import scipy.sparse
@@ -17,7 +17,7 @@ from kcpca._blas_threads import one_blas_thread
 from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
 from kcpca._gamma import RULES, settled_gamma
 from kcpca._rows import Rows, as_rows, is_dask, read
-from kcpca._turns import turn_at
+from kcpca._turns import reading, writing
 from kcpca._typing import Array, Points
 
 
@@ -29,14 +29,8 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _all_or_nothing(self) -> Iterator[int | None]:
         """Work that fails leaves the earlier model, and threads take turns. Gives `n_jobs`."""
-        with turn_at(self):
-            earlier = self.__dict__.copy()
-            try:
-                with one_blas_thread:
-                    yield self._n_jobs()
-            except BaseException:
-                self.__dict__ = earlier
-                raise
+        with writing(self), one_blas_thread:
+            yield self._n_jobs()
 
     @contextmanager
     def _fitting_rows(
@@ -73,6 +67,16 @@ class Estimator(BaseEstimator):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
 
+    def _snapshot(self) -> Self:
+        """The model, in a form that no other thread will change."""
+        with reading(self) as state:
+            return self._with_state(state)
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        model = object.__new__(type(self))
+        model.__dict__ = state.copy()
+        return model
+
     def _check_fitted(self) -> None:
         if "n_features_in_" not in self.__dict__:  # scikit-learn's own look takes microseconds
             check_is_fitted(self, "n_features_in_")
@@ -108,8 +112,8 @@ class Estimator(BaseEstimator):
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
-        with turn_at(self):
-            return _saving.save(self.__dict__)
+        with reading(self) as state:
+            return _saving.save(state.copy())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(_saving.load(state, type(self).__name__))

@@ -9,7 +9,6 @@ from kcpca._base import Transformer
 from kcpca._conditioning import central_row
 from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._rows import map_rows
-from kcpca._turns import turn_at
 from kcpca._typing import Array, Points
 
 
@@ -30,10 +29,10 @@ class LinearMap(Transformer):
             float32 if X is, and float64 otherwise.
         """
         self._refuse_to_gather(X)
-        points = self._check_rows(X, in_parts=True)
-        with turn_at(self):
-            project = partial(_project, self.mean_, self.components_.T, self._n_jobs())
-        return map_rows(points, project, points.dtype, len(self.components_))
+        model = self._snapshot()
+        points = model._check_rows(X, in_parts=True)
+        project = partial(_project, model.mean_, model.components_.T, model._n_jobs())
+        return map_rows(points, project, points.dtype, len(model.components_))
 
     @property
     def _n_features_out(self) -> int:

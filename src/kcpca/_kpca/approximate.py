@@ -78,9 +78,17 @@ def approximate(
         target.refuse_if_undefined(result.fit)
         if result.is_exact or not target.lacks_variance(result.fit):
             return result._replace(fit=target.kept(result.fit))
-        target = target.raised(result.fit)
-        if target.n_components >= MANY_COMPONENTS:
+        target = target.raised(result.fit, is_exact=False)
+        if target.n_components >= MANY_COMPONENTS and target.most != ALL:
+            if (distinct := _distinct(rows, recipe, FEW_ROWS)) is not None:
+                target = target._replace(keeps_scores=False, most=ALL)
+                return approximate(distinct, engine, target, None, recipe, rng)
             target = with_forecast(target, rows, pilot, pool, recipe.center)
+
+
+def _distinct(rows: Rows, recipe: Recipe, most: float = math.inf) -> Rows | None:
+    has_labels = not isinstance(recipe.partition, str)  # which belong to single rows
+    return None if has_labels else distinct_rows(rows, most)
 
 
 class _Search:
@@ -123,7 +131,7 @@ class _Search:
 
     def grow(self, growth: Growth) -> Approximation:
         if growth.exact_is_cheaper():
-            return self.solve_exactly(self.few_landmarks(growth), self.distinct_rows() or self.rows)
+            return self.solve_exactly(self.few_landmarks(growth), self.fewest_rows())
         growth.check_count()
         while True:
             solution, rehearsal = self.solve_on_landmarks(growth.size, must_meet_tol=True)
@@ -147,14 +155,14 @@ class _Search:
             # Rows that left landmarks unused repeat, and may be few enough to solve exactly.
             if growth.is_last or 2 * len(solution.blocks.labels) <= growth.size:
                 most = growth.most_exact_rows if growth.is_last else MOST_LANDMARKS
-                if (distinct := self.distinct_rows(most)) is not None:
+                if (distinct := _distinct(self.rows, self.recipe, most)) is not None:
                     return self.solve_exactly(solution, distinct)
             if growth.is_last:
                 self.report_limit(self.target.kept(fit).error())
                 return self.result(solution, fit)
             growth.grow(excess)
             if growth.exact_is_cheaper():
-                return self.solve_exactly(solution, self.distinct_rows() or self.rows)
+                return self.solve_exactly(solution, self.fewest_rows())
             del solution, fit  # the next ones are larger
 
     def solve_on_landmarks(
@@ -237,9 +245,8 @@ class _Search:
         """Before an exact solve, the paper's steps only give the subsets."""
         return self.solve_on_landmarks(min(growth.size, 128))[0]
 
-    def distinct_rows(self, most: float = math.inf) -> Rows | None:
-        has_labels = not isinstance(self.recipe.partition, str)  # which belong to single rows
-        return None if has_labels else distinct_rows(self.rows, most)
+    def fewest_rows(self) -> Rows:
+        return _distinct(self.rows, self.recipe) or self.rows
 
     def solve_exactly(self, solution: _Solution, rows: Rows) -> Approximation:
         """On our rows, or the distinct ones among them."""

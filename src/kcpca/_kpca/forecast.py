@@ -18,21 +18,26 @@ def with_forecast(target: Target, rows: Rows, pilot: Pilot, pool: Pool, center: 
     """Skips the counts that are sure to be too few, and refuses one that will be too many.
 
     A sample needs fewer components than all the rows. Its count grows with its size, ever more
-    slowly.
+    slowly, until it holds all the rows that have variance.
     """
     if target.fraction is None or target.most == ALL or pilot.engine.kernel.name == "sigmoid":
         return target
 
-    def size_and_count(size: int) -> tuple[int, int]:
-        numbers, weights, _ = pool.sample(size)
+    def look_at(size: int) -> tuple[int, int, float]:
+        """The sample's size, its count, and the typical chance of the rows that have variance."""
+        numbers, weights, chances = pool.sample(size)
         matrix = Problem(pilot, Rows(rows.take(numbers), weights), center).matrix()
-        values = eigvalsh(matrix, lower=True, check_finite=False)[::-1]
-        return len(numbers), target.count_among(values, values.sum())
+        values, shares = (
+            eigvalsh(matrix, check_finite=False)[::-1],
+            np.abs(matrix.diagonal()) + 1e-300,
+        )
+        chance = np.quantile(chances, 0.5, weights=shares, method="inverted_cdf")
+        return len(numbers), target.count_among(values, values.sum()), chance
 
-    sizes, counts = zip(*map(size_and_count, SAMPLE_SIZES), strict=True)
+    sizes, counts, chances = zip(*map(look_at, SAMPLE_SIZES), strict=True)
     doublings = np.maximum(np.diff(np.log2(sizes)), 0.5)
     earlier, growth = np.maximum(np.diff(np.log(counts)) / doublings, 1e-9)
-    slowing, n_doublings = min(growth / earlier, 0.95) ** 2, math.log2(rows.n_rows / sizes[-1])
+    slowing, n_doublings = min(growth / earlier, 0.95) ** 2, -math.log2(chances[-1])
     forecast = counts[-1] * math.exp(growth * (slowing ** np.arange(1, n_doublings)).sum())
     if forecast > DOUBT * target.most:
         target.refuse_count(f"about {round(min(forecast, target.fraction * rows.n_rows), -2):,.0f}")

@@ -33,14 +33,18 @@ class Target(NamedTuple):
             return False
         return bool(fit.eigenvalues[: self.n_components].sum() < self.fraction * fit.total_variance)
 
-    def raised(self, fit: Fit) -> "Target":
-        """The next try, for a fit that lacks variance. No later eigenvalue is above its last."""
+    def raised(self, fit: Fit, is_exact: bool = True) -> "Target":
+        """The next try, for a fit that lacks variance.
+
+        No later eigenvalue is above an exact fit's last. That of a rough fit may be far too low.
+        """
         assert self.fraction is not None
         lacking = self.fraction * fit.total_variance - fit.eigenvalues.sum()
         least = self.n_components + math.ceil(lacking / fit.eigenvalues[-1])
-        if least > self.most:
-            self.refuse_count(f"at least {least:,}")
-        return self._replace(n_components=max(min(2 * self.n_components, self.most), least))
+        if self.n_components >= self.most or (is_exact and least > self.most):
+            self.refuse_count(f"at least {least if is_exact else self.most:,}")
+        least = least if is_exact else min(least, 4 * self.n_components)
+        return self._replace(n_components=min(max(2 * self.n_components, least), self.most))
 
     def refuse_count(self, count: str) -> NoReturn:
         raise ValueError(

@@ -8,7 +8,6 @@ from scipy.linalg import cho_factor, cho_solve
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca import Directions, Fit
 from kcpca._rows import Moments
-from kcpca._stream.weighted import Weighted
 from kcpca._typing import Array, Points
 
 ROUGHNESS = 0.3  # of a landmark's share, which a dozen sampled rows gave it
@@ -34,10 +33,6 @@ class StandIns(NamedTuple):
     shares: Array  # of the landmarks
     moments: Moments
     changes: Array | float = 0.0  # that calibration has made to the shares
-
-    @property
-    def weighted(self) -> Weighted:
-        return Weighted(self.directions.expansion.points, self.shares * self.moments.weight)
 
     def calibrated(self, n_jobs: int | None) -> "StandIns":
         """With the shares by which the landmarks' covariance acts most like that of the rows."""

@@ -1,7 +1,7 @@
 """What a model knows of all the rows that it has seen."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,11 @@ class Summary(NamedTuple):
     stand_ins: StandIns | None = None  # if the first rows are a fit's landmarks
 
     @classmethod
-    def after(cls, stand_ins: StandIns, seed: int) -> "Summary":
+    def after(cls, stand_ins: StandIns, dtype: np.dtype[Any], seed: int) -> "Summary":
         kernel, moments = stand_ins.kernel, stand_ins.moments
-        return cls([], [stand_ins.weighted], moments, kernel, seed, stand_ins=stand_ins)
+        points = stand_ins.directions.expansion.points.astype(dtype, copy=False)
+        first = Weighted(points, stand_ins.shares * moments.weight)
+        return cls([], [first], moments, kernel, seed, stand_ins=stand_ins)
 
     def extended(
         self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine]

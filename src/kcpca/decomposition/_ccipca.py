@@ -14,7 +14,7 @@ from kcpca._eigen import signs
 from kcpca._engine import Progress
 from kcpca._linear_map import LinearMap
 from kcpca._rows import each_part, map_rows, read
-from kcpca._turns import turn_at
+from kcpca._turns import writing
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 17
@@ -102,7 +102,7 @@ class CCIPCA(LinearMap):
         -------
         self
         """
-        with turn_at(self):
+        with writing(self):
             if "_directions" not in self.__dict__:
                 return self.fit(X)
             if self.n_components != len(self._directions):
@@ -125,14 +125,14 @@ class CCIPCA(LinearMap):
         -------
         ndarray of shape (n_new, n_features)
         """
-        self._check_fitted()
-        count = len(self.components_)
+        model = self._snapshot()
+        model._check_fitted()
+        count = len(model.components_)
         scores = read(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores, count)
         # With the mean as one more component, the result is written once.
-        with turn_at(self):
-            rebuild = partial(_rebuilt_rows, np.vstack([self.components_, self.mean_]))
-        return map_rows(scores, rebuild, scores.dtype, len(self.mean_))
+        rebuild = partial(_rebuilt_rows, np.vstack([model.components_, model.mean_]))
+        return map_rows(scores, rebuild, scores.dtype, len(model.mean_))
 
     def _learn(self, points: Points, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -130,10 +130,6 @@ class KernelComponents(KernelEstimator):
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
-
-    def _snapshot(self) -> Self:
-        """The model, in a form that no other thread will change."""
-        return self
 
     @contextmanager
     def _showing(self, stage: str, engine: Engine, points: Points) -> Iterator[Engine]:

@@ -15,7 +15,7 @@ from kcpca._kpca import Approximation, Directions, Target, approximate, first_co
 from kcpca._rows import Rows
 from kcpca._stream import FitSample, StandIns
 from kcpca._subsets import PARTITIONS, Recipe
-from kcpca._turns import turn_at
+from kcpca._turns import reading
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import check_target
 from kcpca.decomposition._streaming import Streaming
@@ -210,9 +210,8 @@ class KCKPCA(Streaming):
         -------
         ndarray of shape (n_new, n_features)
         """
-        check_is_fitted(self)
-        with turn_at(self):
-            model = self._snapshot()
+        with reading(self) as state:
+            check_is_fitted(model := self._solved(state))
             if model._kernel.name == "precomputed":
                 raise ValueError(
                     "inverse_transform has no rows to go back to: the kernel is precomputed."
@@ -220,7 +219,7 @@ class KCKPCA(Streaming):
             if (inverse := model._inverse) is None:
                 landmarks = Rows(model.landmarks_, model._landmark_weights)
                 engine = Engine(model._kernel, model._single, model._n_jobs())
-                inverse = self._inverse = tuned_inverse(engine, model._expansion, landmarks)
+                inverse = state["_inverse"] = tuned_inverse(engine, model._expansion, landmarks)
         return model._go_back(inverse, X)
 
     @property

@@ -23,7 +23,7 @@ from kcpca._stream import (
     summary_error,
     summary_size,
 )
-from kcpca._turns import turn_at
+from kcpca._turns import reading, writing
 from kcpca._typing import Seed
 from kcpca._warnings import warn
 from kcpca.decomposition._components import KernelComponents
@@ -109,7 +109,7 @@ class Streaming(KernelComponents, ABC):
         -------
         self
         """
-        with turn_at(self):
+        with writing(self):
             super().set_params(**params)
             if params.keys() - {"n_jobs", "verbose"} and self._is_stream:
                 self._forget_solution()
@@ -124,15 +124,17 @@ class Streaming(KernelComponents, ABC):
             raise NotFittedError(f"The rows so far give no {name}. {error}") from error
 
     def _snapshot(self) -> Self:
-        """A stream is solved first. That is done aside, so that no thread reads half a solution."""
-        with turn_at(self):
-            model = object.__new__(type(self))
-            model.__dict__ = self.__dict__.copy()
-            if "_expansion" not in self.__dict__ and self._is_stream:
-                doubt = model._solve_stream()
-                self.__dict__ = model.__dict__.copy()
-                if doubt:
-                    warn(doubt, ConvergenceWarning)
+        with reading(self) as state:
+            return self._solved(state)
+
+    def _solved(self, state: dict[str, Any]) -> Self:
+        """A copy. A stream is solved there, so that no other thread reads half a solution."""
+        model = self._with_state(state)
+        if "_expansion" not in model.__dict__ and model._is_stream:
+            doubt = model._solve_stream()
+            state.update({name: model.__dict__[name] for name in SOLUTION})
+            if doubt:
+                warn(doubt, ConvergenceWarning)
         return model
 
     @abstractmethod
@@ -161,7 +163,7 @@ class Streaming(KernelComponents, ABC):
         rng = _checks.check_random_state(seed)
         seed = int(seed) if isinstance(seed, Integral) else int(rng.integers(2**63))
         if isinstance(seen, StandIns):
-            return Summary.after(seen.calibrated(n_jobs), seed)
+            return Summary.after(seen.calibrated(n_jobs), self.eigenvalues_.dtype, seed)
         if seen is not None:
             return seen.summary(Engine(self._kernel, n_jobs=n_jobs), seed)
         kernel = self._kernel if "_seen" in self.__dict__ else self._check_kernel().for_rows(X)
@@ -191,7 +193,9 @@ class Streaming(KernelComponents, ABC):
                 summary, rows, result.fit, result.directions, tol and 10 * tol
             )
             self.approximation_error_ = total = math.hypot(self.approximation_error_, error)
-        if tol is None or not error or (eigenvalues_hold and math.hypot(total, error) <= 2 * tol):
+        # The estimate has been as low as a half of the summary's error.
+        at_worst = math.hypot(total, math.sqrt(3) * error)
+        if tol is None or not error or (eigenvalues_hold and at_worst <= 2 * tol):
             return None
         finding = "it may be above twice" if total <= 2 * tol else "it is above twice"
         if total <= 2 * tol and not eigenvalues_hold:
