@@ -123,6 +123,10 @@ def test_equal_rows(estimator, kernel, n_rows):
     assert not model.transform([[1, 2, 3, 4]]).any()
 
 
+def test_equal_rows_on_fixed_landmarks_lack_nothing():
+    assert not KCKPCA(n_landmarks=20, random_state=0).fit_transform(np.ones((6000, 3))).any()
+
+
 @pytest.mark.parametrize("shape", [(200, 8), (20, 50)])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_rounding_adds_no_components(dtype, shape):

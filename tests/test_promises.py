@@ -58,7 +58,7 @@ def test_the_exact_solver_skips_no_component(seed):
 
 
 CASES = {
-    "landmarks": [42, 474, 678, 768, 798, 996, 1062],
+    "landmarks": [42, 474, 678, 768, 798, 996, 1062, 1122],
     "exact": [944, 956],
     "exact, distinct rows": [720],
     "dask": [357, 669, 981],

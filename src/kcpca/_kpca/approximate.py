@@ -150,7 +150,7 @@ class _Search:
                 if (excess := self.target.excess(fit)) <= 1:
                     if self.misses_no_component(fit, subspace):
                         return self.result(solution, fit)
-                    excess = UNSURE
+                    excess, growth.n_witnesses = UNSURE, len(subspace.candidates.draw.numbers)
                 self.pool = Pool(self.rows, fit.importance(), self.rng)
             # Rows that left landmarks unused repeat, and may be few enough to solve exactly.
             if growth.is_last or 2 * len(solution.blocks.labels) <= growth.size:

@@ -69,11 +69,14 @@ class Fit(NamedTuple):
         if not len(self.eigenvalues):
             return 0.0
         terms = self.squared_residuals.sum(axis=1) / self.eigenvalues.sum()
-        return float(np.sqrt(terms.sum() + deviations * np.sqrt((1 - self.chances) @ terms**2)))
+        return float(self._root_of_sum(terms, deviations))
 
-    def column_errors(self) -> Array:
-        """As a rule, an eigenvalue is too low by less than this share."""
-        return np.sqrt(self.squared_residuals.sum(axis=0) / self.eigenvalues)
+    def column_errors(self, deviations: float = 0) -> Array:
+        """The same for each column. As a rule, its eigenvalue is too low by less than that."""
+        return self._root_of_sum(self.squared_residuals / self.eigenvalues, deviations)
+
+    def _root_of_sum(self, terms: Array, deviations: float) -> Array:
+        return np.sqrt(terms.sum(axis=0) + deviations * np.sqrt((1 - self.chances) @ terms**2))
 
 
 class Sums(NamedTuple):

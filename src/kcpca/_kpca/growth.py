@@ -11,6 +11,7 @@ MOST_LANDMARKS = 4096
 MOST_COMPONENTS = MOST_LANDMARKS // 4
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
 EXACT_PASSES = 7  # with those of the check and the projection
+DOUBTFUL_PASSES = 16  # over the witnesses, when a missed component is hard to rule out
 
 
 class Growth:
@@ -35,6 +36,7 @@ class Growth:
         if engine.kernel.is_linear and rows.n_rows > 500:
             size = min(size, max(rows.points.shape[1], count) + 24)
         self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
+        self.n_witnesses = 0  # that a try may take, once one has been left in doubt
         self._last: tuple[int, float] | None = None
 
     @property
@@ -55,6 +57,7 @@ class Growth:
         m, k = self.forecast, self.count
         passes = self.n_rows * ((3 * m + N_PROBES) * self.value_cost + (4 * m + N_PROBES) * (k + 4))
         placing = 3 * m * min(self.n_rows, ROWS_PER_LANDMARK * m) * self.value_cost
+        passes += DOUBTFUL_PASSES * self.n_witnesses**2 * (self.value_cost / 2 + 12)
         lapack = 4 * m**3 + 3000 * m**2
         return (
             max(m, 4 * k) > min(MOST_LANDMARKS, self.n_rows - 1)

@@ -110,6 +110,8 @@ class Target(NamedTuple):
             kept.error(deviations=3) / self.tol,
             kept.column_errors().max(initial=0) / (5 * self.tol),
         )
+        if excess <= 1:  # only then, since the margin would inflate the forecast of landmarks
+            excess = max(excess, kept.column_errors(2.5).max(initial=0) / (5.5 * self.tol))
         if len(kept.eigenvalues) == self.needed(fit):
             return max(excess, UNSURE * (kept.runner_up > ceiling))
         # Components are missing. Rows without a landmark would hold about this much variance.

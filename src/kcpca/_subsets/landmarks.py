@@ -51,7 +51,9 @@ def draw_landmarks(
     used = np.flatnonzero(sizes)
     if may_move and isinstance(points, np.ndarray) and engine.kernel.function is None:
         members = weights / sizes[labels], labels, np.arange(len(labels) + 1)
-        landmarks = (scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points)[used]
+        means = (scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points)[used]
+        starts = points[seeds[used]]  # which the mean of equal rows misses by its rounding
+        landmarks = np.where(np.abs(means - starts) <= 1e-13 * np.abs(starts), starts, means)
     else:
         landmarks = points[seeds[used]]
     return Landmarks(landmarks, sizes[used], sample.numbers[seeds[used]])
