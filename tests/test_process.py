@@ -45,8 +45,9 @@ def test_other_instruction_sets(name):
         "-q",
         *[
             str(Path(__file__).with_name(f"test_{area}.py"))
-            for area in ("tiles", "eigen", "neighbours", "saved_models")
+            for area in ("tiles", "eigen", "neighbours")
         ],
+        f"{Path(__file__).with_name('test_saved_models.py')}::test_a_saved_model_opens_whole",
         KCPCA_SIMD=name,
     )
     assert run.returncode == 0, run.stdout

@@ -54,6 +54,8 @@ def summary_error(
     ceiling = fit.eigenvalues[-1] * (1 + slack)
     is_close = (offs[:count] + fit.column_errors() / 2).max() <= slack
     is_close = is_close and highest[count:n_settled].max(initial=0) <= ceiling
+    if stand_ins is not None:  # the rows that are gone can give no witnesses
+        is_close = is_close and weight * stand_ins.lost_variance(fit.engine.n_jobs) <= ceiling
     if is_close and summary.replicas:
         variances = np.append(directions.variances[:n_settled], highest[n_settled:])
         subspace = subspace._replace(directions=directions._replace(variances=variances))

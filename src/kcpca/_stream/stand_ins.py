@@ -29,7 +29,8 @@ class StandIns(NamedTuple):
 
     kernel: Kernel
     directions: Directions  # written on the landmarks; their variances are for a total weight of 1
-    column_errors: Array  # of those that are the fit's components
+    total_variance: float  # of the rows, likewise
+    column_errors: Array  # of the directions that are the fit's components
     shares: Array  # of the landmarks
     moments: Moments
     changes: Array | float = 0.0  # that calibration has made to the shares
@@ -61,6 +62,12 @@ class StandIns(NamedTuple):
         matrix[np.diag_indices_from(matrix)] += ridge
         new = shares * _positive_solution(matrix, targets * shares + ridge)
         return self._replace(shares=new / new.sum(), changes=new / new.sum() - shares)
+
+    def lost_variance(self, n_jobs: int | None) -> float:
+        """What the rows had and the landmarks lack, for a total weight of 1."""
+        engine, expansion = Engine(self.kernel, n_jobs=n_jobs), self.directions.expansion
+        squares = expansion.first(0).residuals(engine, expansion.points)
+        return self.total_variance - float(self.shares @ squares)
 
     def misfit(self, fit: Fit, probes: Points, rng: np.random.Generator) -> Misfit:
         """The first fit knows the rows' covariance between its own scores and any function.

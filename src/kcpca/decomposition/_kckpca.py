@@ -244,8 +244,8 @@ class KCKPCA(Streaming):
         directions = Directions(
             expansion._replace(points=self.landmarks_), variances / rows.total_weight
         )
-        errors = result.fit.column_errors()
-        return StandIns(self._kernel, directions, errors, result.weights, rows.moments())
+        total, errors = result.fit.total_variance / rows.total_weight, result.fit.column_errors()
+        return StandIns(self._kernel, directions, total, errors, result.weights, rows.moments())
 
     def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
         target = self._check_target(rows.points.dtype, keeps_scores)
