@@ -9,7 +9,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
-SIMD = "src/kcpca/_simd"
+SIMD = "src/kcpca/_loops/simd"
 # -O3 is ours to pass, because a user's CFLAGS replaces Python's.
 # The vector exponential and the tests for NaN need exact arithmetic, whatever CFLAGS says.
 FLAGS = ["-O3", "-g0", "-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno"]
@@ -43,10 +43,10 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
-def extension(name: str, *c_sources: str) -> Extension:
+def extension(source: Path) -> Extension:
     return Extension(
-        f"kcpca.{name}",
-        [f"src/kcpca/{name}.pyx", *c_sources],
+        ".".join(source.with_suffix("").parts[1:]),
+        [str(source), *[f"{SIMD}/tile.c"] * (source.stem == "tiles")],
         include_dirs=[SIMD],
         depends=glob(f"{SIMD}/*.h"),
         extra_compile_args=list(FLAGS),
@@ -57,25 +57,7 @@ def extension(name: str, *c_sources: str) -> Extension:
 setup(
     cmdclass={"build_ext": BuildWithOpenMP},
     ext_modules=cythonize(
-        [
-            extension("_openmp"),
-            extension("_crowding"),
-            extension("_tiles", f"{SIMD}/tile.c"),
-            extension("_epilogues"),
-            extension("_sweep"),
-            extension("_kernels"),
-            extension("cython_api"),
-            extension("_sparse"),
-            extension("_lanczos"),
-            extension("_boxes"),
-            extension("_select"),
-            extension("_paths"),
-            extension("_recurrence"),
-            extension("_fronts"),
-            extension("_ccipca"),
-            extension("_groups"),
-            extension("_moments"),
-        ],
+        [extension(source) for source in sorted(Path("src").rglob("*.pyx"))],
         build_dir="build",
         include_path=["src"],
         compiler_directives={

@@ -17,7 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import normal, sampled_error
 from sklearn.base import clone
 
-from kcpca import CCIPCA, KCKPCA, KernelKMeans, _openmp
+from kcpca import CCIPCA, KCKPCA, KernelKMeans
+from kcpca._parallel import openmp
 
 X = normal(40_000, 4) * [3, 2, 1, 0.5] + 5 * (np.arange(40_000) % 3)[:, None]
 MODELS = [KCKPCA(4, random_state=0), KernelKMeans(3, random_state=0)]
@@ -155,17 +156,17 @@ def test_chunks_that_change_between_passes():
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_a_task_takes_one_thread_unless_told(n_jobs):
-    seen, allowed = set(), _openmp.allowed_threads(n_jobs)
+    seen, allowed = set(), openmp.allowed_threads(n_jobs)
 
     def kernel(x, y):
-        seen.add(_openmp.allowed_threads(n_jobs))
+        seen.add(openmp.allowed_threads(n_jobs))
         return x @ y
 
     model = KCKPCA(kernel=kernel, n_jobs=n_jobs).fit(X[:9])
     seen.clear()
     model.transform(da.from_array(X[:9], 3)).compute(scheduler="synchronous")
     assert seen == {1 if n_jobs is None else allowed}
-    assert _openmp.allowed_threads(n_jobs) == allowed
+    assert openmp.allowed_threads(n_jobs) == allowed
 
 
 @pytest.mark.parametrize("model", [KCKPCA(random_state=0), CCIPCA()], ids=repr)

@@ -14,7 +14,7 @@ from test_process import python
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import kcpca
-from kcpca import _openmp
+from kcpca._parallel import openmp
 from kcpca.pairwise import KernelOperator, gram, kernel_matmul, kneighbors
 
 on_linux = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="It reads /proc.")
@@ -30,7 +30,7 @@ COUNT_THREADS = """if True:
 
 
 @on_linux
-@pytest.mark.skipif(_openmp.allowed_threads() < 2, reason="It needs two threads.")
+@pytest.mark.skipif(openmp.allowed_threads() < 2, reason="It needs two threads.")
 @pytest.mark.parametrize(
     ("limit", "environment"),
     [
@@ -57,7 +57,7 @@ def test_overlapping_and_failing_calls_change_nothing():
             model.fit(normal(5000, 3))
 
     def state():
-        return threadpool_info(), np.geterr(), dict(os.environ), _openmp.allowed_threads()
+        return threadpool_info(), np.geterr(), dict(os.environ), openmp.allowed_threads()
 
     for limit in None, 1:
         with threadpool_limits(limit), ThreadPoolExecutor(4) as threads:

@@ -31,7 +31,7 @@ from kcpca._graph import geodesics
 from kcpca._neighbours import Index
 from kcpca._neighbours.search import Search
 from kcpca._neighbours.tree import TreeSearch
-from kcpca._openmp import allowed_threads
+from kcpca._parallel.openmp import allowed_threads
 from kcpca.pairwise import kneighbors
 
 both_forms = pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])

@@ -17,7 +17,7 @@ from sklearn.base import clone
 import kcpca
 from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
 from kcpca._engine import Engine, Kernel, Progress
-from kcpca._threads import over_parts
+from kcpca._parallel.threads import over_parts
 
 MODELS = [
     KCKPCA(3, random_state=0),

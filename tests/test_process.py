@@ -16,12 +16,11 @@ from reference import normal
 from threadpoolctl import threadpool_info
 
 import kcpca
-from kcpca import KCKPCA, KernelKMeans, KernelPCA, _tiles
+from kcpca import KCKPCA, KernelKMeans, KernelPCA
+from kcpca._loops import tiles
 from kcpca.pairwise import kernel_matmul, kneighbors
 
-OTHER_SETS = [
-    name for name in _tiles.supported_instruction_sets() if name != _tiles.INSTRUCTION_SET
-]
+OTHER_SETS = [name for name in tiles.supported_instruction_sets() if name != tiles.INSTRUCTION_SET]
 
 
 def python(*arguments, **environment):

@@ -18,7 +18,7 @@ from sklearn.base import clone
 
 import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
-from kcpca._saving import STATE_VERSION
+from kcpca._base.saving import STATE_VERSION
 
 FOLDER = Path(__file__).with_name("saved")
 X = normal(40, 3)

@@ -12,13 +12,13 @@ from textwrap import dedent
 import pytest
 from test_process import python
 
-from kcpca import _openmp
+from kcpca._parallel import openmp
 
 pytestmark = [
     pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="It reads /proc."),
-    pytest.mark.skipif(_openmp.allowed_threads() < 2, reason="It needs two threads."),
+    pytest.mark.skipif(openmp.allowed_threads() < 2, reason="It needs two threads."),
 ]
-ALL = _openmp.allowed_threads()
+ALL = openmp.allowed_threads()
 START = """
 import os, numpy
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -51,7 +51,7 @@ def needs(module):
 A_TEAM = f"""
     import ctypes
     from importlib.machinery import EXTENSION_SUFFIXES
-    path = {os.path.join(os.path.dirname(_openmp.__file__), "_sweep")!r} + EXTENSION_SUFFIXES[0]
+    path = {os.path.join(os.path.dirname(openmp.__file__), "_sweep")!r} + EXTENSION_SUFFIXES[0]
     ctypes.CDLL(path).GOMP_parallel(ctypes.CDLL(None).free, None, 2, 0)"""
 OTHER_LIBRARIES = """
     import lightgbm, sklearn.cluster
@@ -75,7 +75,7 @@ def test_a_fork_after_another_library_used_openmp(others):
             import kcpca
             values = kcpca.KernelPCA(kernel="rbf", gamma=1).fit(X[:500]).eigenvalues_
             is_right = numpy.isclose(values.sum(), 500 * (1 - K.mean()))
-            os._exit(0 if is_right and kcpca._openmp.allowed_threads(2) == 1 else 1)
+            os._exit(0 if is_right and kcpca._parallel.openmp.allowed_threads(2) == 1 else 1)
         for _ in "before the parent's import", "after it":
             if not os.fork():
                 fit()
@@ -94,12 +94,12 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
     fits = """
         import threading, kcpca
         from concurrent.futures import ThreadPoolExecutor
-        from kcpca._threads import interruptibly, over_spans
+        from kcpca._parallel.threads import interruptibly, over_spans
         steps, seen = [threading.Event() for _ in range(3)], []
         def fit(began, may_end):
             def kernel(x, y):
                 if not began.is_set():
-                    allowed = kcpca._openmp.allowed_threads
+                    allowed = kcpca._parallel.openmp.allowed_threads
                     seen.append((allowed(), interruptibly(allowed)))
                     began.set()
                     assert may_end.wait(60)
@@ -129,7 +129,7 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
 @pytest.mark.parametrize("imports", [slow("kcpca, sklearn"), "sklearn, kcpca"])
 def test_bound_threads_take_all_the_cores(imports):
     work = """
-        from kcpca._threads import over_spans
+        from kcpca._parallel.threads import over_spans
         team = new_threads(lambda: kcpca.pairwise.gram(X))
         print(len(set.union(*map(os.sched_getaffinity, [0, *team]))) > 1)
         print(min(over_spans(lambda _: len(os.sched_getaffinity(0)), 2, 2, None)) > 1)"""
@@ -143,7 +143,7 @@ def test_a_local_cluster_takes_no_threads_away(first):
     work = """
         import distributed
         with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
-            from kcpca._openmp import allowed_threads
+            from kcpca._parallel.openmp import allowed_threads
             print(os.environ["OMP_NUM_THREADS"], allowed_threads())"""
     # LLVM's runtime reads the environment when it is first asked.
     assert run(f"import {first}; threadpool_info()", work) == ["1", str(ALL)]
@@ -153,9 +153,10 @@ def test_a_local_cluster_takes_no_threads_away(first):
 def test_a_limit_around_the_first_use(first):
     work = """
         with threadpool_limits(1):
-            from kcpca import KernelPCA, Isomap, pairwise, _openmp
-            from kcpca._blas_threads import one_blas_thread
-            from kcpca._threads import interruptibly
+            from kcpca import KernelPCA, Isomap, pairwise
+            from kcpca._parallel import openmp
+            from kcpca._parallel.blas import one_blas_thread
+            from kcpca._parallel.threads import interruptibly
             print(len(new_threads(lambda: KernelPCA(2, kernel="rbf").fit(X[:900]))))
             with one_blas_thread, one_blas_thread.lifted_for(1e12, None):
                 print(*limits("blas") | interruptibly(limits, "blas"))
@@ -166,7 +167,7 @@ def test_a_limit_around_the_first_use(first):
             geodesics.shortest_paths = lambda *a: teams.append(new_threads(lambda: paths(*a)))
             Isomap(n_neighbors=9).fit(X[:400])
             print(max(map(len, teams)))
-        print(_openmp.allowed_threads())"""
+        print(openmp.allowed_threads())"""
     assert run(f"import {first}", work) == ["0", "1", "0", str(ALL)]
 
 
@@ -176,7 +177,8 @@ def test_a_crowded_team_gives_way():
     confine = f"import os; os.sched_setaffinity(0, {cores})"
     work = """
         from pathlib import Path
-        from kcpca import _crowding, pairwise
+        from kcpca import pairwise
+        from kcpca._parallel import crowding
         def ran(thread):
             return int(Path(f"/proc/self/task/{thread}/schedstat").read_text().split()[0])
         product = lambda: pairwise.kernel_matmul(X, None, X)
@@ -184,7 +186,7 @@ def test_a_crowded_team_gives_way():
         start = ran(os.getpid())
         while ran(os.getpid()) < start + 4e8:
             assert numpy.array_equal(product(), expected)
-        print(ran(worker) / (ran(os.getpid()) - start), _crowding.uncrowded(2, True))"""
+        print(ran(worker) / (ran(os.getpid()) - start), crowding.uncrowded(2, True))"""
     spin = [sys.executable, "-c", f"{confine}\nwhile True: pass"]
     rivals = [subprocess.Popen(spin) for _ in cores]
     try:

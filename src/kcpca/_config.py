@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from kcpca import __version__, _openmp, _tiles
+from kcpca import __version__
+from kcpca._loops import tiles
+from kcpca._parallel import openmp
 
 
 def show_config() -> None:
@@ -17,11 +19,11 @@ def show_config() -> None:
     OpenMP: ...
     threads: ...
     """
-    supported = ", ".join(_tiles.supported_instruction_sets())
+    supported = ", ".join(tiles.supported_instruction_sets())
     print(f"kcpca {__version__}")
-    print(f"instruction set: {_tiles.INSTRUCTION_SET} (KCPCA_SIMD may be: {supported})")
-    print(f"OpenMP: {_openmp.OPENMP_VERSION or 'none, this build is serial'}")
-    print(f"threads: {_openmp.allowed_threads()}")
+    print(f"instruction set: {tiles.INSTRUCTION_SET} (KCPCA_SIMD may be: {supported})")
+    print(f"OpenMP: {openmp.OPENMP_VERSION or 'none, this build is serial'}")
+    print(f"threads: {openmp.allowed_threads()}")
 
 
 def get_include() -> str:

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kcpca._engine.kernel import Kernel
-from kcpca._select import Selector
+from kcpca._loops.select import Selector
 from kcpca._typing import Array
 
 class KernelMatrix:

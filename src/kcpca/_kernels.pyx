@@ -2,10 +2,10 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from kcpca._epilogues cimport ASSIGN, MULTIPLY, POWER_STEP, SELECT, Epilogue, Plan
-from kcpca._openmp cimport thread_count
-from kcpca._select cimport Selector
-from kcpca._sweep cimport (
+from kcpca._loops.epilogues cimport ASSIGN, MULTIPLY, POWER_STEP, SELECT, Epilogue, Plan
+from kcpca._parallel.openmp cimport thread_count
+from kcpca._loops.select cimport Selector
+from kcpca._loops.sweep cimport (
     GOING,
     NO_MEMORY,
     NOT_FINITE,
@@ -21,7 +21,7 @@ from kcpca._sweep cimport (
     plan_product,
     plan_store,
 )
-from kcpca._tiles cimport PRECOMPUTED, KernelSpec, Matrix, release_frame, specify, view
+from kcpca._loops.tiles cimport PRECOMPUTED, KernelSpec, Matrix, release_frame, specify, view
 
 import numpy as np
 

@@ -5,12 +5,12 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from kcpca cimport _sweep
-from kcpca._epilogues cimport Plan
-from kcpca._openmp cimport threads_within
-from kcpca._tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
+cimport kcpca._loops.sweep as _sweep
+from kcpca._loops.epilogues cimport Plan
+from kcpca._parallel.openmp cimport threads_within
+from kcpca._loops.tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
 
-from kcpca._cores import cpu_quota
+from kcpca._parallel.cores import cpu_quota
 
 cdef int quota = cpu_quota()  # now, while we have the GIL
 

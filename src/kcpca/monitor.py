@@ -11,7 +11,7 @@ from sklearn.base import OutlierMixin, clone
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base import Estimator
+from kcpca._base.estimator import Estimator
 from kcpca._monitoring import (
     STATISTICS,
     Blame,

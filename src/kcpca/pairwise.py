@@ -18,16 +18,16 @@ from kcpca._checks import (
     check_weights,
     check_word,
 )
+from kcpca._checks.narrowing import saturated
 from kcpca._engine import check_kernel
-from kcpca._gamma import RULES, gamma_by_rule
-from kcpca._narrowing import saturated
+from kcpca._engine.operands import check_operands, check_out, in_own_order, product
 from kcpca._neighbours import Index, check_metric
-from kcpca._operands import check_operands, check_out, in_own_order, product
 from kcpca._rows import Rows
+from kcpca._rows.gamma import RULES, gamma_by_rule
 from kcpca._typing import Array
 
 if TYPE_CHECKING:
-    from kcpca._operator import KernelOperator
+    from kcpca._base.kernel_operator import KernelOperator
 
 __all__ = [
     "KernelOperator",
@@ -43,7 +43,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "KernelOperator":  # its base class takes a third of a second to import
-        from kcpca._operator import KernelOperator
+        from kcpca._base.kernel_operator import KernelOperator
 
         return KernelOperator
     raise AttributeError(f"module 'kcpca.pairwise' has no attribute {name!r}")

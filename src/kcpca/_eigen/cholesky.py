@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from kcpca._blas_threads import one_blas_thread
 from kcpca._eigen.dissection import bisect, renumbered
+from kcpca._eigen.fronts import Front, solve
+from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._engine import Progress
-from kcpca._fronts import Front, solve
-from kcpca._recurrence import CompiledGraph
+from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Sparse
 
 LEAF_SIZE = 160

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from kcpca._blas_threads import one_blas_thread
 from kcpca._eigen.lanczos import lanczos
-from kcpca._threads import interruptibly
+from kcpca._parallel.blas import one_blas_thread
+from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
 
 LONG_ORDER = 1500  # above which LAPACK would keep Ctrl-C waiting

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse
 
-from kcpca._fronts import hop_coordinates
-from kcpca._recurrence import LANES, CompiledGraph
+from kcpca._eigen.fronts import hop_coordinates
+from kcpca._eigen.recurrence import LANES, CompiledGraph
 from kcpca._typing import Array, Sparse
 
 SMOOTHING_STEPS = 12

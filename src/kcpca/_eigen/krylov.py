@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import qr
 from sklearn.exceptions import ConvergenceWarning
 
+from kcpca._checks.warning import warn
 from kcpca._eigen.dense import all_eigenpairs
 from kcpca._typing import Array
-from kcpca._warnings import warn
 
 MOST_BLOCKS = 7  # in the basis, before it restarts
 MOST_PASSES = 500

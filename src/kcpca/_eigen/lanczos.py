@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 from scipy.linalg import lapack
 
-from kcpca._lanczos import Lanczos
+from kcpca._eigen.lanczos_steps import Lanczos
 from kcpca._typing import Array
 
 TOL = 3e-9  # of a residual, relative to its eigenvalue

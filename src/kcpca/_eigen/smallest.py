@@ -9,10 +9,10 @@ from kcpca._checks import check_memory, usable_memory
 from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs, outside
 from kcpca._eigen.dissection import renumbered
+from kcpca._eigen.fronts import breadth_first_order
 from kcpca._eigen.krylov import Operator, block_krylov, warn_of_slow_convergence
+from kcpca._eigen.recurrence import LANES, CompiledGraph
 from kcpca._engine import Progress
-from kcpca._fronts import breadth_first_order
-from kcpca._recurrence import LANES, CompiledGraph
 from kcpca._typing import Array, Sparse
 
 DENSE_ORDER = 250

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from kcpca._checks import largest_entry
 from kcpca._engine.kernel import Kernel
-from kcpca._sparse import SparseRows, sparse_diagonal, sparse_gram
+from kcpca._engine.sparse import SparseRows, sparse_diagonal, sparse_gram
 from kcpca._typing import Array, Points, Sparse
 
 STRIP_VALUES = 1 << 21

@@ -12,7 +12,7 @@ from kcpca._engine.factored import factored_product
 from kcpca._engine.kernel import Kernel, NotFiniteError
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
-from kcpca._select import Selector
+from kcpca._loops.select import Selector
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kcpca._threads import stop_if_abandoned
+from kcpca._parallel.threads import stop_if_abandoned
 
 
 class Progress:

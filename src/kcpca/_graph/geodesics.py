@@ -6,16 +6,16 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
+from kcpca._checks.warning import warn
 from kcpca._eigen import bisect, renumbered
+from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._engine import Progress
+from kcpca._graph.paths import BATCH, shortest_paths
 from kcpca._graph.weights import places_of_least, with_values
 from kcpca._neighbours import Index
-from kcpca._openmp import allowed_threads
-from kcpca._paths import BATCH, shortest_paths
-from kcpca._recurrence import CompiledGraph
-from kcpca._threads import interruptibly
+from kcpca._parallel.openmp import allowed_threads
+from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array, Sparse
-from kcpca._warnings import warn
 
 LONG_EDGES = 500_000  # from which one batch of sources would keep Ctrl-C waiting
 FEW_PIECES = 256  # each two of which are joined, even with landmarks

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from kcpca._checks import usable_memory
-from kcpca._conditioning import condition
 from kcpca._eigen import Cholesky, Eigenpairs, Operator, block_krylov, outside, smallest_eigenpairs
 from kcpca._engine import Engine
 from kcpca._graph.spectrum import scaled_laplacian
@@ -14,6 +13,7 @@ from kcpca._kpca.problem import DOUBLE_NOISE, SINGLE_NOISE, Problem
 from kcpca._kpca.sketch import Sketch, usual_size
 from kcpca._neighbours import largest_values
 from kcpca._rows import Rows
+from kcpca._rows.conditioning import condition
 from kcpca._typing import Array, Points
 
 DENSE_ROWS = 1200

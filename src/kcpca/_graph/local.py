@@ -7,7 +7,7 @@ import scipy.sparse
 
 from kcpca._engine import stored_values_per_row
 from kcpca._neighbours import graph_of
-from kcpca._threads import over_spans
+from kcpca._parallel.threads import over_spans
 from kcpca._typing import Array, Points, Sparse
 
 BATCH_VALUES = 1 << 18

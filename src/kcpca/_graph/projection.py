@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse
 from scipy.linalg import blas, lapack
 
-from kcpca._blas_threads import one_blas_thread
-from kcpca._conditioning import central_row
 from kcpca._eigen import Eigenpairs, all_eigenpairs, leading_eigenpairs, signs
 from kcpca._engine import Engine, Kernel, sparse_features
 from kcpca._kpca.check import zero_level
-from kcpca._threads import over_spans
+from kcpca._parallel.blas import one_blas_thread
+from kcpca._parallel.threads import over_spans
+from kcpca._rows.conditioning import central_row
 from kcpca._typing import Array, Points, Sparse
 
 BAND = 256

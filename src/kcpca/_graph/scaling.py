@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._conditioning import condition
 from kcpca._eigen import all_eigenpairs, signs
 from kcpca._engine import Engine, Kernel, Progress, StoredGram
 from kcpca._kpca import Target, exact, first_columns
+from kcpca._parallel.threads import over_spans
 from kcpca._rows import Rows
-from kcpca._threads import over_spans
+from kcpca._rows.conditioning import condition
 from kcpca._typing import Array
 
 BLOCK_VALUES = 1 << 21

@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory, check_points, check_square
+from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Kernel, Progress, StoredGram, as_precomputed
 from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
 from kcpca._graph.weights import Weighting, places_of_least, without_diagonal
 from kcpca._neighbours import Index
 from kcpca._typing import Array, Points, Sparse
-from kcpca._warnings import warn
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 ROUNDING = 2e-6  # of a given distance or affinity, which may have been computed in float32

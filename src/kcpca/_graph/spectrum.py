@@ -7,11 +7,11 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gmres
 
+from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
 from kcpca._engine import Progress
 from kcpca._graph.weights import row_numbers, with_values
 from kcpca._typing import Array, Sparse
-from kcpca._warnings import warn
 
 LIGHT = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from kcpca._conditioning import Pilot, condition, single_suffices
+from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs
 from kcpca._engine import Engine
 from kcpca._kpca.check import Check, Fit
@@ -21,6 +21,7 @@ from kcpca._kpca.subspace import Subspace
 from kcpca._kpca.target import ALL, UNSURE, Target
 from kcpca._kpca.witnesses import N_PROBES
 from kcpca._rows import Pool, Rows
+from kcpca._rows.conditioning import Pilot, condition, single_suffices
 from kcpca._subsets import (
     ROWS_PER_LANDMARK,
     BlockMatrix,
@@ -30,7 +31,6 @@ from kcpca._subsets import (
     draw_landmarks,
 )
 from kcpca._typing import Array
-from kcpca._warnings import warn
 
 WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
 REHEARSAL_ROWS = 6000

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import blas
 
 from kcpca._checks import check_memory, usable_memory
-from kcpca._conditioning import Pilot, single_suffices
 from kcpca._eigen import (
     MOST_PASSES,
     Eigenpairs,
@@ -26,6 +25,7 @@ from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import Sketch, usual_size
 from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
+from kcpca._rows.conditioning import Pilot, single_suffices
 from kcpca._typing import Array
 
 SPARE_COLUMNS, PLATEAU_COLUMNS = 8, 64

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from kcpca._conditioning import Pilot
 from kcpca._kpca.problem import Problem
 from kcpca._kpca.target import ALL, Target
 from kcpca._rows import Pool, Rows
+from kcpca._rows.conditioning import Pilot
 
 SAMPLE_SIZES = 256, 512, 1024
 DOUBT = 1.5  # by which a forecast must pass the limit

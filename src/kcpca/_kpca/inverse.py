@@ -6,13 +6,13 @@ import numpy as np
 from scipy.linalg import pinvh
 
 from kcpca._checks import check_memory
-from kcpca._conditioning import condition
 from kcpca._eigen import all_eigenpairs
 from kcpca._engine import Engine, Kernel, features
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.problem import Problem
 from kcpca._kpca.ridge import solve_ridge
 from kcpca._rows import Rows
+from kcpca._rows.conditioning import condition
 from kcpca._typing import Array, Points
 
 MOST_TUNED_ROWS = 1500

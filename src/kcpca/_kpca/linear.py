@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import block_diag, norm
 
 from kcpca._checks import check_memory
-from kcpca._conditioning import Pilot
 from kcpca._eigen import leading_eigenpairs, signs
 from kcpca._engine import Kernel, features
 from kcpca._kpca.check import Fit, zero_level
@@ -12,6 +11,7 @@ from kcpca._kpca.exact import DENSE_COPIES
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.target import Target
 from kcpca._rows import Block, Rows, add_fields
+from kcpca._rows.conditioning import Pilot
 from kcpca._typing import Array
 
 

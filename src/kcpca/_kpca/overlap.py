@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from kcpca._checks import check_memory
-from kcpca._conditioning import central_row
 from kcpca._engine import Engine, Kernel, features
+from kcpca._rows.conditioning import central_row
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 21

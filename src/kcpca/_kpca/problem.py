@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import blas
 
-from kcpca._conditioning import Pilot
 from kcpca._eigen import Operator
 from kcpca._rows import Rows
+from kcpca._rows.conditioning import Pilot
 from kcpca._typing import Array
 
 SINGLE_NOISE = 5e-8  # of a product in float32, relative to the uncentred matrix

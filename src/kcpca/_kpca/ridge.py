@@ -8,12 +8,12 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, minres
 from sklearn.exceptions import ConvergenceWarning
 
-from kcpca._blas_threads import one_blas_thread
+from kcpca._checks.warning import warn
 from kcpca._kpca.problem import Problem
 from kcpca._kpca.sketch import MOST_VALUES, Sketch
-from kcpca._threads import interruptibly
+from kcpca._parallel.blas import one_blas_thread
+from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
-from kcpca._warnings import warn
 
 TOL = 1e-12
 MOST_PASSES = 1000

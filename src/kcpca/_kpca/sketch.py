@@ -6,9 +6,9 @@ import numpy as np
 
 from kcpca._eigen import all_eigenpairs, whitener
 from kcpca._kpca.problem import Problem
+from kcpca._parallel.threads import over_spans
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import distance_from_pilot, draw_landmarks
-from kcpca._threads import over_spans
 from kcpca._typing import Array, Points
 
 MOST_VALUES = 50_000_000  # rows times landmarks, unless the components need more

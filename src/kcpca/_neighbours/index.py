@@ -9,11 +9,11 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory, check_params, largest_entry
+from kcpca._checks.narrowing import with_short_indices
 from kcpca._engine import Kernel, Progress, features, sparse_features
-from kcpca._narrowing import with_short_indices
 from kcpca._neighbours.copies import nearest_despite_copies
 from kcpca._neighbours.search import Search, check_edges, graph_of
-from kcpca._openmp import allowed_threads
+from kcpca._parallel.openmp import allowed_threads
 from kcpca._typing import Array, Points, Sparse
 
 OWN_METRICS = ("euclidean", "cosine")
@@ -145,7 +145,7 @@ class Index(NamedTuple):
 
         Its own n_jobs counts Python's threads only, and they are slow to start unless asked for.
         """
-        from kcpca._blas_threads import one_blas_thread  # slow to import
+        from kcpca._parallel.blas import one_blas_thread  # slow to import
 
         n_threads = allowed_threads(n_jobs)
         with one_blas_thread, _openmp_runtimes().limit(limits=n_threads):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kcpca._boxes import AXES
 from kcpca._engine import Engine
+from kcpca._loops.boxes import AXES
 from kcpca._typing import Array
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._boxes import Boxes
 from kcpca._checks import check_memory
 from kcpca._engine import Engine, Kernel, Progress
+from kcpca._loops.boxes import Boxes
+from kcpca._loops.select import Selector
 from kcpca._neighbours.places import places
-from kcpca._select import Selector
 from kcpca._typing import Array, Points, Sparse
 
 EXACT = Kernel("minus_sqeuclidean")

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from kcpca._engine import Progress
 from kcpca._neighbours.search import Search, check_edges
-from kcpca._threads import over_spans
+from kcpca._parallel.threads import over_spans
 from kcpca._typing import Array, Sparse
 
 BATCH_VALUES = 1 << 19  # Ctrl-C waits for these

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcpca._engine import Kernel, features
-from kcpca._moments import dense_sums, sparse_sums
+from kcpca._rows.sums import dense_sums, sparse_sums
 from kcpca._typing import Array, Points
 
 BLOCK_VALUES = 1 << 22

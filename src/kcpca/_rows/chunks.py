@@ -13,9 +13,9 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from kcpca import _checks
-from kcpca._blas_threads import one_blas_thread
+from kcpca._parallel.blas import one_blas_thread
+from kcpca._parallel.threads import one_engine_thread
 from kcpca._rows.parts import Part, Parts
-from kcpca._threads import one_engine_thread
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from kcpca import _checks
+from kcpca._parallel.threads import over_parts
 from kcpca._rows.block import block_rows
-from kcpca._threads import over_parts
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._engine import Engine, Kernel, features
-from kcpca._groups import Groups
 from kcpca._neighbours import main_axes
 from kcpca._rows import Rows
+from kcpca._stream.groups import Groups
 from kcpca._stream.weighted import Weighted
 from kcpca._typing import Array
 

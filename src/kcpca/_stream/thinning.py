@@ -7,9 +7,9 @@ cell's own mean and covariance, and only the higher moments are left to chance.
 
 import numpy as np
 
-from kcpca._conditioning import condition
 from kcpca._engine import Engine
 from kcpca._rows import Rows, add_fields
+from kcpca._rows.conditioning import condition
 from kcpca._stream.matching import Cells, Members, may_move
 from kcpca._stream.weighted import N_REPLICAS, Weighted
 from kcpca._subsets import spread_landmarks

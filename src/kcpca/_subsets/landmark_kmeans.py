@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._conditioning import Pilot
 from kcpca._engine import Engine
 from kcpca._rows import Block, Pool, Rows, Sample, add_fields
+from kcpca._rows.conditioning import Pilot
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
 from kcpca._subsets.kmeans import (
     Centres,

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._conditioning import PILOT_ROWS, Pilot
 from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows, Sample
+from kcpca._rows.conditioning import PILOT_ROWS, Pilot
 from kcpca._typing import Array, Points
 
 ROWS_PER_LANDMARK = 12

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._conditioning import Pilot
 from kcpca._eigen import Operator, block_krylov, leading_eigenpairs
 from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows, Sample
+from kcpca._rows.conditioning import Pilot
 from kcpca._subsets.kmeans import Clustering, Search, Spread, best_of_starts, exact_kmeans
 from kcpca._subsets.landmarks import distance_from_pilot
 from kcpca._subsets.plain_kmeans import plain_kmeans

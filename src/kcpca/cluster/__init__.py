@@ -1,6 +1,5 @@
 """Clustering in a kernel's feature space."""
 
-from kcpca.cluster._kernel_kmeans import KernelKMeans
-from kcpca.cluster._spectral_clustering import SpectralClustering, spectral_clustering
+import lazy_loader
 
-__all__ = ["KernelKMeans", "SpectralClustering", "spectral_clustering"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

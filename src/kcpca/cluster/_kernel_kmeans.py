@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base import KernelEstimator, check_row_labels, diagonal_of, own_copy
-from kcpca._conditioning import condition, for_all_rows
+from kcpca._base.estimator import KernelEstimator, check_row_labels, diagonal_of, own_copy
+from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
+from kcpca._rows.conditioning import condition, for_all_rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, cluster_all_rows, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
-from kcpca._warnings import warn
 
 MOST_EXACT_ROWS = 20_000
 

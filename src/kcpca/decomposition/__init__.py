@@ -1,7 +1,5 @@
 """Principal component analysis: with a kernel, or a row at a time."""
 
-from kcpca.decomposition._ccipca import CCIPCA
-from kcpca.decomposition._kckpca import KCKPCA
-from kcpca.decomposition._kernel_pca import KernelPCA
+import lazy_loader
 
-__all__ = ["CCIPCA", "KCKPCA", "KernelPCA"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

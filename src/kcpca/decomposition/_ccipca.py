@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.linalg import qr
 
 from kcpca import _checks
-from kcpca._ccipca import update
+from kcpca._base.linear_map import LinearMap
 from kcpca._eigen import signs
 from kcpca._engine import Progress
-from kcpca._linear_map import LinearMap
+from kcpca._parallel.turns import writing
 from kcpca._rows import each_part, map_rows, read
-from kcpca._turns import writing
 from kcpca._typing import Array, Points
+from kcpca.decomposition._ccipca_update import update
 
 BLOCK_VALUES = 1 << 17
 

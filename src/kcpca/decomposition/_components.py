@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcpca import _checks
-from kcpca._base import KernelEstimator, diagonal_of
+from kcpca._base.estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
 from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
 from kcpca._rows import Parts, Rows, is_dask, map_rows, read, sum_rows

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base import check_row_labels, own_copy
+from kcpca._base.estimator import check_row_labels, own_copy
 from kcpca._engine import Engine
 from kcpca._kpca import Approximation, Directions, Target, approximate, first_columns, tuned_inverse
+from kcpca._parallel.turns import reading
 from kcpca._rows import Rows
 from kcpca._stream import FitSample, StandIns
 from kcpca._subsets import PARTITIONS, Recipe
-from kcpca._turns import reading
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import check_target
 from kcpca.decomposition._streaming import Streaming

@@ -9,11 +9,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base import own_copy
-from kcpca._conditioning import condition
+from kcpca._base.estimator import own_copy
 from kcpca._engine import Engine, GramRows, Kernel
 from kcpca._kpca import ALL, Target, exact, first_columns, fit_inverse, is_plain_pca, plain_pca
 from kcpca._rows import Rows
+from kcpca._rows.conditioning import condition
 from kcpca._typing import Array, Points, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from kcpca import _checks
+from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Kernel, Progress
 from kcpca._kpca import Approximation
+from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Rows, each_part
 from kcpca._stream import (
     FitSample,
@@ -23,9 +25,7 @@ from kcpca._stream import (
     summary_error,
     summary_size,
 )
-from kcpca._turns import reading, writing
 from kcpca._typing import Seed
-from kcpca._warnings import warn
 from kcpca.decomposition._components import KernelComponents
 
 # What a stream finds only when one of them is read.

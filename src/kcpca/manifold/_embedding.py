@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from kcpca._base import Transformer
+from kcpca._base.estimator import Transformer
 from kcpca._typing import Array
 
 

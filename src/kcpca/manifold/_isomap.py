@@ -9,7 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base import own_copy
+from kcpca._base.estimator import own_copy
+from kcpca._checks.narrowing import saturated
+from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._graph import (
     Scaling,
     classical_scaling,
@@ -18,10 +20,8 @@ from kcpca._graph import (
     path_lengths,
     refuse_lone_rows,
 )
-from kcpca._narrowing import saturated
+from kcpca._graph.paths import extend_paths
 from kcpca._neighbours import ALGORITHMS, Index, check_metric
-from kcpca._paths import extend_paths
-from kcpca._recurrence import CompiledGraph
 from kcpca._typing import Array, Seed
 from kcpca.manifold._embedding import Embedding
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from kcpca import _checks
+from kcpca._base.linear_map import LinearMap
 from kcpca._graph import WEIGHTS, RowSpace, Weighting
-from kcpca._linear_map import LinearMap
 from kcpca._typing import Array, Points, Sparse
 
 

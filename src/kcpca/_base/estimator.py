@@ -1,0 +1,229 @@
+"""What the estimators share: their input, their saved form, and for most, a kernel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, SupportsIndex
+
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import kcpca
+from kcpca import _checks
+from kcpca._base import saving
+from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
+from kcpca._parallel.blas import one_blas_thread
+from kcpca._parallel.turns import reading, writing
+from kcpca._rows import Rows, as_rows, is_dask, read
+from kcpca._rows.gamma import RULES, settled_gamma
+from kcpca._typing import Array, Points
+
+
+class Estimator(BaseEstimator):
+    n_features_in_: int
+    _built_on_read: tuple[str, ...] = ()
+    _optional_attributes: tuple[str, ...] = ()  # which only some fits set
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[int | None]:
+        """Work that fails leaves the earlier model, and threads take turns. Gives `n_jobs`."""
+        with writing(self), one_blas_thread:
+            yield self._n_jobs()
+
+    @contextmanager
+    def _fitting_rows(
+        self, X: Any, y: Any = "no_validation", in_parts: bool = False
+    ) -> Iterator[tuple[Points, int | None, Progress]]:
+        with self._all_or_nothing() as n_jobs:
+            verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
+            points = self._check_first_rows(X, y, in_parts)
+            for name in self._optional_attributes:
+                self.__dict__.pop(name, None)
+            with Progress.shown(verbose) as progress:
+                yield points, n_jobs, progress
+
+    def _check_first_rows(self, X: Any, y: Any = "no_validation", in_parts: bool = False) -> Points:
+        """Rows whose width and names later ones must have."""
+        points = self._read(X, in_parts)
+        if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
+            validate_data(self, _checks.header_of(X), y, skip_check_array=True)
+        if not isinstance(y, str):  # scikit-learn's checks of it would look under a mask
+            _checks.plain_labels(y, "y")
+        self.n_features_in_ = points.shape[1]
+        return points
+
+    def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
+        """New rows for the fitted model."""
+        self._check_fitted()
+        is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)
+        is_plain = is_matrix and "feature_names_in_" not in self.__dict__
+        # Wrong names explain more than the values that follow from them.
+        if hasattr(X, "columns") and not self._has_same_names(X):
+            validate_data(self, _checks.header_of(X), reset=False, skip_check_array=True)
+        points = self._read(X, in_parts)
+        if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
+            validate_data(self, points, reset=False, skip_check_array=True)
+        return points
+
+    def _snapshot(self) -> Self:
+        """The model, in a form that no other thread will change."""
+        with reading(self) as state:
+            return self._with_state(state)
+
+    def _with_state(self, state: dict[str, Any]) -> Self:
+        model = object.__new__(type(self))
+        model.__dict__ = state.copy()
+        return model
+
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in self.__dict__:  # scikit-learn's own look takes microseconds
+            check_is_fitted(self, "n_features_in_")
+
+    def _has_same_names(self, frame: Any) -> bool:
+        names = self.__dict__.get("feature_names_in_")
+        return names is not None and list(frame.columns) == names.tolist()
+
+    def _read(self, X: Any, in_parts: bool) -> Points:
+        if not in_parts:
+            return _checks.check_points(X)
+        fitted = getattr(self.__dict__.get("_kernel"), "function", None)
+        return read(X, self._n_jobs(), fitted or self.__dict__.get("kernel"))
+
+    def _n_jobs(self) -> int | None:
+        return _checks.check_n_jobs(self.__dict__.get("n_jobs"))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __dir__(self) -> list[str]:
+        """Without what is built when it is read: notebooks read every name that is listed."""
+        names = [name for name in object.__dir__(self) if name not in self._built_on_read]
+        return [name for name in names if name.startswith("_") or hasattr(self, name)]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """Ours are saved by their public names, so that their modules are free to move."""
+        name = type(self).__name__
+        if type(self).__module__.startswith("kcpca.") and name in kcpca.__all__:
+            return kcpca._blank_estimator, (name,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with reading(self) as state:
+            return saving.save(state.copy())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(saving.load(state, type(self).__name__))
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    def _refuse_to_gather(self, X: Any) -> None:
+        """scikit-learn would compute a lazy result, to put it in a frame."""
+        if is_dask(X):
+            own = self.__dict__.get("_sklearn_output_config", {})
+            output = own.get("transform", get_config()["transform_output"])
+            if output != "default":
+                raise ValueError(
+                    f"A {output} frame would gather all the rows of a Dask array. Use "
+                    'set_output(transform="default"), and dask.dataframe.from_dask_array.'
+                )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class KernelEstimator(Transformer):
+    kernel: str | Callable[..., float]
+    gamma: float | str | None
+    gamma_scale: float
+    degree: float
+    coef0: float
+    n_jobs: int | None
+    verbose: bool
+    _kernel: Kernel
+    _single: bool
+    _always_centres = False
+    _fits_in_parts = True
+
+    @contextmanager
+    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
+        """Also settles the kernel."""
+        kernel = self._check_kernel()
+        in_parts = self._fits_in_parts and _has_rows(kernel, X)
+        with self._fitting_rows(X, in_parts=in_parts) as (points, n_jobs, progress):
+            if kernel.name == "precomputed":
+                square = _checks.check_square(points)
+                points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
+            rows = as_rows(points, sample_weight)
+            yield rows, self._settle(Engine(kernel.for_rows(X), False, n_jobs, progress), rows)
+
+    def _settle(self, engine: Engine, rows: Rows) -> Engine:
+        self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
+        return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
+
+    def _check_kernel(self) -> Kernel:
+        if isinstance(self.gamma, str):
+            _checks.check_word(self.gamma, "gamma", RULES, ", a number or None")
+        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
+        is_number = self.gamma is not None and not isinstance(self.gamma, str)
+        return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
+
+    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
+        if isinstance(self.gamma, str) and not kernel.has_gamma:
+            return None
+        gamma = settled_gamma(self.gamma, rows, kernel, n_jobs)
+        return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
+
+    def _check_new_rows(self, X: Any, in_parts: bool = True) -> tuple[Points, Engine]:
+        """The rows, which may be in parts, and the engine of the fit."""
+        self._check_fitted()
+        points = self._check_rows(X, in_parts=_has_rows(self._kernel, X) and in_parts)
+        if self._kernel.name == "precomputed":
+            points = as_precomputed(points)
+        return points, Engine(self._kernel, self._single, self._n_jobs())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags
+
+
+def _has_rows(kernel: Kernel, X: Any) -> bool:
+    if kernel.name == "precomputed" and is_dask(X):
+        raise TypeError("kernel='precomputed' takes no Dask array. Pass the rows, or X.compute().")
+    return kernel.name != "precomputed"
+
+
+def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
+    """One label for each row that was given."""
+    if is_dask(labels):
+        raise TypeError(f"{name} takes labels that are in memory. Pass {name}.compute().")
+    return _checks.check_labels(labels, name, rows.n_given)
+
+
+def own_copy(points: Points) -> Points:
+    """Points for a model to keep: for a precomputed kernel, the numbers of their columns."""
+    if isinstance(points, GramRows):
+        return points.index.copy()
+    return np.array(points, order="C") if isinstance(points, np.ndarray) else points.copy()
+
+
+def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:
+    """k(x, x) as a function of the new rows. For a precomputed kernel, the user must give it."""
+    if not isinstance(points, GramRows):
+        if given is not None:
+            raise ValueError("diagonal is for kernel='precomputed' only.")
+        return engine.diagonal
+    values = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
+    if values.shape != (points.shape[0],):
+        raise ValueError(
+            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
+        )
+    values = _checks.check_points(values[None], "diagonal")[0]
+    return lambda _: values

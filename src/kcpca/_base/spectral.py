@@ -1,0 +1,174 @@
+"""What spectral clustering and the spectral embedding share: from parameters to a spectrum."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from kcpca import _checks
+from kcpca._base.estimator import Estimator, own_copy
+from kcpca._checks.narrowing import with_short_indices
+from kcpca._engine import Engine, Kernel, Progress
+from kcpca._graph import (
+    WEIGHTS,
+    GivenSimilarity,
+    KernelSimilarity,
+    NeighbourSimilarity,
+    Similarity,
+    Weighting,
+    as_affinity,
+    marks_of,
+    place,
+    spectrum,
+    symmetrised,
+)
+from kcpca._neighbours import Index, check_metric
+from kcpca._rows import Rows
+from kcpca._rows.conditioning import condition
+from kcpca._rows.gamma import RULES, settled_gamma
+from kcpca._subsets import spread_landmarks
+from kcpca._typing import Array, Points
+
+GRAPHS = ("nearest_neighbors", "radius", "precomputed_nearest_neighbors")
+LEAST_TYPICAL_DEGREE = 1e-16  # beside a row's affinity of 1 to itself
+
+
+class SpectralEstimator(Estimator):
+    affinity: str | Callable[..., Any]
+    gamma: float | str | None
+    eigen_solver: str | None
+    eigen_tol: float | str
+    n_neighbors: int | None
+    radius: float | None
+    weight: str
+    metric: str | Callable[..., float]
+    laplacian: str
+    n_landmarks: int | None
+    n_jobs: int | None
+    _built_on_read = ("affinity_matrix_",)
+
+    @property
+    def affinity_matrix_(self) -> Points:
+        check_is_fitted(self)
+        if self._matrix is not None:
+            return self._matrix
+        assert isinstance(self._similarity, KernelSimilarity)
+        kernel, points, _ = self._similarity
+        n_bytes = points.shape[0] ** 2 * points.dtype.itemsize
+        _checks.check_memory(n_bytes, "affinity_matrix_", "Nothing else needs it.")
+        return Engine(kernel, points.dtype == np.float32, self.n_jobs).gram(points, points)
+
+    def _embed(
+        self,
+        points: Points,
+        similarity: Similarity,
+        count: int,
+        tol: float,
+        n_jobs: int | None,
+        progress: Progress,
+        n_clusters: int = 0,
+    ) -> Array:
+        """The rows' first `count` eigenvectors, the constant among them."""
+        _checks.check_graph_rows(points)
+        is_normalised = check_laplacian(self.laplacian)
+        tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
+        self._matrix: Points | None = None
+        if isinstance(similarity, KernelSimilarity):
+            affinity = similarity.affinity(n_jobs, progress)
+            _refuse_underflow(similarity.kernel, affinity.degrees)
+            n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
+        else:
+            if isinstance(similarity, NeighbourSimilarity):
+                similarity, matrix = similarity.fitted(n_jobs, progress)
+            else:
+                matrix = symmetrised(similarity.matrix(points))
+            self._matrix = with_short_indices(matrix)
+            affinity = as_affinity(self._matrix, n_jobs, progress)
+
+        self._similarity = similarity
+        self._spectrum = spectrum(affinity, count, is_normalised, tol, n_clusters)
+        if self.n_landmarks is None:
+            return self._spectrum.vectors
+        progress.start("placing the rows", 1)
+        return place(similarity, self._spectrum, points, n_jobs)
+
+    def _place(self, X: Any) -> tuple[Array, np.dtype[Any]]:
+        points = self._check_rows(X)
+        n_jobs = self._n_jobs()
+        return place(self._similarity, self._spectrum, points, n_jobs), points.dtype
+
+    def _graph_similarity(self, points: Points, n_neighbors: Any) -> Similarity:
+        """For the affinities that are not kernels."""
+        if self.affinity == "precomputed":
+            square = _checks.check_square(points, "affinity")
+            return GivenSimilarity(marks=marks_of(square, self._n_jobs()))
+        weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
+        if weight == "heat" and self.gamma != "auto":
+            gamma = self._gamma(points, Kernel("rbf"))
+        index = Index(own_copy(points), *check_metric(self.metric))
+        if self.affinity == "precomputed_nearest_neighbors":
+            if weight == "cosine":
+                raise ValueError("weight='cosine' needs the rows, not precomputed distances.")
+            index = Index(_checks.check_square(index.points, "graph"), "precomputed")
+        if self.affinity == "radius":
+            radius = _checks.check_radius(self.radius)
+            return NeighbourSimilarity(index, None, radius, Weighting(weight, gamma))
+        count = _checks.check_count(n_neighbors, "n_neighbors")
+        return NeighbourSimilarity(index, count, None, Weighting(weight, gamma))
+
+    def _kernel_similarity(
+        self, points: Points, kernel: Kernel, n_jobs: int | None, rng: np.random.Generator
+    ) -> Similarity:
+        if self.n_landmarks is None:
+            return KernelSimilarity(kernel, own_copy(points))
+        count = _checks.check_count(self.n_landmarks, "n_landmarks")
+        _checks.check_memory(
+            24 * min(count, points.shape[0]) ** 2, "The landmarks' affinity", "Lower n_landmarks."
+        )
+        rows = Rows(points)
+        pilot = condition(rows, Engine(Kernel("linear"), n_jobs=n_jobs), rng)
+        landmarks = spread_landmarks(rows, pilot, count, rng)
+        return KernelSimilarity(kernel, own_copy(landmarks.points), landmarks.weights)
+
+    def _check_affinity(self, names: tuple[str, ...]) -> None:
+        if not callable(self.affinity):
+            _checks.check_word(
+                self.affinity, "affinity", (*names, *GRAPHS, "precomputed"), " or a callable"
+            )
+        if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian"):
+            raise ValueError(
+                f"n_landmarks is for affinity='rbf' or 'laplacian', not {self.affinity!r}."
+            )
+
+    def _gamma(self, points: Points, kernel: Kernel) -> float:
+        if isinstance(self.gamma, str):
+            _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
+        return settled_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.affinity in ("precomputed", "precomputed_nearest_neighbors")
+        return tags
+
+
+def check_laplacian(laplacian: Any) -> bool:
+    return (
+        _checks.check_word(laplacian, "laplacian", ("normalized", "unnormalized")) == "normalized"
+    )
+
+
+def check_solver(eigen_solver: Any, eigen_tol: Any, usual: float) -> float:
+    """The solver's name is only a hint, and its tolerance can only be tightened."""
+    if eigen_solver is not None:
+        _checks.check_word(eigen_solver, "eigen_solver", ("arpack", "lobpcg", "amg"), " or None")
+    return usual if eigen_tol == "auto" else _checks.check_tol(eigen_tol, "eigen_tol", usual)
+
+
+def _refuse_underflow(kernel: Kernel, degrees: Array) -> None:
+    if kernel.distance_power and np.median(degrees) < LEAST_TYPICAL_DEGREE:
+        raise ValueError(
+            f"With gamma={kernel.gamma:g}, most rows have no affinity to any other, to sixteen "
+            "digits. Lower gamma, or use gamma='variance' or affinity='nearest_neighbors'."
+        )

@@ -1,0 +1,145 @@
+"""The inner loops of the sparse Cholesky factor: where nodes lie, assembly, and the solve."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from kcpca._eigen.recurrence cimport CompiledGraph
+from kcpca._loops.tiles cimport Graph, Tiles, double_tiles, round_up
+
+import numpy as np
+
+
+cdef Py_ssize_t breadth_first(
+    const Graph* graph, int32_t source, int32_t* hops, int32_t* queue
+) noexcept nogil:
+    """Counts hops, where they are -1. Leaves the nodes that it reached in the queue."""
+    cdef Py_ssize_t done = 0, size = 1, edge
+    cdef int32_t node, other
+    queue[0], hops[source] = source, 0
+    while done < size:
+        node, done = queue[done], done + 1
+        for edge in range(graph.starts[node], graph.starts[node + 1]):
+            other = graph.targets[edge]
+            if hops[other] < 0:
+                hops[other], queue[size], size = hops[node] + 1, other, size + 1
+    return size
+
+
+def breadth_first_order(CompiledGraph graph):
+    """Of a symmetric graph, piece after piece. Also gives the most hops that it took."""
+    result = np.empty(graph.n_nodes, np.int32)
+    cdef int32_t[::1] order = result, hops = np.full(graph.n_nodes, -1, np.int32)
+    cdef Py_ssize_t node, done = 0
+    for node in range(graph.n_nodes):
+        if hops[node] < 0:
+            done += breadth_first(&graph.graph, node, &hops[0], &order[done])
+    return result, int(np.max(hops))
+
+
+def hop_coordinates(CompiledGraph graph, Py_ssize_t count):
+    """Each node's hops from far-flung nodes of its piece. The first also parts the pieces."""
+    result = np.full((count, graph.n_nodes), -1, np.int32)
+    cdef int32_t[:, ::1] hops = result
+    cdef int32_t[::1] queue = np.empty(graph.n_nodes, np.int32)
+    cdef int32_t[::1] nearest = np.full(graph.n_nodes, 2**31 - 1, np.int32)
+    cdef Py_ssize_t first, source, size = 0, c, i, start = 0, span
+    for first in range(graph.n_nodes):
+        if hops[0, first] >= 0:
+            continue
+        source = first
+        for c in range(count - 1, -1, -1):
+            size = breadth_first(&graph.graph, source, &hops[c, 0], &queue[0])
+            for i in range(size):
+                nearest[queue[i]] = min(nearest[queue[i]], hops[c, queue[i]])
+                if nearest[queue[i]] > nearest[source]:
+                    source = queue[i]
+        span = hops[0, queue[size - 1]] + 1
+        for i in range(size):
+            hops[0, queue[i]] += start
+        start += 2 * span
+    return result.T
+
+
+cdef class Front:
+    """Some consecutive nodes, to be eliminated together, and the later ones that they touch.
+
+    Its matrix is kept as [[own, .], [coupling, update]], in lower triangles and Fortran order.
+    """
+
+    cdef readonly Py_ssize_t first, size
+    cdef readonly object later
+    cdef const Py_ssize_t[::1] later_view
+    cdef const double[:, ::1] panel  # [L^-1; -coupling own^-1]
+
+    def __init__(self, Py_ssize_t first, Py_ssize_t size, later):
+        self.first, self.size, self.later, self.later_view = first, size, later, later
+
+    def assemble(self, CompiledGraph matrix, double shift, updates, Py_ssize_t[::1] places):
+        """From the matrix, and from the (front, update) of each child. `places` is scratch."""
+        cdef Py_ssize_t size = self.size, n_later = self.later_view.shape[0], i, j, edge, row, split
+        blocks = [
+            np.zeros(shape, order="F") for shape in ((size, size), (n_later, size), (n_later,) * 2)]
+        cdef double[::1, :] own = blocks[0], coupling = blocks[1], update = blocks[2], given
+        cdef const Graph* graph = &matrix.graph
+        cdef Py_ssize_t[::1] at
+        cdef Front child
+        cdef double* column
+        for i in range(size):
+            places[self.first + i] = i
+        for i in range(n_later):
+            places[self.later_view[i]] = size + i
+
+        for j in range(size):
+            own[j, j] = shift
+            for edge in range(graph.starts[self.first + j], graph.starts[self.first + j + 1]):
+                if graph.targets[edge] >= self.first + j:
+                    row = places[graph.targets[edge]]
+                    if row < size:
+                        own[row, j] += graph.weights[edge]
+                    else:
+                        coupling[row - size, j] += graph.weights[edge]
+        for child, given in updates:
+            at = np.take(places, child.later)
+            split = np.searchsorted(child.later, self.first + size)
+            for j in range(at.shape[0]):
+                for i in range(j, split):
+                    own[at[i], at[j]] += given[i, j]
+                column = &coupling[0, at[j]] if j < split else &update[0, at[j] - size]
+                for i in range(max(j, split), at.shape[0]):
+                    column[at[i] - size] += given[i, j]
+        return blocks
+
+    def keep(self, panel):
+        self.panel = panel
+
+
+def solve(list fronts, columns):
+    """The inverse of the factored matrix, times the columns."""
+    cdef const Tiles* tiles = double_tiles()
+    cdef Py_ssize_t width = round_up(columns.shape[1], tiles.lanes), i, j, height, first
+    result = np.zeros((len(columns), width))
+    result[:, :columns.shape[1]] = columns
+    cdef double[:, ::1] x = result, work = np.empty_like(result)
+    cdef Py_ssize_t row_bytes = width * sizeof(double)
+    cdef Front f
+    for f in fronts:
+        height = f.panel.shape[0]
+        memset(&work[0, 0], 0, height * row_bytes)
+        tiles.multiply(
+            &f.panel[0, 0], f.size, 1, height, &x[f.first, 0], width, f.size, width, &work[0, 0],
+            width)
+        memcpy(&x[f.first, 0], &work[0, 0], f.size * row_bytes)
+        for i in range(height - f.size):
+            for j in range(width):
+                x[f.later_view[i], j] += work[f.size + i, j]
+    for f in reversed(fronts):
+        height = f.panel.shape[0]
+        memcpy(&work[0, 0], &x[f.first, 0], f.size * row_bytes)
+        for i in range(height - f.size):
+            memcpy(&work[f.size + i, 0], &x[f.later_view[i], 0], row_bytes)
+        memset(&x[f.first, 0], 0, f.size * row_bytes)
+        for first in range(0, height, 32):  # as many rows as the prefetcher follows
+            tiles.multiply(
+                &f.panel[first, 0], 1, f.size, f.size, &work[first, 0], width,
+                min(32, height - first), width, &x[f.first, 0], width)
+    return result[:, :columns.shape[1]]

@@ -1,0 +1,17 @@
+from collections.abc import Callable
+
+from kcpca._eigen.recurrence import CompiledGraph
+from kcpca._typing import Array
+
+BATCH: int
+
+def shortest_paths(
+    graph: CompiledGraph,
+    sources: Array,
+    rows: Array,
+    nodes: Array,
+    out: Array,
+    n_jobs: int | None,
+    report: Callable[[int], None],
+) -> None: ...
+def extend_paths(links: CompiledGraph, lengths: Array, n_jobs: int | None) -> Array: ...

@@ -1,0 +1,20 @@
+from kcpca._loops.boxes import Boxes
+from kcpca._typing import Array
+
+class Selector:
+    keys: Array
+    ids: Array
+    counts: Array
+    def __init__(
+        self,
+        starts: Array,
+        squared_radius: float | None,
+        y_ids: Array,
+        slack: Array,
+        scale: float,
+        error: float,
+        exact_rows: tuple[Array, Array] | None,
+    ) -> None: ...
+    def skip_within(self, classes: Array) -> None: ...
+    def skip_far(self, boxes: Boxes) -> None: ...
+    def sort(self, first: int, stop: int, n_jobs: int | None) -> None: ...

@@ -1,0 +1,3 @@
+from ._kernel_kmeans import KernelKMeans as KernelKMeans
+from ._spectral_clustering import SpectralClustering as SpectralClustering
+from ._spectral_clustering import spectral_clustering as spectral_clustering

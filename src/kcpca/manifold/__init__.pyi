@@ -1,0 +1,9 @@
+from ._dimension import intrinsic_dimension as intrinsic_dimension
+from ._isomap import Isomap as Isomap
+from ._lde import LocalDiscriminantEmbedding as LocalDiscriminantEmbedding
+from ._locally_linear import LocallyLinearEmbedding as LocallyLinearEmbedding
+from ._locally_linear import locally_linear_embedding as locally_linear_embedding
+from ._lpp import LocalityPreservingProjection as LocalityPreservingProjection
+from ._npe import NeighborhoodPreservingEmbedding as NeighborhoodPreservingEmbedding
+from ._spectral_embedding import SpectralEmbedding as SpectralEmbedding
+from ._spectral_embedding import spectral_embedding as spectral_embedding
