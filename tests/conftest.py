@@ -35,4 +35,4 @@ def rng():
 def solver(request, monkeypatch):
     """Lets a few hundred rows take the exact solver's way for many."""
     if request.param == "krylov":
-        monkeypatch.setattr(import_module("kcpca._kpca.exact"), "DENSE_ROWS", 0)
+        monkeypatch.setattr(import_module("kcpca._engine.costs"), "DENSE_ROWS", 0)

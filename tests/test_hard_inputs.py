@@ -37,7 +37,7 @@ class Route(NamedTuple):
 @pytest.fixture(params=["exact", "landmarks", "stored", "krylov"])
 def route(request, monkeypatch):
     if request.param == "krylov":
-        monkeypatch.setattr(import_module("kcpca._kpca.exact"), "DENSE_ROWS", 0)
+        monkeypatch.setattr(import_module("kcpca._engine.costs"), "DENSE_ROWS", 0)
     if request.param in ("exact", "landmarks"):
         return Route(
             partial(KCKPCA, random_state=0), 200 if request.param == "exact" else 2000, 1e-2

@@ -36,8 +36,8 @@ each_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=["one", "sum", "noi
 @pytest.mark.parametrize("in_strips", [False, True])
 def test_the_functions_give_scikit_learns_values(kernel, convert, in_strips, monkeypatch):
     if in_strips:
-        monkeypatch.setattr(import_module("kcpca._engine.blocks"), "STRIP_VALUES", 280)
-        monkeypatch.setattr(import_module("kcpca._engine.blocks"), "STRIP_CALLS", 3000)
+        monkeypatch.setattr(import_module("kcpca._engine.strips"), "STRIP_VALUES", 280)
+        monkeypatch.setattr(import_module("kcpca._engine.strips"), "STRIP_CALLS", 3000)
     K, rows = pairwise_kernels(X, metric=kernel), convert(X)
     assert_allclose(gram(rows, kernel=kernel), K)
     assert_allclose(gram(NEW, rows, kernel=kernel), pairwise_kernels(NEW, X, metric=kernel))

@@ -17,7 +17,7 @@ from sklearn.base import clone
 import kcpca
 from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
 from kcpca._engine import Engine, Kernel, Progress
-from kcpca._parallel.threads import over_parts
+from kcpca._parallel.threads import over_chunks
 
 MODELS = [
     KCKPCA(3, random_state=0),
@@ -112,7 +112,7 @@ def test_a_fault_in_one_part_stops_the_work_on_the_others():
 
     finished = []
     with pytest.raises(KeyError, match="the fault"):
-        list(over_parts(work, [0, 1], 2))
+        list(over_chunks(work, [0, 1], 2))
     assert not finished
 
 
@@ -202,7 +202,7 @@ MAPPED_MODELS = [
 @pytest.fixture
 def tiles_only(monkeypatch):
     """Fails the test if dense rows take the way of sparse ones."""
-    blocks = import_module("kcpca._engine.blocks")
+    blocks = import_module("kcpca._engine.strips")
     monkeypatch.setattr(blocks, "SparseRows", lambda _: pytest.fail("The tiles were not used."))
 
 

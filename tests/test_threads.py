@@ -94,7 +94,7 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
     fits = """
         import threading, kcpca
         from concurrent.futures import ThreadPoolExecutor
-        from kcpca._parallel.threads import interruptibly, over_spans
+        from kcpca._parallel.threads import interruptibly, over_blocks
         steps, seen = [threading.Event() for _ in range(3)], []
         def fit(began, may_end):
             def kernel(x, y):
@@ -104,7 +104,7 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
                     began.set()
                     assert may_end.wait(60)
                     assert limits("blas") == interruptibly(limits, "blas") == {1}
-                    assert list(over_spans(lambda _: limits("blas"), 2, 2, 2)) == [{1}, {1}]
+                    assert list(over_blocks(lambda _: limits("blas"), 2, 2, 2)) == [{1}, {1}]
                 return x @ y
             before = limits("openmp")
             kcpca.KernelPCA(1, kernel=kernel).fit(X[:5])
@@ -129,10 +129,10 @@ def test_overlapping_fits_keep_their_threads_and_restore_each_limit(other):
 @pytest.mark.parametrize("imports", [slow("kcpca, sklearn"), "sklearn, kcpca"])
 def test_bound_threads_take_all_the_cores(imports):
     work = """
-        from kcpca._parallel.threads import over_spans
+        from kcpca._parallel.threads import over_blocks
         team = new_threads(lambda: kcpca.pairwise.gram(X))
         print(len(set.union(*map(os.sched_getaffinity, [0, *team]))) > 1)
-        print(min(over_spans(lambda _: len(os.sched_getaffinity(0)), 2, 2, None)) > 1)"""
+        print(min(over_blocks(lambda _: len(os.sched_getaffinity(0)), 2, 2, None)) > 1)"""
     settings = {"OMP_PROC_BIND": "true", "OMP_NUM_THREADS": "2"}
     assert run(f"import {imports}", work, **settings) == ["True", "True"]
 

@@ -11,7 +11,7 @@ from reference import KERNELS, LAYOUTS, dense_gram, dense_kpca, normal, precise_
 
 from kcpca import KernelPCA
 from kcpca._engine import Engine, Kernel
-from kcpca._engine.blocks import StoredGram
+from kcpca._typing import StoredGram
 from kcpca.pairwise import gram, kernel_diagonal, kernel_matmul
 
 BOUNDS = {np.float64: 1e-12, np.float32: 1e-5}

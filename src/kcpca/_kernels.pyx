@@ -75,8 +75,8 @@ cdef class KernelMatrix:
     @property
     def dtype(self):
         """The precision that the values call for."""
-        is_single = self.plan.frame.tiles.item_size == 4 or self.plan.frame.widens
-        return np.float32 if is_single else np.float64
+        is_float32 = self.plan.frame.tiles.item_size == 4 or self.plan.frame.widens
+        return np.float32 if is_float32 else np.float64
 
     def skip_diagonal(self, Py_ssize_t first_column):
         """Leaves each entry (i, first_column + i) out of products and selections."""

@@ -14,9 +14,9 @@ from kcpca import _checks
 from kcpca._base.estimator import Estimator
 from kcpca._monitoring import (
     STATISTICS,
-    Blame,
+    Contributions,
     Gauge,
-    Units,
+    Standardiser,
     calibrated_limits,
     folds,
     rows_with_codes,
@@ -134,7 +134,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
             self.set_aside_ = rows_with_codes(points)
             points, labels = _without(self.set_aside_, points, _labels_of(model, len(points)))
-            self._units = Units.of(points)
+            self._units = Standardiser.of(points)
             rows = map_rows(
                 read(points, model.n_jobs), self._units.standardised, float, points.shape[1]
             )
@@ -151,7 +151,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             self.offset_ = -1.0
 
             usual = np.maximum(np.median(held_out, axis=0), rounding)
-            self._blame = Blame.of(self._gauge, rows, usual, model.n_jobs)
+            self._blame = Contributions.of(self._gauge, rows, usual, model.n_jobs)
             self.mean_, self.scale_ = self._units.mean, self._units.scale
         return self
 
@@ -239,7 +239,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return tags
 
     def _measure(self, X: ArrayLike) -> Array:
-        points, units = self._check_rows(X, in_parts=True), self._units
+        points, units = self._check_rows(X, in_chunks=True), self._units
         gauge, n_jobs = self._gauge, self.estimator_.n_jobs
 
         def measure(rows: Points) -> Array:
@@ -247,8 +247,8 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
 
         return map_rows(points, measure, float, 3)
 
-    def _read(self, X: Any, in_parts: bool) -> Points:
-        if not in_parts:
+    def _read(self, X: Any, in_chunks: bool) -> Points:
+        if not in_chunks:
             return _checks.check_points(X)
         return read(X, self.estimator_.n_jobs, self.estimator_.kernel)
 

@@ -103,7 +103,7 @@ def gram(
            [ 4., 36.]])
     """
     engine, x, y = check_operands(X, Y, kernel, gamma, degree, coef0, n_jobs)
-    shape, dtype = (x.shape[0], y.shape[0]), np.dtype(np.float32 if engine.single else np.float64)
+    shape, dtype = (x.shape[0], y.shape[0]), np.dtype(np.float32 if engine.float32 else np.float64)
     if out is None:
         check_memory(
             shape[0] * shape[1] * dtype.itemsize,

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
+from kcpca._engine import as_dense
 from kcpca._typing import Array
 from kcpca.monitor import KernelPCAMonitor
 
@@ -324,7 +325,7 @@ def _check_monitor(monitor: Any) -> None:
 
 def _dense(rows: Any, name: str) -> Array:
     points = _checks.check_points(rows, name)
-    return points if isinstance(points, np.ndarray) else points.toarray()
+    return as_dense(points)
 
 
 def _check_column(number: Any, name: str, n_columns: int) -> int:

@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import kcpca
 from kcpca import _checks
 from kcpca._base import saving
-from kcpca._engine import Engine, GramRows, Kernel, Progress, as_precomputed, check_kernel
+from kcpca._engine import Engine, Kernel, Progress, check_kernel
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Rows, as_rows, is_dask, read
-from kcpca._rows.gamma import RULES, settled_gamma
-from kcpca._typing import Array, Points
+from kcpca._rows.gamma import RULES, resolved_gamma
+from kcpca._typing import Array, GramRows, Points
 
 
 class Estimator(BaseEstimator):
@@ -35,19 +35,21 @@ class Estimator(BaseEstimator):
 
     @contextmanager
     def _fitting_rows(
-        self, X: Any, y: Any = "no_validation", in_parts: bool = False
+        self, X: Any, y: Any = "no_validation", in_chunks: bool = False
     ) -> Iterator[tuple[Points, int | None, Progress]]:
         with self._all_or_nothing() as n_jobs:
             verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
-            points = self._check_first_rows(X, y, in_parts)
+            points = self._check_first_rows(X, y, in_chunks)
             for name in self._optional_attributes:
                 self.__dict__.pop(name, None)
             with Progress.shown(verbose) as progress:
                 yield points, n_jobs, progress
 
-    def _check_first_rows(self, X: Any, y: Any = "no_validation", in_parts: bool = False) -> Points:
+    def _check_first_rows(
+        self, X: Any, y: Any = "no_validation", in_chunks: bool = False
+    ) -> Points:
         """Rows whose width and names later ones must have."""
-        points = self._read(X, in_parts)
+        points = self._read(X, in_chunks)
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
             validate_data(self, _checks.header_of(X), y, skip_check_array=True)
         if not isinstance(y, str):  # scikit-learn's checks of it would look under a mask
@@ -55,7 +57,7 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = points.shape[1]
         return points
 
-    def _check_rows(self, X: Any, in_parts: bool = False) -> Points:
+    def _check_rows(self, X: Any, in_chunks: bool = False) -> Points:
         """New rows for the fitted model."""
         self._check_fitted()
         is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)
@@ -63,7 +65,7 @@ class Estimator(BaseEstimator):
         # Wrong names explain more than the values that follow from them.
         if hasattr(X, "columns") and not self._has_same_names(X):
             validate_data(self, _checks.header_of(X), reset=False, skip_check_array=True)
-        points = self._read(X, in_parts)
+        points = self._read(X, in_chunks)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
@@ -86,8 +88,8 @@ class Estimator(BaseEstimator):
         names = self.__dict__.get("feature_names_in_")
         return names is not None and list(frame.columns) == names.tolist()
 
-    def _read(self, X: Any, in_parts: bool) -> Points:
-        if not in_parts:
+    def _read(self, X: Any, in_chunks: bool) -> Points:
+        if not in_chunks:
             return _checks.check_points(X)
         fitted = getattr(self.__dict__.get("_kernel"), "function", None)
         return read(X, self._n_jobs(), fitted or self.__dict__.get("kernel"))
@@ -147,23 +149,26 @@ class KernelEstimator(Transformer):
     n_jobs: int | None
     verbose: bool
     _kernel: Kernel
-    _single: bool
+    _float32: bool
     _always_centres = False
-    _fits_in_parts = True
+    _fits_in_chunks = True
 
     @contextmanager
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
         """Also settles the kernel."""
         kernel = self._check_kernel()
-        in_parts = self._fits_in_parts and _has_rows(kernel, X)
-        with self._fitting_rows(X, in_parts=in_parts) as (points, n_jobs, progress):
+        in_chunks = self._fits_in_chunks and _has_rows(kernel, X)
+        with self._fitting_rows(X, in_chunks=in_chunks) as (points, n_jobs, progress):
             if kernel.name == "precomputed":
                 square = _checks.check_square(points)
-                points = as_precomputed(_checks.check_symmetric(square, self._always_centres))
+                points = GramRows(_checks.check_symmetric(square, self._always_centres))
             rows = as_rows(points, sample_weight)
-            yield rows, self._settle(Engine(kernel.for_rows(X), False, n_jobs, progress), rows)
+            yield (
+                rows,
+                self._resolve_gamma(Engine(kernel.for_rows(X), False, n_jobs, progress), rows),
+            )
 
-    def _settle(self, engine: Engine, rows: Rows) -> Engine:
+    def _resolve_gamma(self, engine: Engine, rows: Rows) -> Engine:
         self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
         return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
 
@@ -177,16 +182,16 @@ class KernelEstimator(Transformer):
     def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
         if isinstance(self.gamma, str) and not kernel.has_gamma:
             return None
-        gamma = settled_gamma(self.gamma, rows, kernel, n_jobs)
+        gamma = resolved_gamma(self.gamma, rows, kernel, n_jobs)
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
-    def _check_new_rows(self, X: Any, in_parts: bool = True) -> tuple[Points, Engine]:
+    def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points, Engine]:
         """The rows, which may be in parts, and the engine of the fit."""
         self._check_fitted()
-        points = self._check_rows(X, in_parts=_has_rows(self._kernel, X) and in_parts)
+        points = self._check_rows(X, in_chunks=_has_rows(self._kernel, X) and in_chunks)
         if self._kernel.name == "precomputed":
-            points = as_precomputed(points)
-        return points, Engine(self._kernel, self._single, self._n_jobs())
+            points = GramRows(points)
+        return points, Engine(self._kernel, self._float32, self._n_jobs())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -205,13 +210,6 @@ def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
     if is_dask(labels):
         raise TypeError(f"{name} takes labels that are in memory. Pass {name}.compute().")
     return _checks.check_labels(labels, name, rows.n_given)
-
-
-def own_copy(points: Points) -> Points:
-    """Points for a model to keep: for a precomputed kernel, the numbers of their columns."""
-    if isinstance(points, GramRows):
-        return points.index.copy()
-    return np.array(points, order="C") if isinstance(points, np.ndarray) else points.copy()
 
 
 def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:

@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
 from kcpca._checks import check_flag, check_number, plain_array, unmasked
-from kcpca._engine import GramRows, as_precomputed
 from kcpca._engine.operands import check_operands, product
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array
+from kcpca._typing import Array, GramRows
 
 
 class KernelOperator(LinearOperator):
@@ -68,7 +67,7 @@ class KernelOperator(LinearOperator):
         if self.center and not isinstance(self._x, GramRows):
             pilot = condition(Rows(self._y), self._engine, np.random.default_rng(0))
             self._engine = self._engine._replace(kernel=pilot.engine.kernel)
-        super().__init__(np.float32 if self._engine.single else np.float64, shape)
+        super().__init__(np.float32 if self._engine.float32 else np.float64, shape)
 
     def dot(self, x: Any) -> Any:
         """The product with a vector, a matrix, a number or another operator."""
@@ -92,7 +91,7 @@ class KernelOperator(LinearOperator):
         flipped = copy.copy(self)
         flipped._x, flipped._y, flipped.shape = self._y, self._x, self.shape[::-1]
         if isinstance(self._x, GramRows):
-            flipped._x = as_precomputed(self._x.matrix.T)
+            flipped._x = GramRows(self._x.matrix.T)
             flipped._y = GramRows(flipped._x.matrix, self._x.index)
         return flipped
 

@@ -2,14 +2,12 @@
 
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from kcpca._base.estimator import Transformer
-from kcpca._engine import Engine, Kernel, sparse_features
+from kcpca._engine import central_row, dot, shifted
 from kcpca._rows import map_rows
-from kcpca._rows.conditioning import central_row
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
 
 class LinearMap(Transformer):
@@ -30,7 +28,7 @@ class LinearMap(Transformer):
         """
         self._refuse_to_gather(X)
         model = self._snapshot()
-        points = model._check_rows(X, in_parts=True)
+        points = model._check_rows(X, in_chunks=True)
         project = partial(_project, model.mean_, model.components_.T, model._n_jobs())
         return map_rows(points, project, points.dtype, len(model.components_))
 
@@ -40,8 +38,8 @@ class LinearMap(Transformer):
 
 
 def _project(mean: Array, axes: Array, n_jobs: int | None, points: Points) -> Array:
-    if not isinstance(points, np.ndarray):  # only columns that are never zero can be far out
+    if not is_dense(points):  # only columns that are never zero can be far out
         origin = central_row(points[:64])
-        rows = sparse_features(Kernel("linear", origin=origin), points)
+        rows = shifted(points, origin)
         return (rows @ axes - (mean - origin) @ axes).astype(points.dtype, copy=False)
-    return Engine(Kernel("linear"), n_jobs=n_jobs).dot(points, axes, origin=mean)
+    return dot(points, axes, n_jobs, origin=mean)

@@ -14,13 +14,13 @@ from kcpca._graph import (
     GivenSimilarity,
     KernelSimilarity,
     Labeller,
+    LandmarkMDS,
     NeighbourSimilarity,
-    Scaling,
     Spectrum,
     Weighting,
 )
 from kcpca._kpca import Directions, Expansion, Inverse
-from kcpca._monitoring import Blame, Gauge, Units
+from kcpca._monitoring import Contributions, Gauge, Standardiser
 from kcpca._neighbours import Index
 from kcpca._rows import Moments
 from kcpca._stream import FitSample, ScoreMoments, StandIns, Summary, Weighted
@@ -39,7 +39,7 @@ RECORDS: dict[str, Any] = {
     "given similarity": GivenSimilarity,
     "spectrum": Spectrum,
     "labeller": Labeller,
-    "scaling": Scaling,
+    "scaling": LandmarkMDS,
     "moments": Moments,
     "score moments": ScoreMoments,
     "fit sample": FitSample,
@@ -47,9 +47,9 @@ RECORDS: dict[str, Any] = {
     "stand-ins": StandIns,
     "summary": Summary,
     "weighted": Weighted,
-    "blame": Blame,
+    "blame": Contributions,
     "gauge": Gauge,
-    "units": Units,
+    "units": Standardiser,
 }
 KINDS = {record: kind for kind, record in RECORDS.items()}
 KIND = "kcpca_kind"

@@ -8,9 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import Estimator, own_copy
+from kcpca._base.estimator import Estimator
 from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Engine, Kernel, Progress
+from kcpca._engine import Engine, Kernel, Progress, own_copy
 from kcpca._graph import (
     WEIGHTS,
     GivenSimilarity,
@@ -19,7 +19,7 @@ from kcpca._graph import (
     Similarity,
     Weighting,
     as_affinity,
-    marks_of,
+    fingerprints_of,
     place,
     spectrum,
     symmetrised,
@@ -27,7 +27,7 @@ from kcpca._graph import (
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._rows.gamma import RULES, settled_gamma
+from kcpca._rows.gamma import RULES, resolved_gamma
 from kcpca._subsets import spread_landmarks
 from kcpca._typing import Array, Points
 
@@ -103,7 +103,7 @@ class SpectralEstimator(Estimator):
         """For the affinities that are not kernels."""
         if self.affinity == "precomputed":
             square = _checks.check_square(points, "affinity")
-            return GivenSimilarity(marks=marks_of(square, self._n_jobs()))
+            return GivenSimilarity(marks=fingerprints_of(square, self._n_jobs()))
         weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
         if weight == "heat" and self.gamma != "auto":
             gamma = self._gamma(points, Kernel("rbf"))
@@ -145,7 +145,7 @@ class SpectralEstimator(Estimator):
     def _gamma(self, points: Points, kernel: Kernel) -> float:
         if isinstance(self.gamma, str):
             _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
-        return settled_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
+        return resolved_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
 
 def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -18,7 +18,7 @@ def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
 
 def with_short_indices(matrix: Points) -> Points:
     """Of 32 bits, if the matrix is CSR and they suffice: much of scikit-learn takes no others."""
-    if isinstance(matrix, np.ndarray) or max(matrix.nnz, *matrix.shape) >= 2**31:
+    if is_dense(matrix) or max(matrix.nnz, *matrix.shape) >= 2**31:
         return matrix
     indices = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
     return scipy.sparse.csr_array((matrix.data, *indices), matrix.shape)

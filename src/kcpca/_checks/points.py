@@ -9,13 +9,13 @@ import scipy.sparse
 
 from kcpca._checks.containers import common_type, gathered, is_a
 from kcpca._checks.missing import check_columns_present, plain_array
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 
 def check_points(X: Any, name: str = "X") -> Points:
     """Finite rows of float32 or float64, dense with any strides, or canonical CSR."""
     points = as_points(X, name)
-    check_finite(points if isinstance(points, np.ndarray) else points.data, name)
+    check_finite(points if is_dense(points) else points.data, name)
     return points
 
 
@@ -100,7 +100,7 @@ def check_finite(values: Array, name: str) -> None:
 
 
 def largest_entry(points: Points) -> float:
-    values = points if isinstance(points, np.ndarray) else points.data
+    values = points if is_dense(points) else points.data
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
@@ -138,7 +138,7 @@ def check_symmetric(matrix: Points, is_centred: bool) -> Points:
         raise ValueError("A precomputed kernel must be symmetric. Try (X + X.T) / 2.")
     offsets = left[1] - right[1]
     if is_centred and np.abs(offsets).max() > 1e-5 * signal + rounding * math.sqrt(order):
-        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        dense = matrix if is_dense(matrix) else matrix.toarray()
         return dense + offsets.astype(matrix.dtype)[:, None]
     return matrix
 
@@ -148,7 +148,7 @@ def check_scores(X: Any, n_components: int) -> Array:
     if n_components == 0 and np.shape(X)[1:] == (0,):
         return np.asarray(X, np.float32 if np.asarray(X).dtype == np.float32 else np.float64)
     scores = check_score_width(check_points(X), n_components)
-    return scores if isinstance(scores, np.ndarray) else scores.toarray()
+    return scores if is_dense(scores) else scores.toarray()
 
 
 def check_score_width(scores: Points, n_components: int) -> Points:

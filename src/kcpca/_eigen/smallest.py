@@ -12,17 +12,13 @@ from kcpca._eigen.dissection import renumbered
 from kcpca._eigen.fronts import breadth_first_order
 from kcpca._eigen.krylov import Operator, block_krylov, warn_of_slow_convergence
 from kcpca._eigen.recurrence import LANES, CompiledGraph
-from kcpca._engine import Progress
-from kcpca._typing import Array, Sparse
+from kcpca._engine import Progress, as_dense, costs
+from kcpca._typing import Array, Sparse, is_dense
 
 DENSE_ORDER = 250
 ROUNDING = 2e-15  # relative to the largest eigenvalue
 MOST_STEPS = 200_000
-STEPS_TO_PLAN = 150  # a factor takes about as long to plan as this many products do
 STEPS_PER_HOP = 3  # at the least, across the graph
-# Of a multiply-add in a sparse product, against one in a dense front. It is raised by a half, since
-# early forecasts of the filter's steps are too low.
-PRODUCT_COST = 2.8
 
 
 def smallest_eigenpairs(
@@ -41,22 +37,20 @@ def smallest_eigenpairs(
     """
     order = matrix.shape[0]
     bound = bound or float(abs(matrix).sum(axis=1).max()) or 1.0
-    if isinstance(matrix, np.ndarray) or order <= max(DENSE_ORDER, 6 * (count + LANES)):
+    if is_dense(matrix) or order <= max(DENSE_ORDER, 6 * (count + LANES)):
         return _by_lapack(matrix, known, count, bound, n_jobs)
 
     nearby, n_hops = breadth_first_order(CompiledGraph(matrix))  # for the cache
     matrix, known = renumbered(matrix, nearby), known[nearby]
     search = _Search(matrix, known, count, tol, bound, n_jobs)
-    step_cost = PRODUCT_COST * (matrix.nnz + 4 * order) * search.width
     n_steps, cholesky = STEPS_PER_HOP * n_hops + 1, None
     while n_steps and search.n_steps < MOST_STEPS:
-        if n_steps > STEPS_TO_PLAN:
+        if n_steps > costs.STEPS_TO_PLAN:
             cholesky = cholesky or Cholesky(matrix, n_jobs)
-            # To factor; and in each of some passes, to solve and to orthogonalise.
-            cost = cholesky.cost + search.width * (
-                45 * cholesky.n_values + 1000 * order * search.width
-            )
-            if cost < n_steps * step_cost and cholesky.n_bytes < usable_memory() / 2:
+            by_filter = costs.filter_cost(order, matrix.nnz, search.width, n_steps)
+            if cholesky.n_bytes < usable_memory() / 2 and costs.prefers_factor(
+                order, search.width, cholesky.cost, cholesky.n_values, by_filter
+            ):
                 cholesky.factor(ROUNDING * bound, progress)
                 search.invert(cholesky, progress)
                 break
@@ -74,7 +68,7 @@ def _by_lapack(
 ) -> Eigenpairs:
     check_memory(48 * len(known) ** 2, f"Finding {count:,} components", "Lower n_components.")
     negated = known @ (-2 * bound * known.T)
-    negated -= matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    negated -= as_dense(matrix)
     values, vectors = leading_eigenpairs(negated.T, count, n_jobs)
     return Eigenpairs(-values, vectors)
 

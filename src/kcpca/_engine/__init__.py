@@ -1,26 +1,40 @@
 """The tile engine as Python sees it: one interface for every kernel and every kind of row."""
 
-from kcpca._engine.blocks import (
-    GramRows,
-    StoredGram,
-    as_precomputed,
+from kcpca._engine.engine import Engine
+from kcpca._engine.kernel import PRECOMPUTED, Kernel, check_kernel
+from kcpca._engine.points import (
+    as_dense,
+    as_matrix,
+    central_row,
+    dense_copy,
     features,
+    own_copy,
+    row_blocks,
+    shifted,
     sparse_features,
+    stack,
     stored_values_per_row,
 )
-from kcpca._engine.engine import Engine
-from kcpca._engine.kernel import Kernel, check_kernel
+from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
 
 __all__ = [
+    "PRECOMPUTED",
     "Engine",
-    "GramRows",
     "Kernel",
     "Progress",
-    "StoredGram",
-    "as_precomputed",
+    "as_dense",
+    "as_matrix",
+    "central_row",
     "check_kernel",
+    "dense_copy",
+    "dot",
     "features",
+    "own_copy",
+    "rotate",
+    "row_blocks",
+    "shifted",
     "sparse_features",
+    "stack",
     "stored_values_per_row",
 ]

@@ -1,24 +1,20 @@
 """The things that can be done with a kernel matrix without holding it."""
 
-import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from kcpca._checks import largest_entry, usable_memory
-from kcpca._engine import blocks
+from kcpca._checks import largest_entry
+from kcpca._engine import costs, strips
 from kcpca._engine.factored import factored_product
-from kcpca._engine.kernel import Kernel, NotFiniteError
+from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
 from kcpca._loops.select import Selector
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, StoredGram, is_dense
 
 T = TypeVar("T")
-
-PRECOMPUTED = Kernel("precomputed")
-MOST_IN_HAND = 1 << 18  # values of Y of which each thread may keep a copy
 
 
 class Assignment(NamedTuple):
@@ -31,11 +27,11 @@ class Engine(NamedTuple):
     """A kernel, and how to run it. Its methods take checked input."""
 
     kernel: Kernel
-    single: bool = False  # whether the work may be done in float32
+    float32: bool = False  # whether the work may be done in float32
     n_jobs: int | None = None
     progress: Progress = Progress()
     skips_diagonal: bool = False  # `matmul` and `select` then leave out each entry (i, i)
-    store_bytes: float = 150e6  # the most that a stored kernel matrix may take
+    store_bytes: float = costs.USUAL_STORE_BYTES  # the most that a stored kernel matrix may take
 
     def gram(
         self, X: Points, Y: Points, out: Array | None = None, is_upper_only: bool = False
@@ -45,13 +41,13 @@ class Engine(NamedTuple):
         With `is_upper_only` and Y as X, what is below the diagonal may be left unset.
         """
         if self.has_tile(X, Y):
-            matrix = self._matrix(self.kernel, X, Y, self.single)
+            matrix = self._matrix(self.kernel, X, Y, self.float32)
             out = np.empty((len(X), len(Y)), matrix.dtype) if out is None else out
             matrix.store(out, is_upper_only)
         else:
             if out is None:
-                out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.single else np.float64)
-            for (rows, columns), values in blocks.pieces(self.kernel, X, Y, self.n_jobs, out):
+                out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.float32 else np.float64)
+            for (rows, columns), values in strips.submatrices(self.kernel, X, Y, self.n_jobs, out):
                 if out.dtype != values.dtype and largest_entry(values) > np.finfo(out.dtype).max:
                     raise self.kernel.not_finite_error()
                 out[rows, columns] = values
@@ -66,7 +62,7 @@ class Engine(NamedTuple):
             return np.full(X.shape[0], float(not self.kernel.drop_constant))
         if self.has_tile(X, X):
             return KernelMatrix(self.kernel, X, X, False, self.n_jobs, None).diagonal()
-        return blocks.diagonal(self.kernel, X)
+        return strips.diagonal(self.kernel, X)
 
     def matmul(
         self,
@@ -84,11 +80,15 @@ class Engine(NamedTuple):
         product = np.empty((X.shape[0], V.shape[1])) if out is None else out
         if not product.size:
             return product
-        if self.kernel.is_linear and factors is None and not self.skips_diagonal:
-            times = self.dot if self.has_tile(X, Y) else operator.matmul
-            if factored_product(self.kernel, self.single, times, X, Y, V, offset, product):
-                self.progress.advance(X.shape[0] * Y.shape[0])
-                return product
+        if (
+            self.kernel.is_linear
+            and factors is None
+            and not self.skips_diagonal
+            and costs.prefers_factored_product(X, Y, V.shape[1], self.float32)
+            and factored_product(self.kernel, X, Y, V, offset, product, self.n_jobs)
+        ):
+            self.progress.advance(X.shape[0] * Y.shape[0])
+            return product
         self._sweep(
             X,
             Y,
@@ -130,7 +130,7 @@ class Engine(NamedTuple):
         Of centres within `margin` of each other, the first is taken.
         """
         width = max(64, X.shape[1] * self.has_tile(X, Y))
-        if V is not None and not with_sums and len(V) * width > MOST_IN_HAND:
+        if V is not None and not with_sums and len(V) * width > costs.MOST_VALUES_IN_HAND:
             return self.nearest(self.matmul(X, Y, V), norms, margin)
         parts = self._sweep(
             X,
@@ -156,62 +156,30 @@ class Engine(NamedTuple):
         matrix = KernelMatrix(PRECOMPUTED, products, None, False, self.n_jobs, None)
         return Assignment(*matrix.assign(V, norms, margin, None, False))
 
-    def rotate(self, scores: Array, rotation: Array, offset: Array | None = None) -> Array:
-        """scores rotation - offset, summed in float64; in place, if the width stays."""
-        width = rotation.shape[1]
-        in_place = scores.shape[1] == width <= 256  # wider rows are read in several parts
-        return self.dot(scores, rotation, offset, scores if in_place else None)
+    def in_float32(self, is_allowed: bool) -> "Engine":
+        """`precision` says where that is allowed."""
+        return self._replace(float32=is_allowed)
 
-    def dot(
-        self,
-        A: Array,
-        B: Array,
-        offset: Array | None = None,
-        out: Array | None = None,
-        origin: Array | None = None,
-    ) -> Array:
-        """(A - origin) B - offset, on our threads and not on those of BLAS."""
-        out = np.empty((len(A), B.shape[1]), A.dtype) if out is None else out
-        kernel = PRECOMPUTED if origin is None else Kernel("precomputed", origin=origin)
-        KernelMatrix(kernel, A, None, False, self.n_jobs, None).multiply(B, offset, out)
-        return out
+    def in_float64(self) -> "Engine":
+        return self._replace(float32=False)
 
-    def cost_per_value(self, X: Points) -> float:
-        """Roughly, in the time of one multiply-add on a tile."""
-        if self.kernel.name == "callable":
-            return 500 + 12 * X.shape[1] if self.kernel.takes_blocks else 2e5
-        if self.kernel.name == "precomputed":
-            return 20
-        return X.shape[1] + 8 if isinstance(X, np.ndarray) else 100 + 3 * X.nnz / X.shape[0]
-
-    def rounding(self, X: Points) -> float:
-        """The relative error of kernel values, at best: others may have made them in float32."""
-        is_ours = self.kernel.name not in ("precomputed", "callable")
-        return float(np.finfo(np.float64 if is_ours else X.dtype).eps)
-
-    def is_worth_storing(self, X: Points, n_rows: int) -> bool:
+    def would_store(self, X: Points, n_rows: int) -> bool:
         """Whether K, for such rows, is quicker to read than to make, and small enough to keep."""
-        room = usable_memory() / 8
-        if self.kernel.name != "callable":
-            room = min(room, self.store_bytes)
-        if self.kernel.is_linear and not isinstance(X, np.ndarray):
-            return False
-        return self.cost_per_value(X) > 100 and n_rows**2 * (4 if self.single else 8) <= room
+        n_bytes = n_rows**2 * (4 if self.float32 else 8)
+        return costs.prefers_storing(self.kernel, X, n_bytes, self.store_bytes)
 
     def for_reuse(self, X: Points) -> tuple["Engine", Points]:
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
-        if not self.is_worth_storing(X, X.shape[0]):
+        if not self.would_store(X, X.shape[0]):
             return self, X
         self.progress.start("kernel matrix", X.shape[0] ** 2)
-        stored = blocks.StoredGram(self.gram(X, X), X.dtype)
-        return self._replace(kernel=PRECOMPUTED), stored
+        return self._replace(kernel=PRECOMPUTED), StoredGram(self.gram(X, X), dtype=X.dtype)
 
     def has_tile(self, X: Points, Y: Points) -> bool:
-        is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
-        return is_dense and self.kernel.function is None
+        return is_dense(X) and is_dense(Y) and self.kernel.function is None
 
-    def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, single: bool) -> KernelMatrix:
-        return KernelMatrix(kernel, X, Y, single, self.n_jobs, self.progress.advance)
+    def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, float32: bool) -> KernelMatrix:
+        return KernelMatrix(kernel, X, Y, float32, self.n_jobs, self.progress.advance)
 
     def _sweep(
         self, X: Points, Y: Points, end: Callable[[KernelMatrix, slice], T], may_widen: bool = True
@@ -219,22 +187,22 @@ class Engine(NamedTuple):
         """Calls `end` on the whole kernel matrix, or if it has no tile, on each strip."""
 
         def run(kernel: Kernel, x: Array, y: Array | None, rows: slice = slice(0, None)) -> T:
-            matrix = self._matrix(kernel, x, y, self.single)
+            matrix = self._matrix(kernel, x, y, self.float32)
             return end(matrix.skip_diagonal(rows.start) if self.skips_diagonal else matrix, rows)
 
         try:
             if self.has_tile(X, Y):
                 return [run(self.kernel, X, Y)]
-            if X is Y and isinstance(X, blocks.StoredGram):
+            if X is Y and isinstance(X, StoredGram):
                 return [run(PRECOMPUTED, X.matrix, X.matrix)]
             return [
                 run(PRECOMPUTED, values, None, rows)
-                for rows, values in blocks.strips(self.kernel, X, Y, self.n_jobs)
+                for rows, values in strips.strips(self.kernel, X, Y, self.n_jobs)
             ]
         except NotFiniteError:
-            if not (self.single and may_widen):
+            if not (self.float32 and may_widen):
                 raise self.kernel.not_finite_error() from None
-        return self._replace(single=False)._sweep(X, Y, end)
+        return self.in_float64()._sweep(X, Y, end)
 
 
 def _some(weights: Array | None, rows: slice) -> Array | None:

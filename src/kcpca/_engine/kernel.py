@@ -106,6 +106,9 @@ class Kernel(NamedTuple):
         return NotFiniteError(message)
 
 
+PRECOMPUTED = Kernel("precomputed")
+
+
 def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
     gamma = check_number(gamma, "gamma", 0)
     degree, coef0 = check_number(degree, "degree", 0), check_number(coef0, "coef0")

@@ -6,8 +6,11 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory, check_n_jobs, check_points, gathered, plain_array
-from kcpca._engine import Engine, GramRows, as_precomputed, check_kernel
-from kcpca._typing import Array, Points
+from kcpca._engine import precision
+from kcpca._engine.engine import Engine
+from kcpca._engine.kernel import check_kernel
+from kcpca._engine.points import as_dense
+from kcpca._typing import Array, GramRows, Points
 
 
 def check_operands(
@@ -23,12 +26,12 @@ def check_operands(
                 f"A precomputed X needs one column for each of the {y.shape[0]} rows of "
                 f"{'X' if Y is None else 'Y'}, but has shape {x.shape}."
             )
-        same, x = y is x, as_precomputed(x)
+        same, x = y is x, GramRows(x)
         y = x if same else GramRows(x.matrix, np.arange(x.shape[1]))
     elif x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
-    single = x.dtype.itemsize == y.dtype.itemsize == 4
-    return Engine(checked.for_rows(X), single, check_n_jobs(n_jobs)), x, y
+    float32 = precision.float32_as_given(x, y)
+    return Engine(checked.for_rows(X), float32, check_n_jobs(n_jobs)), x, y
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:
@@ -60,14 +63,13 @@ def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = No
     """K(x, y) V, for a V that is not checked yet."""
     V = V if type(V) is np.ndarray else gathered(V)
     if scipy.sparse.issparse(V):
-        V = check_points(V, "V").toarray()
+        V = as_dense(check_points(V, "V"))
     is_vector = (V.ndim if hasattr(V, "ndim") else plain_array(V, "V").ndim) == 1
     columns = check_points(plain_array(V, "V")[:, None] if is_vector else V, "V")
     if len(columns) != y.shape[0]:
         raise ValueError(f"V has {len(columns)} rows, but K(X, Y) has {y.shape[0]} columns.")
-    if engine.single and columns.itemsize == 8:
-        engine = engine._replace(single=False)
-    dtype = np.dtype(np.float32 if engine.single else np.float64)
+    engine = engine.in_float32(engine.float32 and precision.float32_as_given(columns))
+    dtype = np.dtype(np.float32 if engine.float32 else np.float64)
     shape = (x.shape[0],) if is_vector else (x.shape[0], columns.shape[1])
     if out is None:
         n_bytes = x.shape[0] * columns.shape[1] * dtype.itemsize

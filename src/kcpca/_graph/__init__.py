@@ -3,15 +3,15 @@
 from kcpca._graph.geodesics import connected_graph, path_lengths
 from kcpca._graph.labels import LABELLERS, Labeller
 from kcpca._graph.local import Patches, modified_cost, reconstruction, standard_cost, tangent_cost
+from kcpca._graph.mds import LandmarkMDS, classical_scaling, minus_half_squared
 from kcpca._graph.projection import RowSpace
-from kcpca._graph.scaling import Scaling, classical_scaling, minus_half_squared
 from kcpca._graph.similarity import (
     GivenSimilarity,
     KernelSimilarity,
     NeighbourSimilarity,
     Similarity,
     as_affinity,
-    marks_of,
+    fingerprints_of,
     place,
     refuse_lone_rows,
     symmetrised,
@@ -25,18 +25,18 @@ __all__ = [
     "GivenSimilarity",
     "KernelSimilarity",
     "Labeller",
+    "LandmarkMDS",
     "NeighbourSimilarity",
     "Patches",
     "RowSpace",
-    "Scaling",
     "Similarity",
     "Spectrum",
     "Weighting",
     "as_affinity",
     "classical_scaling",
     "connected_graph",
+    "fingerprints_of",
     "laplacian",
-    "marks_of",
     "minus_half_squared",
     "modified_cost",
     "path_lengths",

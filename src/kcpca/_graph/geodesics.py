@@ -15,7 +15,7 @@ from kcpca._graph.weights import places_of_least, with_values
 from kcpca._neighbours import Index
 from kcpca._parallel.openmp import allowed_threads
 from kcpca._parallel.threads import interruptibly
-from kcpca._typing import Array, Sparse
+from kcpca._typing import Array, Sparse, is_dense
 
 LONG_EDGES = 500_000  # from which one batch of sources would keep Ctrl-C waiting
 FEW_PIECES = 256  # each two of which are joined, even with landmarks
@@ -32,7 +32,7 @@ def connected_graph(index: Index, distances: Sparse, sources: Array, n_jobs: int
     n_pieces, pieces = connected_components(graph, directed=False)
     if n_pieces > 1:
         message = f"Graph is not fully connected: the number of connected components is {n_pieces}."
-        if index.metric == "precomputed" and not isinstance(index.points, np.ndarray):
+        if index.metric == "precomputed" and not is_dense(index.points):
             raise RuntimeError(f"{message} Give it more neighbours, or give all the distances.")
         warn(
             f"{message} They are joined at their closest rows; more neighbours would avoid that.",

@@ -7,16 +7,15 @@ import numpy as np
 
 from kcpca._checks import usable_memory
 from kcpca._eigen import Cholesky, Eigenpairs, Operator, block_krylov, outside, smallest_eigenpairs
-from kcpca._engine import Engine
+from kcpca._engine import Engine, costs, precision
 from kcpca._graph.spectrum import scaled_laplacian
-from kcpca._kpca.problem import DOUBLE_NOISE, SINGLE_NOISE, Problem
-from kcpca._kpca.sketch import Sketch, usual_size
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
+from kcpca._kpca.nystrom import NystromPreconditioner
 from kcpca._neighbours import largest_values
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
 from kcpca._typing import Array, Points
 
-DENSE_ROWS = 1200
 PLAIN_PASSES = 20  # before the strongest edges are factored
 STRONG_EDGES = 24
 LEAST_RESIDUAL = 1e-12
@@ -67,15 +66,15 @@ class KernelAffinity:
         """As the largest of top - L, which for the normalised cut is D^-1/2 W D^-1/2."""
         scales, diagonal = 1 / np.sqrt(masses)[:, None], self.degrees / masses
         top, width = float(diagonal.max()), count + 2 + count // 4
-        if self.n_rows <= max(DENSE_ROWS, 12 * width):
+        if costs.prefers_dense_affinity(self.n_rows, width):
             matrix = self.plain.gram(self.points, self.points) * -scales * scales.T
             np.fill_diagonal(matrix, diagonal - self.loops / masses)
             return smallest_eigenpairs(
                 matrix, known, count, tol, self.engine.n_jobs, self.engine.progress
             )
 
-        def apply(single: bool, vectors: Array) -> Array:
-            images = self._times(vectors * scales, "pass", single) * scales
+        def apply(float32: bool, vectors: Array) -> Array:
+            images = self._times(vectors * scales, "pass", float32) * scales
             return (
                 images + (top - diagonal)[:, None] * vectors - 2 * top * known @ (known.T @ vectors)
             )
@@ -84,17 +83,16 @@ class KernelAffinity:
             return tol * (values - values[-1]) + LEAST_RESIDUAL * top
 
         rng = np.random.default_rng(0)
-        guide = _Guide(self, masses, known, count, rng)
-        precise = Operator(partial(apply, False), lambda _: DOUBLE_NOISE * top)
-        rough = Operator(partial(apply, True), lambda _: SINGLE_NOISE * top)
-        is_mild = self.degrees.min() > 1e-20 and self.degrees.max() < 1e20  # for float32
+        guide = Preconditioner(self, masses, known, count, rng)
+        precise = Operator(partial(apply, False), lambda _: precision.FLOAT64_NOISE * top)
+        rough = Operator(partial(apply, True), lambda _: precision.FLOAT32_NOISE * top)
         start = guide.start(width, rng)
         ritz = block_krylov(
             precise,
             start,
             count,
             tolerance,
-            rough if is_mild else None,
+            rough if precision.float32_for_affinities(self.degrees) else None,
             guide.correct,
             PLAIN_PASSES,
         )
@@ -106,13 +104,13 @@ class KernelAffinity:
             ritz = block_krylov(precise, start, count, tolerance, None, guide.correct)
         return Eigenpairs(top - ritz.values[:count], ritz.vectors[:, :count])
 
-    def _times(self, columns: Array, stage: str, single: bool = False) -> Array:
+    def _times(self, columns: Array, stage: str, float32: bool = False) -> Array:
         self.engine.progress.start(stage, self.n_rows**2)
-        product = self.engine._replace(single=single).matmul(self.points, self.points, columns)
+        product = self.engine.in_float32(float32).matmul(self.points, self.points, columns)
         return product + self.loops[:, None] * columns
 
 
-class _Guide:
+class Preconditioner:
     """The start and the preconditioner.
 
     Landmarks see the smooth part of a wide kernel. A narrow one is nearly a sparse graph, with
@@ -135,10 +133,12 @@ class _Guide:
         if np.ptp(self.diagonal) == 0:
             own_values = np.abs(affinity.plain.diagonal(affinity.points))
             rows = Rows(affinity.points, 1 / (affinity.degrees + own_values))
-            problem = Problem(
+            problem = CentredKernelMatrix(
                 condition(rows, affinity.plain, rng, center=False), rows, center=False
             )
-            self.sketch = Sketch(problem, usual_size(len(masses), count + known.shape[1]), rng)
+            self.sketch = NystromPreconditioner(
+                problem, costs.nystrom_landmarks(len(masses), count + known.shape[1]), rng
+            )
 
     def start(self, width: int, rng: np.random.Generator) -> Array:
         start = rng.standard_normal((len(self.masses), width)) / math.sqrt(len(self.masses))

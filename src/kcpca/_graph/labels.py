@@ -36,9 +36,9 @@ def by_kmeans(
     unit = np.abs(embedding - centre).max() or 1.0
     points, engine = (embedding - centre) / unit, Engine(Kernel("linear"), n_jobs=n_jobs)
     size = max(SAMPLED_ROWS, 50 * n_clusters)
-    numbers, weights, _ = Pool(Rows(points), engine.diagonal, rng).sample(size)
-    centres = plain_kmeans(points[numbers], weights, n_clusters, n_init, n_jobs, rng)
-    if len(numbers) < len(points):
+    indices, weights, _ = Pool(Rows(points), engine.diagonal, rng).sample(size)
+    centres = plain_kmeans(points[indices], weights, n_clusters, n_init, n_jobs, rng)
+    if len(indices) < len(points):
         _, centres = plain_lloyd(points, np.ones(len(points)), centres, n_jobs)
     norms = (centres**2).sum(axis=1) + 2 * centres @ (centre / unit)
     return Labeller(centres.T / unit, norms)

@@ -7,8 +7,8 @@ import scipy.sparse
 
 from kcpca._engine import stored_values_per_row
 from kcpca._neighbours import graph_of
-from kcpca._parallel.threads import over_spans
-from kcpca._typing import Array, Points, Sparse
+from kcpca._parallel.threads import over_blocks
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 BATCH_VALUES = 1 << 18
 MODIFIED_REG = 1e-3
@@ -24,7 +24,7 @@ class Patches:
         """Of the Gram matrices of the steps to the neighbours, a batch at a time."""
         n_rows, count = self.neighbours.shape
         n_values = n_rows * count * (count + stored_values_per_row(self.y))
-        parts = over_spans(
+        parts = over_blocks(
             lambda rows: function(self._grams(rows)),
             n_rows,
             1 + int(n_values) // BATCH_VALUES,
@@ -35,7 +35,7 @@ class Patches:
     def _grams(self, rows: slice) -> Array:
         neighbours = self.neighbours[rows]
         n_rows, count = neighbours.shape
-        if isinstance(self.x, np.ndarray) and isinstance(self.y, np.ndarray):
+        if is_dense(self.x) and is_dense(self.y):
             steps = np.subtract(self.y[neighbours], self.x[rows, None], dtype=np.float64)
             return steps @ steps.transpose(0, 2, 1)
         owners = np.repeat(np.arange(n_rows), count)
@@ -149,7 +149,7 @@ def modified_cost(patches: Patches, n_components: int, tol: float) -> Sparse:
         return misfits @ misfits.transpose(0, 2, 1)
 
     blocks = np.concatenate(
-        list(over_spans(penalties, n_rows, found.size // BATCH_VALUES, patches.n_jobs))
+        list(over_blocks(penalties, n_rows, found.size // BATCH_VALUES, patches.n_jobs))
     )
     return _add_up(blocks, np.column_stack([np.arange(n_rows), patches.neighbours]))
 

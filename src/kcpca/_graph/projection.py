@@ -10,12 +10,10 @@ import scipy.sparse
 from scipy.linalg import blas, lapack
 
 from kcpca._eigen import Eigenpairs, all_eigenpairs, leading_eigenpairs, signs
-from kcpca._engine import Engine, Kernel, sparse_features
-from kcpca._kpca.check import zero_level
+from kcpca._engine import Engine, Kernel, as_dense, central_row, precision, shifted
 from kcpca._parallel.blas import one_blas_thread
-from kcpca._parallel.threads import over_spans
-from kcpca._rows.conditioning import central_row
-from kcpca._typing import Array, Points, Sparse
+from kcpca._parallel.threads import over_blocks
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 BAND = 256
 SINGULAR = 1e-10
@@ -63,7 +61,7 @@ class RowSpace:
         rows, rest = self.rows, self.rest
         gram, along = Engine(Kernel("linear"), n_jobs=self.n_jobs).gram(rows, rows), rows @ rest
         pairs = all_eigenpairs(gram - along - along[:, None] + rest @ rest)
-        floor = max(zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())
+        floor = max(precision.zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())
         variances, scores = pairs.above(floor)
         whitener = _ridged_whitener(
             scores.T @ (B @ scores),
@@ -80,7 +78,7 @@ class RowSpace:
     def _by_columns(self, numerator: Array, denominator: Array, B: Sparse) -> Reduced:
         """Columns are scaled first, so that small units are not taken for rounding."""
         rows, n_rows = self.rows, self.rows.shape[0]
-        if isinstance(rows, np.ndarray):  # which are centred already
+        if is_dense(rows):  # which are centred already
             squares = np.einsum("ij,ij->j", rows, rows)
             noise = np.einsum("i,ij,ij->j", _rounding(B), rows, rows)
         else:
@@ -94,7 +92,7 @@ class RowSpace:
             form *= scales
             form *= scales.T
 
-        level = max(SINGULAR, 10 * zero_level(1, self.dtype))
+        level = max(SINGULAR, 10 * precision.zero_level(1, self.dtype))
         noise *= scales[:, 0] ** 2
         if (factor := _factor_if_regular(denominator, level, noise.max())) is not None:
             return Reduced(
@@ -103,7 +101,7 @@ class RowSpace:
             )
         scatter = self._form(scipy.sparse.eye_array(n_rows, format="csr"))
         pairs = all_eigenpairs(scatter * scales * scales.T)
-        values, vectors = pairs.above(zero_level(pairs.values[0], self.dtype))
+        values, vectors = pairs.above(precision.zero_level(pairs.values[0], self.dtype))
         basis = vectors / np.sqrt(values)  # in which the covariance is the identity
         whitener = basis @ _ridged_whitener(
             basis.T @ denominator @ basis,
@@ -120,8 +118,8 @@ class RowSpace:
             left = self.rows[:, first:] if first else self.rows
             right = left[:, :BAND].copy() if depth > BAND else left
             work = (graph.nnz + left.size) * right.shape[1]
-            n_spans = 2 * (int(work / 6e8) + (left.size > 1e5))
-            parts = over_spans(partial(_part, left, graph, right), n_rows, n_spans, self.n_jobs)
+            n_blocks = 2 * (int(work / 6e8) + (left.size > 1e5))
+            parts = over_blocks(partial(_part, left, graph, right), n_rows, n_blocks, self.n_jobs)
             band = reduce(add, parts)
             form[first:, first : first + BAND], form[first : first + BAND, first:] = band, band.T
         if rest.any():
@@ -135,7 +133,7 @@ def _part(left: Points, graph: Sparse, right: Points, some: slice) -> Array:
     if some.stop - some.start < graph.shape[0]:
         left, graph = left[some], graph[some]
     product = left.T @ (graph @ right)
-    return product if isinstance(product, np.ndarray) else product.toarray()
+    return as_dense(product)
 
 
 def _rounding(graph: Sparse) -> Array:
@@ -189,7 +187,7 @@ def _ridged_whitener(
 
 def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
     """Rows, and what is still to be taken from each to centre it; and the mean."""
-    if isinstance(points, np.ndarray):
+    if is_dense(points):
         # From a row that counts first, so that what is constant among those vanishes exactly.
         origin = points[shares.argmax()]
         rows = np.subtract(points, origin, dtype=np.float64, order="C")
@@ -197,6 +195,6 @@ def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
         rows -= mean
         return rows, np.zeros(len(mean)), origin + mean
     origin = central_row(points[:64])
-    rows = sparse_features(Kernel("linear", origin=origin), points)
+    rows = shifted(points, origin)
     rest = shares @ rows
     return rows, rest, origin + rest

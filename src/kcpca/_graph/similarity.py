@@ -8,12 +8,12 @@ import scipy.sparse
 
 from kcpca._checks import check_memory, check_points, check_square
 from kcpca._checks.warning import warn
-from kcpca._engine import Engine, Kernel, Progress, StoredGram, as_precomputed
+from kcpca._engine import PRECOMPUTED, Engine, Kernel, Progress, dot
 from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
 from kcpca._graph.weights import Weighting, places_of_least, without_diagonal
 from kcpca._neighbours import Index
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, GramRows, Points, Sparse, StoredGram, is_dense
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 ROUNDING = 2e-6  # of a given distance or affinity, which may have been computed in float32
@@ -82,7 +82,7 @@ class KernelSimilarity(NamedTuple):
         np.fill_diagonal(matrix, 0)
         loops = engine.diagonal(self.points) * self.weights * np.maximum(self.weights - 1, 0)
         return KernelAffinity(
-            Engine(Kernel("precomputed"), False, n_jobs, progress), StoredGram(matrix), loops
+            Engine(PRECOMPUTED, False, n_jobs, progress), StoredGram(matrix), loops
         )
 
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
@@ -119,7 +119,7 @@ class GivenSimilarity(NamedTuple):
     def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
         if self.points is None:
             assert self.marks is not None
-            distances, nearest = Index(self.marks).nearest(marks_of(X, n_jobs), 2, n_jobs)
+            distances, nearest = Index(self.marks).nearest(fingerprints_of(X, n_jobs), 2, n_jobs)
             sizes = np.abs(self.marks[nearest[:, 0]]).max(axis=1)
             # Rounding is allowed for only as far as it leaves no doubt which row this is.
             is_there = distances[:, 0] <= np.clip(
@@ -136,11 +136,7 @@ class GivenSimilarity(NamedTuple):
             return pairwise_kernels(
                 X, self.points, self.kernel_name, filter_params=True, gamma=self.gamma
             )
-        stack = (
-            np.vstack
-            if isinstance(X, np.ndarray) and isinstance(self.points, np.ndarray)
-            else scipy.sparse.vstack
-        )
+        stack = np.vstack if is_dense(X) and is_dense(self.points) else scipy.sparse.vstack
         return self.matrix(stack([self.points, X]))[-X.shape[0] :, : self.points.shape[0]]
 
 
@@ -160,18 +156,16 @@ def place(similarity: Similarity, spectrum: Spectrum, X: Points, n_jobs: int | N
 
 def as_affinity(matrix: Points, n_jobs: int | None, progress: Progress) -> Affinity:
     """Of a symmetric matrix, whose diagonal is left out."""
-    if isinstance(matrix, np.ndarray) and np.count_nonzero(
-        matrix[:: 1 + len(matrix) // 50]
-    ) < 1.5 * len(matrix):
+    if is_dense(matrix) and np.count_nonzero(matrix[:: 1 + len(matrix) // 50]) < 1.5 * len(matrix):
         matrix = scipy.sparse.csr_array(matrix)  # under a thirtieth of it is filled
-    if not isinstance(matrix, np.ndarray) and matrix.data.min(initial=0) >= 0:
+    if not is_dense(matrix) and matrix.data.min(initial=0) >= 0:
         return StoredAffinity(without_diagonal(matrix).astype(float, copy=False), n_jobs, progress)
-    return KernelAffinity(Engine(Kernel("precomputed"), False, n_jobs, progress), _stored(matrix))
+    return KernelAffinity(Engine(PRECOMPUTED, False, n_jobs, progress), _stored(matrix))
 
 
 def symmetrised(matrix: Points) -> Points:
     """A copy. As scikit-learn does, it warns of a matrix that is not symmetric, and averages it."""
-    if isinstance(matrix, np.ndarray):
+    if is_dense(matrix):
         mean, gap = np.empty(matrix.shape, matrix.dtype), 0
         for i in range(0, len(matrix), 256):  # in squares, for the cache
             for j in range(0, i + 1, 256):
@@ -187,11 +181,11 @@ def symmetrised(matrix: Points) -> Points:
     return mean
 
 
-def marks_of(rows: Points, n_jobs: int | None) -> Array:
+def fingerprints_of(rows: Points, n_jobs: int | None) -> Array:
     probes = np.random.default_rng(0).random((rows.shape[1], 2))
-    if not isinstance(rows, np.ndarray):
+    if not is_dense(rows):
         return rows @ probes
-    return Engine(Kernel("linear"), n_jobs=n_jobs).dot(rows, probes, out=np.empty((len(rows), 2)))
+    return dot(rows, probes, n_jobs, out=np.empty((len(rows), 2)))
 
 
 def refuse_lone_rows(
@@ -208,14 +202,14 @@ def refuse_lone_rows(
 def _rounded_zero(distances: Points) -> float:
     """The most that may stand for a row's distance to itself, among these given distances."""
     values = distances[:: 1 + distances.shape[0] // 4]
-    values = values if isinstance(values, np.ndarray) else values.data
+    values = values if is_dense(values) else values.data
     typical = float(np.median(values[values > 0])) if values.any() else 0.0
     own = distances.diagonal()  # where a large value only keeps a row from being its own neighbour
     return float(own[own < typical / 100].max(initial=ROUNDING * typical))
 
 
 def _stored(matrix: Points) -> Points:
-    return StoredGram(matrix) if isinstance(matrix, np.ndarray) else as_precomputed(matrix)
+    return StoredGram(matrix) if is_dense(matrix) else GramRows(matrix)
 
 
 def _closest(points: Points, X: Points, n_jobs: int | None) -> tuple[Array, Array]:

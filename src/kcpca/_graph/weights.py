@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._engine import Kernel, features, sparse_features
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 WEIGHTS = ("connectivity", "heat", "cosine")
 
@@ -61,8 +61,8 @@ def laplacian(affinity: Sparse) -> Sparse:
 
 
 def _cosines(edges: Sparse, X: Points, Y: Points) -> Array:
-    is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
-    unit_rows = features if is_dense else sparse_features
+    are_dense = is_dense(X) and is_dense(Y)
+    unit_rows = features if are_dense else sparse_features
     x = unit_rows(Kernel("cosine"), X)
     y = x if Y is X else unit_rows(Kernel("cosine"), Y)
     rows, cosines = row_numbers(edges), np.empty(edges.nnz)

@@ -9,19 +9,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs
-from kcpca._engine import Engine
-from kcpca._kpca.check import Check, Fit
+from kcpca._engine import Engine, precision
 from kcpca._kpca.distinct import distinct_rows
 from kcpca._kpca.exact import SPARE_COLUMNS, exact
 from kcpca._kpca.expansion import Directions, Expansion
 from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.growth import MOST_COMPONENTS, MOST_LANDMARKS, Growth
-from kcpca._kpca.refine import power_step
+from kcpca._kpca.power_step import power_step
+from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz
 from kcpca._kpca.subspace import Subspace
 from kcpca._kpca.target import ALL, UNSURE, Target
 from kcpca._kpca.witnesses import N_PROBES
 from kcpca._rows import Pool, Rows
-from kcpca._rows.conditioning import Pilot, condition, single_suffices
+from kcpca._rows.conditioning import Pilot, condition
 from kcpca._subsets import (
     ROWS_PER_LANDMARK,
     BlockMatrix,
@@ -33,7 +33,7 @@ from kcpca._subsets import (
 from kcpca._typing import Array
 
 WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
-REHEARSAL_ROWS = 6000
+HOLDOUT_ROWS = 6000
 FEW_ROWS = 10_000  # of which a fraction may take any number of components
 MANY_COMPONENTS = 64  # beside which a forecast costs little
 # Directions beyond those asked for, in a power step from the landmarks' rough answer. Spare ones
@@ -134,23 +134,23 @@ class _Search:
             return self.solve_exactly(self.few_landmarks(growth), self.fewest_rows())
         growth.check_count()
         while True:
-            solution, rehearsal = self.solve_on_landmarks(growth.size, must_meet_tol=True)
-            if rehearsal is not None:
-                fit, solution, subspace = self.refine(rehearsal, solution)
+            solution, holdout = self.solve_on_landmarks(growth.size, must_meet_tol=True)
+            if holdout is not None:
+                fit, solution, subspace = self.refine(holdout, solution)
                 if self.target.lacks_variance(fit):
                     return self.result(solution, fit)
                 width = subspace.cheapest_width(self.rows.n_rows, growth.value_cost)
                 width = max(width, self.count)
                 solution = solution._replace(directions=solution.directions.first(width))
                 excess = self.target.excess(fit)
-            if rehearsal is None or self.is_promising(fit, growth.is_last):
+            if holdout is None or self.is_promising(fit, growth.is_last):
                 fit, solution, subspace = self.refine(self.rows, solution)
                 if self.target.lacks_variance(fit):
                     return self.result(solution, fit)
                 if (excess := self.target.excess(fit)) <= 1:
                     if self.misses_no_component(fit, subspace):
                         return self.result(solution, fit)
-                    excess, growth.n_witnesses = UNSURE, len(subspace.candidates.draw.numbers)
+                    excess, growth.n_witnesses = UNSURE, len(subspace.candidates.draw.indices)
                 self.pool = Pool(self.rows, fit.importance(), self.rng)
             # Rows that left landmarks unused repeat, and may be few enough to solve exactly.
             if growth.is_last or 2 * len(solution.blocks.labels) <= growth.size:
@@ -170,7 +170,7 @@ class _Search:
     ) -> tuple[_Solution, Rows | None]:
         """Also gives, if the rows are many, a second sample on which to try the landmarks."""
         n_sampled = ROWS_PER_LANDMARK * size
-        n_held_out = max(REHEARSAL_ROWS, n_sampled // 2)
+        n_held_out = max(HOLDOUT_ROWS, n_sampled // 2)
         self.engine.progress.start(f"placing {size} landmarks", 3 * size * n_sampled)
         if must_meet_tol and self.rows.n_rows >= 4 * n_held_out:
             sample, held_out = self.pool.two_samples(n_sampled, n_held_out)
@@ -179,9 +179,9 @@ class _Search:
         may_move = isinstance(self.recipe.partition, str)  # a label belongs to a row
         landmarks = draw_landmarks(self.engine, self.rows, sample, size, may_move, self.rng)
         # If the distinct rows have run out, only a pass over them all can bring in more.
-        rehearsal = None
+        holdout = None
         if held_out is not None and 2 * len(landmarks.weights) > size:
-            rehearsal = Rows(self.rows.take(held_out.numbers), held_out.weights)
+            holdout = Rows(self.rows.take(held_out.indices), held_out.weights)
 
         is_final = self.target.tol is None
         width = self.count if is_final else self.count + USUAL_SPARE
@@ -193,10 +193,10 @@ class _Search:
             values, coefficients = self.past_the_plateau(blocks, width, size)
 
         smallest = values[self.count - 1] if len(values) >= self.count else 0
-        single = single_suffices(blocks.magnitude, self.tol * smallest / 10)
-        if is_final or self.engine.kernel.drop_constant:  # these answers can be exact
-            single = single and self.rows.points.dtype == np.float32
-        if single:  # spare directions that float32 cannot see would only bring its noise
+        float32 = precision.float32_for_landmarks(
+            self.engine.kernel, self.rows.example, blocks.magnitude, smallest, self.target.tol
+        )
+        if float32:  # spare directions that float32 cannot see would only bring its noise
             floor = min(1e-6 * blocks.magnitude, smallest / 2)
             values, coefficients = Eigenpairs(values, coefficients).above(floor)
 
@@ -204,8 +204,8 @@ class _Search:
         offset = blocks.mean_products @ coefficients * center
         mean, mean_norm = blocks.mean * center, blocks.mean_norm * center
         expansion = Expansion(landmarks.points, coefficients, offset, mean, mean_norm)
-        engine = self.engine._replace(single=single)
-        return _Solution(blocks, Directions(expansion, values), engine), rehearsal
+        engine = self.engine.in_float32(float32)
+        return _Solution(blocks, Directions(expansion, values), engine), holdout
 
     def past_the_plateau(self, blocks: BlockMatrix, width: int, size: int) -> Eigenpairs:
         """Only the rows can put nearly equal components in order, so all of those are tried."""
@@ -220,12 +220,12 @@ class _Search:
     def refine(self, rows: Rows, solution: _Solution) -> tuple[Fit, _Solution, Subspace]:
         """The checked fit to these rows, and the start that they give for other rows."""
         blocks, start, engine, span = solution
-        span = span or blocks.span(engine.single)
+        span = span or blocks.span(engine.float32)
         subspace = power_step(rows, engine, span, start, self.target, self.rng)
         checked = subspace.directions.first(max(self.count, subspace.n_contenders)).expansion
         probes = subspace.probes(rows, engine)
         keeps_scores = self.target.keeps_scores and rows is self.rows
-        check = Check(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
+        check = RayleighRitz(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
         fit = check.run(rows, checked, n_spare=max(0, checked.width - self.count))
         return fit, solution._replace(directions=subspace.directions, span=span), subspace
 
@@ -237,7 +237,9 @@ class _Search:
     def check_as_it_is(self, solution: _Solution) -> Fit:
         blocks, (expansion, eigenvalues), engine, _ = solution
         probes = Pool(self.rows, partial(expansion.residuals, engine), self.rng).sample(N_PROBES)
-        check = Check(engine, engine, probes, blocks.center, blocks.floor, self.target.keeps_scores)
+        check = RayleighRitz(
+            engine, engine, probes, blocks.center, blocks.floor, self.target.keeps_scores
+        )
         fit = check._replace(rotates=False).run(self.rows, expansion)
         return fit._replace(eigenvalues=eigenvalues)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kcpca._engine import GramRows
+from kcpca._engine import stack
 from kcpca._neighbours import first_equals
-from kcpca._rows import Rows, stack
-from kcpca._typing import Array, Points
+from kcpca._rows import Rows
+from kcpca._typing import Array, GramRows, Points
 
 FEWEST_ROWS = 1000  # below which the pass would show in the time
 MOST_DISTINCT = 0.8  # of the rows

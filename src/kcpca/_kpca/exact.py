@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas
 
-from kcpca._checks import check_memory, usable_memory
+from kcpca._checks import check_memory
 from kcpca._eigen import (
     MOST_PASSES,
     Eigenpairs,
@@ -19,19 +19,18 @@ from kcpca._eigen import (
     vectors_above,
     warn_of_slow_convergence,
 )
-from kcpca._kpca.check import Check, Fit, zero_level
+from kcpca._engine import costs, precision
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
-from kcpca._kpca.problem import Problem
-from kcpca._kpca.sketch import Sketch, usual_size
+from kcpca._kpca.nystrom import NystromPreconditioner
+from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz
 from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
-from kcpca._rows.conditioning import Pilot, single_suffices
-from kcpca._typing import Array
+from kcpca._rows.conditioning import Pilot
+from kcpca._typing import Array, is_dense
 
 SPARE_COLUMNS, PLATEAU_COLUMNS = 8, 64
 LOOSE_TOL = 1e-5
-DENSE_ROWS = 5000  # where the two solvers take equally long, for wide rows and a tight tol
-DENSE_COPIES = 5  # of the N x N matrix, at LAPACK's peak
 
 
 def exact(
@@ -49,7 +48,7 @@ def exact(
     and their error. Otherwise they come from the solver, and the error is a bound.
     """
     assert target.tol is not None
-    problem, tol = Problem(pilot, rows, center), target.tol
+    problem, tol = CentredKernelMatrix(pilot, rows, center), target.tol
     while True:
         count = min(target.n_components, rows.n_rows)
         if _is_dense(problem, count, target):
@@ -63,23 +62,20 @@ def exact(
         target = target.raised(fit)
 
 
-def _is_dense(problem: Problem, count: int, target: Target) -> bool:
+def _is_dense(problem: CentredKernelMatrix, count: int, target: Target) -> bool:
     """Whether to hold the matrix: it is small, or the components are a good part of it."""
     assert target.tol is not None
-    n_rows, is_narrow = len(problem.mean), problem.engine.cost_per_value(problem.points) < 40
-    most_rows = DENSE_ROWS * (0.16 if target.tol > 1e-4 else 0.6 if is_narrow else 1)
-    dense_bytes, krylov_bytes = 8 * DENSE_COPIES * n_rows**2, 8 * 24 * count * n_rows
-    is_dense = n_rows <= most_rows or dense_bytes <= krylov_bytes
-    is_dense |= 14 * count > n_rows and dense_bytes < usable_memory() / 2
+    n_rows, value = len(problem.mean), costs.value_cost(problem.engine.kernel, problem.points)
+    is_held = costs.prefers_dense_solver(n_rows, count, target.tol, value)
     check_memory(
-        dense_bytes if is_dense else krylov_bytes,
+        costs.dense_solver_bytes(n_rows) if is_held else costs.krylov_bytes(n_rows, count),
         f"Finding {count:,} components of {n_rows:,} rows",
         "Set n_components to a lower count.",
     )
-    return is_dense
+    return is_held
 
 
-def _decompose(problem: Problem, count: int, tol: float) -> Ritz:
+def _decompose(problem: CentredKernelMatrix, count: int, tol: float) -> Ritz:
     matrix = problem.matrix()
     values, vectors = leading_eigenpairs(matrix, count, problem.engine.n_jobs, tol)
     # The entries for very light rows are lost in rounding, and a product brings them back.
@@ -87,11 +83,13 @@ def _decompose(problem: Problem, count: int, tol: float) -> Ritz:
     return Ritz(values, vectors, images)
 
 
-def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Generator) -> Ritz:
+def _iterate(
+    problem: CentredKernelMatrix, count: int, target: Target, rng: np.random.Generator
+) -> Ritz:
     """Block Krylov, started from the landmarks' answer and preconditioned by it."""
     assert target.tol is not None
     n_rows, tol = len(problem.mean), target.tol / 2
-    sketch = Sketch(problem, usual_size(n_rows, count), rng)
+    sketch = NystromPreconditioner(problem, costs.nystrom_landmarks(n_rows, count), rng)
     if not len(sketch.values) and problem.trace == 0 and problem.pilot.gram.mean() > 0:
         raise no_positive_eigenvalues()  # the rest crowd at zero, and would take long to tell apart
     # The sketch's values are lower bounds. Those just past the cut would slow the last component.
@@ -106,15 +104,15 @@ def _iterate(problem: Problem, count: int, target: Target, rng: np.random.Genera
     start = rng.standard_normal((n_rows, width)) * min(200 * tol, 0.03 / math.sqrt(n_rows))
     start[:, : len(sketch.values)] += sketch.leading(width)
 
-    may_be_single, magnitude = problem.pilot.engine.single, problem.magnitude(largest)
-    single = may_be_single and tol > 1e-6 and single_suffices(magnitude, tol * smallest)
-    problem.store(single and problem.whole.points.dtype == np.float32)
-    is_mixed = may_be_single and not single and single_suffices(magnitude, 1e-2 * smallest)
-    is_mixed = is_mixed and isinstance(
-        problem.points, np.ndarray
-    )  # others are read, or made, whole
+    may_be_float32, magnitude = problem.pilot.engine.float32, problem.magnitude(largest)
+    float32 = may_be_float32 and precision.float32_for_krylov(magnitude, smallest, tol)
+    problem.store(float32 and precision.float32_as_given(problem.whole.points))
+    is_mixed = (
+        may_be_float32 and not float32 and precision.float32_for_corrections(magnitude, smallest)
+    )
+    is_mixed = is_mixed and is_dense(problem.points)  # others are read, or made, whole
     unit = magnitude or 1.0  # keeps the solver's squares in range
-    operator = problem.operator(single, unit)
+    operator = problem.operator(float32, unit)
     rough = problem.operator(True, unit, finds_mean=False) if is_mixed else None
     while True:
         ritz = block_krylov(
@@ -139,7 +137,7 @@ def _missed(
     operator: Operator,
     ritz: Ritz,
     count: int,
-    sketch: Sketch,
+    sketch: NystromPreconditioner,
     unit: float,
     tol: float,
     rng: np.random.Generator,
@@ -171,10 +169,10 @@ def _tolerance(tol: float, values: Array) -> Array:
     return tol * (sizes if tol > 1e-6 else np.clip(10 * gaps, 1e-3 * sizes, sizes))
 
 
-def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
+def _as_fit(problem: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
     """Turns unit eigenvectors into scores, and into directions in feature space."""
     points, largest = problem.whole.points, ritz.values[0]
-    floor = max(problem.floor(largest), zero_level(largest, points.dtype))
+    floor = max(problem.floor(largest), precision.zero_level(largest, points.dtype))
     if problem.center:  # whatever is not orthogonal to the constant shows the rounding of the means
         leaks = ritz.values * (problem.roots[:, 0] @ ritz.vectors) / math.sqrt(problem.total_weight)
         floor = max(floor, 3 * np.abs(leaks[np.abs(ritz.values) < 1e3 * floor]).max(initial=0))
@@ -196,10 +194,12 @@ def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
     total = problem.trace - problem.total_weight * float(mean_norm)
     if abs(total - values.sum()) <= 1e-13 * abs(problem.trace):  # the rest is rounding
         total = float(values.sum())
-    single = problem.pilot.engine.single and points.dtype == np.float32 and len(values) > 0
-    single = single and single_suffices(problem.magnitude(largest), 1e-4 * values[-1])
+    float32 = problem.pilot.engine.float32 and len(values) > 0
+    float32 = float32 and precision.float32_for_projection(
+        points, problem.magnitude(largest), values[-1]
+    )
     return Fit(
-        problem.pilot.engine._replace(single=single),
+        problem.pilot.engine.in_float32(float32),
         Expansion(points, coefficients, offset, problem.mean, float(mean_norm)),
         values,
         total,
@@ -210,11 +210,11 @@ def _as_fit(problem: Problem, ritz: Ritz, target: Target) -> Fit:
     )
 
 
-def _measure(problem: Problem, fit: Fit) -> Fit:
+def _measure(problem: CentredKernelMatrix, fit: Fit) -> Fit:
     rows = Rows(problem.points, problem.whole.weights)
-    probing = problem.engine._replace(single=problem.is_single)
-    engine = problem.engine._replace(single=fit.engine.single)
-    check = Check(
+    probing = problem.engine.in_float32(problem.is_float32)
+    engine = problem.engine.in_float32(fit.engine.float32)
+    check = RayleighRitz(
         engine, probing, rows.everything(), problem.center, fit.floor, fit.scores is not None
     )
     checked = check.run(rows, fit.expansion._replace(points=problem.points, mean_norm=np.nan))

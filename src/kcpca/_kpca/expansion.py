@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._checks import check_memory
-from kcpca._engine import Engine
+from kcpca._engine import Engine, rotate
 from kcpca._typing import Array, Points
 
 
@@ -36,7 +36,7 @@ class Expansion(NamedTuple):
         check_memory(n_bytes, "The result", "Pass fewer rows at a time, or lower n_components.")
         scores = np.empty((X.shape[0], len(self.offset)), X.dtype)
         engine.matmul(X, self.points, self.coefficients, self.offset, scores)
-        return scores if self.rotation is None else engine.rotate(scores, self.rotation)
+        return scores if self.rotation is None else rotate(scores, self.rotation, engine.n_jobs)
 
     def folded(self) -> "Expansion":
         """The same directions, without a rotation."""

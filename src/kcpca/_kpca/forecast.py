@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from kcpca._kpca.problem import Problem
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.target import ALL, Target
 from kcpca._rows import Pool, Rows
 from kcpca._rows.conditioning import Pilot
@@ -25,14 +25,14 @@ def with_forecast(target: Target, rows: Rows, pilot: Pilot, pool: Pool, center: 
 
     def look_at(size: int) -> tuple[int, int, float]:
         """The sample's size, its count, and the typical chance of the rows that have variance."""
-        numbers, weights, chances = pool.sample(size)
-        matrix = Problem(pilot, Rows(rows.take(numbers), weights), center).matrix()
+        indices, weights, chances = pool.sample(size)
+        matrix = CentredKernelMatrix(pilot, Rows(rows.take(indices), weights), center).matrix()
         values, shares = (
             eigvalsh(matrix, check_finite=False)[::-1],
             np.abs(matrix.diagonal()) + 1e-300,
         )
         chance = np.quantile(chances, 0.5, weights=shares, method="inverted_cdf")
-        return len(numbers), target.count_among(values, values.sum()), chance
+        return len(indices), target.count_among(values, values.sum()), chance
 
     sizes, counts, chances = zip(*map(look_at, SAMPLE_SIZES), strict=True)
     doublings = np.maximum(np.diff(np.log2(sizes)), 0.5)

@@ -7,9 +7,9 @@ from scipy.linalg import pinvh
 
 from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs
-from kcpca._engine import Engine, Kernel, features
+from kcpca._engine import Engine, Kernel, dense_copy, features
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
-from kcpca._kpca.problem import Problem
 from kcpca._kpca.ridge import solve_ridge
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
@@ -46,7 +46,9 @@ def fit_inverse(
         return Inverse(engine.kernel, np.eye(len(primal)), primal, mean), dual
 
     fitted = Rows(scores, weights)
-    problem = Problem(condition(fitted, engine, rng, center=False), fitted, center=False)
+    problem = CentredKernelMatrix(
+        condition(fitted, engine, rng, center=False), fitted, center=False
+    )
     targets *= problem.roots
     dual = solve_ridge(problem, targets, alpha, rng)
     dual *= problem.roots
@@ -58,10 +60,10 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
     points, weights, _ = rows.whole()
     if rows.n_rows > MOST_TUNED_ROWS:
         drawn = rows.choose(MOST_TUNED_ROWS, np.random.default_rng(0))
-        numbers, weights = np.unique(drawn, return_counts=True)
-        points = points[numbers]
+        indices, weights = np.unique(drawn, return_counts=True)
+        points = points[indices]
     # In float64: so small a ridge would magnify float32's rounding, which differs by processor.
-    scores = expansion.project(engine._replace(single=False), points.astype(np.float64))
+    scores = expansion.project(engine.in_float64(), points.astype(np.float64))
     targets, mean = _centred(points, weights)
     weights = weights / weights.sum()
     centre = weights @ scores
@@ -96,7 +98,7 @@ def _centred(points: Points, weights: Array) -> tuple[Array, Array]:
         f"The inverse transform of rows of shape {points.shape}",
         "Do without it (fit_inverse_transform=False), or use fewer columns.",
     )
-    targets = features(Kernel("linear"), points)
+    targets = dense_copy(points)
     mean = weights @ targets / weights.sum()
     targets -= mean
     return targets, mean

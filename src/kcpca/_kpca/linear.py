@@ -5,10 +5,9 @@ from scipy.linalg import block_diag, norm
 
 from kcpca._checks import check_memory
 from kcpca._eigen import leading_eigenpairs, signs
-from kcpca._engine import Kernel, features
-from kcpca._kpca.check import Fit, zero_level
-from kcpca._kpca.exact import DENSE_COPIES
+from kcpca._engine import Kernel, costs, features, precision
 from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.rayleigh_ritz import Fit
 from kcpca._kpca.target import Target
 from kcpca._rows import Block, Rows, add_fields
 from kcpca._rows.conditioning import Pilot
@@ -16,17 +15,15 @@ from kcpca._typing import Array
 
 
 def is_plain_pca(rows: Rows, kernel: Kernel, target: Target) -> bool:
-    """For a few components of wide sparse rows, Krylov on the rows' side is quicker."""
-    n_columns = rows.points.shape[1]
-    is_sparse = not isinstance(rows.points, np.ndarray)
-    is_long_way = is_sparse and n_columns > max(256, 14 * target.n_components)
-    return kernel.is_linear and n_columns <= rows.n_rows and not is_long_way
+    return kernel.is_linear and costs.prefers_covariance(
+        rows.example, rows.n_rows, target.n_components
+    )
 
 
 def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
-    engine, n_columns = pilot.engine._replace(single=False), rows.points.shape[1]
+    engine, n_columns = pilot.engine.in_float64(), rows.points.shape[1]
     check_memory(
-        8 * DENSE_COPIES * n_columns**2,
+        costs.dense_solver_bytes(n_columns),
         f"The covariance of {n_columns:,} columns",
         "Use sparse rows and a lower n_components, or KCKPCA.",
     )
@@ -37,7 +34,8 @@ def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
     largest = pairs.values[0]
     magnitude = largest + rows.total_weight * (mean @ mean)
     floor = max(
-        4 * engine.rounding(rows.points) * magnitude, zero_level(largest, rows.points.dtype)
+        precision.rounding_floor(engine.kernel, rows.example, magnitude),
+        precision.zero_level(largest, rows.points.dtype),
     )
     values, axes = pairs.above(floor)
     expansion, no_residuals = _expansion(engine.kernel, axes, mean), np.zeros((1, len(values)))

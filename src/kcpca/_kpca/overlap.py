@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from kcpca._checks import check_memory
-from kcpca._engine import Engine, Kernel, features
-from kcpca._rows.conditioning import central_row
+from kcpca._engine import Engine, Kernel, as_dense, central_row, dot, row_blocks
 from kcpca._typing import Array, Points
 
-BLOCK_VALUES = 1 << 21
+COEFFICIENT_VALUES = 1 << 21  # that are held at once
 
 
 def has_gradient(kernel: Kernel) -> bool:
@@ -27,31 +26,30 @@ class Overlap:
         check_memory(16 * count * depth, f"A dense copy of {count:,} rows", "Use fewer columns.")
         self.kernel = kernel = kernel._replace(drop_constant=False)
         self._directions = directions
-        self.points = points if isinstance(points, np.ndarray) else points.toarray()
+        self.points = as_dense(points)
 
         self.origin = np.zeros(depth) if kernel.origin is None else kernel.origin
         if kernel.name == "rbf":
             self.origin = central_row(self.points[:: 1 + count // 16])
         self._targets = np.ones((count, depth + 1), order="F")
-        self._targets[:, :-1] = features(Kernel("linear", origin=self.origin), self.points)
+        self._targets[:, :-1] = self.points - self.origin
         if kernel.name == "poly":
             kernel = kernel._replace(degree=kernel.degree - 1)
         self._engine = engine._replace(kernel=kernel)
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
         """Runs of rows whose coefficients may be held at once."""
-        step = max(64, BLOCK_VALUES // max(self.points.shape))
-        return (slice(first, first + step) for first in range(0, n_rows, step))
+        return row_blocks(n_rows, max(64, COEFFICIENT_VALUES // max(self.points.shape)))
 
     def coefficients(self, along: Array) -> Array:
         """g, as a column for each row, from its steps along the directions."""
-        return self._engine.dot(self._directions, along.T)
+        return dot(self._directions, along.T, self._engine.n_jobs)
 
     def at(self, rows: Array, coefficients: Array) -> tuple[Array, Array]:
         """f and its gradient."""
         kernel, shifted = self.kernel, rows - self.origin
         if kernel.name == "linear":
-            gradients = self._engine.dot(coefficients.T, self._targets[:, :-1])
+            gradients = dot(coefficients.T, self._targets[:, :-1], self._engine.n_jobs)
             return np.einsum("ij,ij->i", shifted, gradients), gradients
         sums = self._engine.matmul(rows, self.points, self._targets, factors=coefficients)
         pulls, totals = sums[:, :-1], sums[:, -1]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kcpca._checks import check_memory
-from kcpca._engine import Engine, Kernel, features
+from kcpca._engine import Engine, dense_copy, precision
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.overlap import Overlap, has_gradient
 from kcpca._neighbours import Index
@@ -24,12 +24,10 @@ class Denoiser:
                 f"at least 0, not {engine.kernel.name!r} with degree={engine.kernel.degree:g} and "
                 f"coef0={engine.kernel.coef0:g}. inverse_transform may serve."
             )
-        # Small coefficients do not cancel, and then float32's rounding is far below the last step.
         directions, kernel = expansion.with_mean()[0], engine.kernel
-        single = kernel.name == "rbf" and not kernel.drop_constant
-        single = single and np.einsum("ij,ij->j", directions, directions).max() < 10
-        self._engine, self._expansion = engine._replace(single=single), expansion.folded()
-        self._slack = 1e-5 if single else 1e-11
+        float32 = precision.float32_for_preimages(kernel, directions)
+        self._engine, self._expansion = engine.in_float32(float32), expansion.folded()
+        self._slack = 1e-5 if float32 else 1e-11
         self._overlap = overlap = Overlap(self._engine, expansion.points, directions)
         spread = overlap.points[:: 1 + len(overlap.points) // 64].var(axis=0, dtype=float).sum()
         is_narrow = kernel.name == "rbf" and kernel.gamma * spread > 1
@@ -40,7 +38,7 @@ class Denoiser:
         check_memory(n_bytes, "The result", "Pass fewer rows at a time.")
         result, overlap = np.empty(X.shape, X.dtype), self._overlap
         for block in overlap.blocks(X.shape[0]):
-            rows = features(Kernel("linear"), X[block])
+            rows = dense_copy(X[block])
             scores = self._expansion.project(self._engine, rows)
             projections = overlap.coefficients(np.column_stack([scores, np.ones(len(rows))]))
             if overlap.kernel.name == "linear":
@@ -57,17 +55,17 @@ class Denoiser:
             raise self._overlap.kernel.not_finite_error()
         if self._overlap.kernel.name == "rbf":
             rows, steps = self._rescued(rows, costs, steps)
-        result, numbers, shares = rows.copy(), np.arange(len(rows)), np.ones((len(rows), 1))
+        result, indices, shares = rows.copy(), np.arange(len(rows)), np.ones((len(rows), 1))
         for _ in range(MOST_STEPS):
             moves = shares * steps
             is_going = np.einsum("ij,ij->i", moves, moves) > self._least_step
             if is_going.mean() < 0.9:  # dropping the finished rows costs a copy
-                result[numbers] = rows + moves
+                result[indices] = rows + moves
                 if not is_going.any():
                     return result
                 projections = projections.compress(is_going, axis=1)
-                numbers, rows, costs, steps, shares, moves = (
-                    each[is_going] for each in (numbers, rows, costs, steps, shares, moves)
+                indices, rows, costs, steps, shares, moves = (
+                    each[is_going] for each in (indices, rows, costs, steps, shares, moves)
                 )
             else:  # they wait as they are, so that no row's result depends on its batch
                 moves *= is_going[:, None]
@@ -77,7 +75,7 @@ class Denoiser:
             shares[~is_better & moves.any(axis=1)] /= 2
             shares[is_better] = _secant_shares(moves, steps - new_steps)[is_better]
             costs[is_better], steps[is_better] = new_costs[is_better], new_steps[is_better]
-        result[numbers] = rows
+        result[indices] = rows
         return result
 
     def _cost_and_step(self, rows: Array, projections: Array) -> tuple[Array, Array]:

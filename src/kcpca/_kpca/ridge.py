@@ -9,41 +9,41 @@ from scipy.sparse.linalg import LinearOperator, minres
 from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
-from kcpca._kpca.problem import Problem
-from kcpca._kpca.sketch import MOST_VALUES, Sketch
+from kcpca._engine import costs
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
+from kcpca._kpca.nystrom import NystromPreconditioner
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
 
 TOL = 1e-12
 MOST_PASSES = 1000
-MOST_DENSE_ROWS = 6000
 
 
-def solve_ridge(problem: Problem, targets: Array, alpha: float, rng: np.random.Generator) -> Array:
-    """Takes the cheapest way, by costs that count multiply-adds."""
+def solve_ridge(
+    problem: CentredKernelMatrix, targets: Array, alpha: float, rng: np.random.Generator
+) -> Array:
+    """The preconditioner doubles while that is cheaper than the passes that it saves."""
     (n_rows, n_targets), trace = targets.shape, problem.trace
     # With less than the matrix's rounding, it is that rounding which would be solved for.
     alpha = max(alpha, 1e-14 * max(abs(trace), problem.magnitude(0)), 1e-300)
-    each_pass = n_rows**2 * (problem.engine.cost_per_value(problem.points) / 2 + n_targets + 4)
-    direct = n_rows**3 / 5 + 2 * each_pass if n_rows <= MOST_DENSE_ROWS else math.inf
-    if direct < 10 * each_pass + 1e9:
-        return _solve_directly(problem, targets, alpha)
-
-    size = max(16, min(256, MOST_VALUES // n_rows))
-    while True:
-        sketch = Sketch(problem, size, rng, is_deep=True)
+    value = costs.value_cost(problem.engine.kernel, problem.points)
+    each_pass = costs.ridge_pass_cost(n_rows, n_targets, value)
+    size, by_passes = max(16, min(256, costs.MOST_NYSTROM_VALUES // n_rows)), 10 * each_pass + 1e9
+    while not costs.prefers_direct_ridge(n_rows, each_pass, by_passes):
+        sketch = NystromPreconditioner(problem, size, rng, is_deep=True)
         left_out = 8 * abs(trace - sketch.values.sum()) / size  # about its largest eigenvalue
         passes, size = 15 * math.sqrt(left_out / alpha) * each_pass, 2 * size
-        larger = 3 * n_rows * size**2 + 20 * size**3 if size * n_rows <= MOST_VALUES else math.inf
-        if direct < min(passes, 4 * larger):
-            return _solve_directly(problem, targets, alpha)
-        if passes < 2 * larger or len(sketch.values) < size / 4:
+        larger = costs.nystrom_cost(n_rows, size)
+        by_passes = min(passes, 4 * larger)
+        is_enough = passes < 2 * larger or len(sketch.values) < size / 4
+        if is_enough and not costs.prefers_direct_ridge(n_rows, each_pass, by_passes):
             return _solve_by_passes(problem, targets, alpha, sketch)
         del sketch
+    return _solve_directly(problem, targets, alpha)
 
 
-def _solve_directly(problem: Problem, targets: Array, alpha: float) -> Array:
+def _solve_directly(problem: CentredKernelMatrix, targets: Array, alpha: float) -> Array:
     matrix = problem.matrix()
     np.fill_diagonal(matrix, matrix.diagonal() + alpha)
     with one_blas_thread.lifted_for(len(matrix) ** 3 / 6, problem.engine.n_jobs):
@@ -54,10 +54,12 @@ def _solve_directly(problem: Problem, targets: Array, alpha: float) -> Array:
         return interruptibly(np.linalg.solve, matrix, targets)
 
 
-def _solve_by_passes(problem: Problem, targets: Array, alpha: float, sketch: Sketch) -> Array:
+def _solve_by_passes(
+    problem: CentredKernelMatrix, targets: Array, alpha: float, sketch: NystromPreconditioner
+) -> Array:
     """By MINRES, since K may be indefinite, on all the columns as one vector."""
     rest = alpha + sketch.values[-1:].sum()  # the level that larger eigenvalues are brought to
-    apply, gains = problem.operator(single=False).apply, rest / (sketch.values[:, None] + alpha)
+    apply, gains = problem.operator(float32=False).apply, rest / (sketch.values[:, None] + alpha)
     lengths = np.linalg.norm(targets, axis=0)
 
     def flat(function: Callable[[Array], Array]) -> LinearOperator:

@@ -47,7 +47,7 @@ class Subspace(NamedTuple):
         return int(np.count_nonzero(self.directions.variances >= CLOSE * self.last_variance))
 
     def probes(self, rows: Rows, engine: Engine) -> Sample:
-        rows.fetch(self._sample(self._first_hits()).numbers)
+        rows.fetch(self._sample(self._first_hits()).indices)
         few = Witnesses.of(rows, self._sample(FEWEST_HITS), engine, self.directions)
         return self.candidates.thinned(few.sample, few.probe_chances(self.n_contenders))
 
@@ -70,15 +70,15 @@ class Subspace(NamedTuple):
         if 0 <= left <= ceiling and engine.kernel.name != "sigmoid" and row_chances is None:
             return True
         hits, n_before = self._first_hits(), 0
-        while len((sample := self._sample(hits)).numbers) > n_before:
+        while len((sample := self._sample(hits)).indices) > n_before:
             if row_chances is not None:
-                chances = np.minimum(sample.chances, 1) * row_chances[sample.numbers]
+                chances = np.minimum(sample.chances, 1) * row_chances[sample.indices]
                 sample = sample._replace(chances=chances)
             if Witnesses.of(rows, sample, engine, self.directions).rule_out(
                 ceiling, n_settled, rng
             ):
                 return True
-            hits, n_before = 4 * hits, len(sample.numbers)
+            hits, n_before = 4 * hits, len(sample.indices)
         return False
 
     def cheapest_width(self, n_rows: int, value_cost: float) -> int:

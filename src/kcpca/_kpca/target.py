@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from kcpca._kpca.check import Fit
+from kcpca._kpca.rayleigh_ritz import Fit
 from kcpca._typing import Array
 
 ALL = sys.maxsize  # as n_components: those with a positive eigenvalue

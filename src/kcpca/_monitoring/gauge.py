@@ -6,7 +6,7 @@ import numpy as np
 
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca import Expansion
-from kcpca._monitoring.units import FARTHEST
+from kcpca._monitoring.standardiser import FARTHEST
 from kcpca._typing import Array, Points
 
 STATISTICS = ("t2", "spe")

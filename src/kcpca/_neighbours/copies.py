@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
 FEWEST_ROWS = 1000  # below which the ties cost less than a look for them
 SAMPLED_ROWS = 2000
@@ -61,6 +61,6 @@ def _stand_ins(points: Points, most: int, classes: Array | None) -> Array:
 
 def _hashes(points: Points) -> Array:
     mixture = np.sin(np.arange(1, points.shape[1] + 1))  # of which no whole multiples cancel
-    if isinstance(points, np.ndarray):  # BLAS may round equal rows differently
+    if is_dense(points):  # BLAS may round equal rows differently
         return np.einsum("ij,j->i", points, mixture)
     return points @ mixture

@@ -10,11 +10,11 @@ import scipy.sparse
 
 from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Kernel, Progress, features, sparse_features
+from kcpca._engine import Kernel, Progress, costs, features, sparse_features
 from kcpca._neighbours.copies import nearest_despite_copies
 from kcpca._neighbours.search import Search, check_edges, graph_of
 from kcpca._parallel.openmp import allowed_threads
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 OWN_METRICS = ("euclidean", "cosine")
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's, which are only hints here
@@ -200,11 +200,10 @@ def check_metric(
 
 
 def _quickest_search(X: Points, Y: Points, n_jobs: int | None, progress: Progress) -> Any:
-    n_rows, depth = min(X.shape[0], Y.shape[0]), X.shape[1]
-    is_dense = isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)
-    if not (is_dense and depth <= 10 and n_rows > 200 * 2.2**depth):
+    shape = min(X.shape[0], Y.shape[0]), X.shape[1]
+    if not (is_dense(X) and is_dense(Y) and costs.prefers_tree(*shape, has_boxes=False)):
         return Search(X, Y, n_jobs, progress)
-    if X is Y and depth > 1 and n_rows < 100_000 * 2.2**depth:
+    if X is Y and not costs.prefers_tree(*shape, has_boxes=True):
         search = Search(X, Y, n_jobs, progress)
         if search.boxes is not None:
             return search
@@ -218,11 +217,10 @@ def _on_the_sphere(points: Points, step: int) -> Points:
 
     Along it they are `step` apart, which can put them beyond a radius of each other too.
     """
-    is_dense = isinstance(points, np.ndarray)
-    rows = (features if is_dense else sparse_features)(Kernel("cosine"), points)
-    is_empty = ~rows.any(axis=1) if is_dense else abs(rows).sum(axis=1) == 0
+    rows = (features if is_dense(points) else sparse_features)(Kernel("cosine"), points)
+    is_empty = ~rows.any(axis=1) if is_dense(rows) else abs(rows).sum(axis=1) == 0
     column = (is_empty * (1.0 + step * np.cumsum(is_empty)))[:, None]
-    if is_dense:
+    if is_dense(rows):
         return np.hstack([rows, column])
     return scipy.sparse.hstack([rows, scipy.sparse.csr_array(column)], "csr")
 

@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory
-from kcpca._engine import Engine, Kernel, Progress
+from kcpca._engine import Engine, Kernel, Progress, precision
 from kcpca._loops.boxes import Boxes
 from kcpca._loops.select import Selector
 from kcpca._neighbours.places import places
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, Points, Sparse, is_dense
 
 EXACT = Kernel("minus_sqeuclidean")
 FIRST_ROOM = 48  # for each row's neighbours within a radius, before they have been counted
@@ -41,7 +41,7 @@ class Search:
         self.engine = Engine(EXACT, False, n_jobs, progress, skips_diagonal=X is Y)
         self.x, self.y, self.y_ids, self.exact_rows = X, Y, np.arange(Y.shape[0]), None
         self.rounding = Rounding(np.zeros(X.shape[0]), 1, 1e-12)
-        if not (isinstance(X, np.ndarray) and isinstance(Y, np.ndarray)):
+        if not (is_dense(X) and is_dense(Y)):
             return
         if len(X) >= 32 and len(X) * len(Y) > 1e5:
             # In sorted rows, each might be nearer than all before it.
@@ -98,17 +98,17 @@ class Search:
         largest = max(sizes.max(), 0 if X is Y else measure(Y).max())
 
         # Rounding moves |x - y|^2 by at most e (|x|^2 + |y|^2), and |y| <= |x| + |x - y|.
-        error = 3 * (min(depth, 128) + depth / 128 + 8) * float(np.finfo(np.float32).eps)
+        error = 3 * (min(depth, 128) + depth / 128 + 8) * precision.FLOAT32_EPS
         gaps = -Engine(EXACT, n_jobs=n_jobs).gram(pilot, pilot)
-        is_blurred = (gaps > 0) & (gaps < error * measure(pilot) + 1e-32 * largest)
-        if not largest or is_blurred.mean() >= 0.01:
+        errors = error * measure(pilot) + 1e-32 * largest
+        if not (largest and precision.float32_for_screening(gaps, errors)):
             return
         if X is Y and len(X) >= FEWEST_BOXED:
-            self.boxes = Boxes(places(self.engine, X, few, origin, sizes))
+            self.boxes = Boxes(places(n_jobs, X, few, origin, sizes))
             self.y_ids = self.boxes.order
         unit = 2.0 ** -np.ceil(np.log2(largest) / 2)
         kernel = Kernel("screening", gamma=unit, origin=origin)
-        self.engine = self.engine._replace(kernel=kernel, single=True)
+        self.engine = self.engine._replace(kernel=kernel, float32=True)
         slack = error * (sizes[self.y_ids] if X is Y else sizes) + 1e-32 * largest
         self.rounding = Rounding(slack, unit**2 / 2, error)
 

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from kcpca._engine import Progress
 from kcpca._neighbours.search import Search, check_edges
-from kcpca._parallel.threads import over_spans
+from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Sparse
 
 BATCH_VALUES = 1 << 19  # Ctrl-C waits for these
@@ -61,7 +61,7 @@ class TreeSearch:
             keys, ids = search.nearest(count + (self.x is self.y))
         else:
             # Not on SciPy's own threads: after Ctrl-C, they write to memory that has been freed.
-            parts = over_spans(
+            parts = over_blocks(
                 lambda span: self.tree.query(self.x[rows[span]], reach),
                 len(rows),
                 min(16, len(rows) // 1000),

@@ -43,24 +43,24 @@ def interruptibly(function: Callable[..., T], *arguments: object) -> T:
         worker.shutdown(wait=False)
 
 
-def over_spans(
-    function: Callable[[slice], T], length: int, n_spans: int, n_jobs: int | None
+def over_blocks(
+    function: Callable[[slice], T], length: int, n_blocks: int, n_jobs: int | None
 ) -> Iterator[T]:
-    """The function's results on nearly equal parts of range(length), in order."""
-    n_spans = max(1, min(n_spans, length))
-    spans = [slice(length * i // n_spans, length * (i + 1) // n_spans) for i in range(n_spans)]
-    return _side_by_side(function, spans, 1 if n_spans == 1 else allowed_threads(n_jobs))
+    """The function's results on nearly equal blocks of range(length), in order."""
+    n_blocks = max(1, min(n_blocks, length))
+    blocks = [slice(length * i // n_blocks, length * (i + 1) // n_blocks) for i in range(n_blocks)]
+    return _side_by_side(function, blocks, 1 if n_blocks == 1 else allowed_threads(n_jobs))
 
 
-def over_parts(function: Callable[[S], T], parts: Sequence[S], n_jobs: int | None) -> Iterator[T]:
+def over_chunks(function: Callable[[S], T], chunks: Sequence[S], n_jobs: int | None) -> Iterator[T]:
     """In order, for a function that has threads of its own, but also serial work between them.
 
-    Each part gets one thread, which leaves none idle. Those that would be left over go first.
+    Each chunk gets one thread, which leaves none idle. Those that would be left over go first.
     """
     n_threads = allowed_threads(n_jobs)
-    n_left_over = len(parts) % n_threads
-    yield from map(function, parts[:n_left_over])
-    yield from _side_by_side(function, parts[n_left_over:], n_threads)
+    n_left_over = len(chunks) % n_threads
+    yield from map(function, chunks[:n_left_over])
+    yield from _side_by_side(function, chunks[n_left_over:], n_threads)
 
 
 def stop_if_abandoned() -> None:

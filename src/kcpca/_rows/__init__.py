@@ -2,28 +2,27 @@
 
 from kcpca._checks import is_dask
 from kcpca._rows.block import Block, Moments, add_fields
-from kcpca._rows.parted import as_rows
-from kcpca._rows.parts import Parts
-from kcpca._rows.reading import each_part, map_rows, read, sum_rows
-from kcpca._rows.rows import Rows, Sample, stack
+from kcpca._rows.chunked import as_rows
+from kcpca._rows.chunks import Chunks
+from kcpca._rows.reading import each_chunk, map_rows, read, sum_rows
+from kcpca._rows.rows import Rows, Sample
 from kcpca._rows.sampling import Draw, Drawn, Pool, Sampler
 
 __all__ = [
     "Block",
+    "Chunks",
     "Draw",
     "Drawn",
     "Moments",
-    "Parts",
     "Pool",
     "Rows",
     "Sample",
     "Sampler",
     "add_fields",
     "as_rows",
-    "each_part",
+    "each_chunk",
     "is_dask",
     "map_rows",
     "read",
-    "stack",
     "sum_rows",
 ]

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Kernel, features
+from kcpca._engine import dense_copy
 from kcpca._rows.sums import dense_sums, sparse_sums
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
 BLOCK_VALUES = 1 << 22
 BLOCK_ROWS = 1 << 16
@@ -39,8 +39,8 @@ class Moments(NamedTuple):
         points, total = block.points, float(block.weights.sum())
         # About the heaviest row: little can then cancel, and equal rows give exactly zero.
         heaviest, shares = block.weights.argmax(), block.weights / total
-        origin = features(Kernel("linear"), points[heaviest : heaviest + 1])[0]
-        add_up = dense_sums if isinstance(points, np.ndarray) else sparse_sums
+        origin = dense_copy(points[heaviest : heaviest + 1])[0]
+        add_up = dense_sums if is_dense(points) else sparse_sums
         step, squares = add_up(points, shares, origin)
         if not math.isfinite(squares):
             return cls(total, origin, math.inf)

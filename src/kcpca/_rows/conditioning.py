@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine
-from kcpca._rows import Rows
+from kcpca._engine import Engine, central_row, precision
+from kcpca._rows.rows import Rows
 from kcpca._typing import Array, Points
 
 PILOT_ROWS = 24
@@ -14,20 +14,15 @@ PILOT_ROWS = 24
 class Pilot(NamedTuple):
     """A few rows, drawn by weight."""
 
-    engine: Engine  # its `single` says whether float32 tells rows apart
+    engine: Engine  # its `float32` says whether float32 tells rows apart
     points: Points
     gram: Array
-
-
-def single_suffices(magnitude: float, resolution: float) -> bool:
-    """Whether float32 holds sums of this magnitude, to this resolution."""
-    return 1e-15 < magnitude < 1e20 and magnitude * float(np.finfo(np.float32).eps) <= resolution
 
 
 def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool = True) -> Pilot:
     """Takes from the kernel what centring would only cancel, if there is much of it."""
     points = rows.take(np.sort(rows.choose(PILOT_ROWS, rng)))
-    engine = engine._replace(single=False)
+    engine = engine.in_float64()
     kernel, gram = engine.kernel, engine.gram(points, points)
 
     if center and kernel.name == "linear":
@@ -47,28 +42,14 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
         engine = engine._replace(kernel=kernel)
         gram = engine.gram(points, points)
 
-    variance = gram.diagonal().mean() - gram.mean()
-    single = single_suffices(np.abs(gram).mean(), 1e-4 * variance)
-    return Pilot(engine._replace(single=single), points, gram)
+    return Pilot(engine.in_float32(precision.float32_for_distances(gram)), points, gram)
 
 
 def for_all_rows(pilot: Pilot, rows: Rows) -> Pilot:
     """Allows float32 only if it still tells rows apart beside the largest, which may be rare."""
     engine = pilot.engine
-    # Without its constant, a kernel's diagonal shows no outlier.
-    single = engine.single and not (engine.kernel.drop_constant or engine.kernel.drop_limit)
-    if single:
-        largest = rows.reduce(lambda block: np.abs(engine.diagonal(block.points)).max(), max)
-        single = single_suffices(largest, 1e-3 * (pilot.gram.diagonal().mean() - pilot.gram.mean()))
-    return pilot._replace(engine=engine._replace(single=single))
-
-
-def central_row(points: Points) -> Array:
-    if isinstance(points, np.ndarray):
-        return np.median(points, axis=0).astype(np.float64)
-    # Only columns that are never zero can be far from it, and shifting those fills in nothing.
-    columns, counts = np.unique(points.indices, return_counts=True)
-    full, origin = columns[counts == points.shape[0]], np.zeros(points.shape[1])
-    if len(full):
-        origin[full] = np.median(points[:, full].toarray(), axis=0)
-    return origin
+    if not engine.float32:
+        return pilot
+    largest = rows.reduce(lambda block: np.abs(engine.diagonal(block.points)).max(), max)
+    float32 = precision.float32_beside_outliers(engine.kernel, pilot.gram, largest)
+    return pilot._replace(engine=engine.in_float32(float32))

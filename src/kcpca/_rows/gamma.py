@@ -6,14 +6,15 @@ import numpy as np
 
 from kcpca._checks import check_number
 from kcpca._engine import Engine, Kernel
-from kcpca._rows import Block, Rows, add_fields
+from kcpca._rows.block import Block, add_fields
+from kcpca._rows.rows import Rows
 from kcpca._typing import Array, Points
 
 RULES = ("variance", "median")
 MEDIAN_ROWS = 2048
 
 
-def settled_gamma(
+def resolved_gamma(
     gamma: str | float | None, rows: Rows, kernel: Kernel, n_jobs: int | None
 ) -> float:
     """For an estimator's checked parameter."""

@@ -1,11 +1,10 @@
 """Weighted rows that are held in memory, and read a block at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 from kcpca._engine import stored_values_per_row
 from kcpca._rows.block import Block, Moments, block_rows
@@ -15,15 +14,9 @@ T = TypeVar("T")
 
 
 class Sample(NamedTuple):
-    numbers: Array  # of the rows, in order
+    indices: Array  # of the rows, in order
     weights: Array  # their own, over their chance: sums over the sample are unbiased
     chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
-
-
-def stack(parts: Sequence[Points]) -> Points:
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    return scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr")
 
 
 class Rows:
@@ -66,10 +59,10 @@ class Rows:
         every[self.of_kept(np.arange(self.n_given))] = values
         return every
 
-    def take(self, numbers: Array) -> Points:
-        return self.points[numbers if self._kept is None else self._kept[numbers]]
+    def take(self, indices: Array) -> Points:
+        return self.points[indices if self._kept is None else self._kept[indices]]
 
-    def fetch(self, numbers: Array) -> None:
+    def fetch(self, indices: Array) -> None:
         """Gives notice that rows will be taken from among these, which are in order."""
 
     def weights(self) -> Array:
@@ -99,7 +92,7 @@ class Rows:
         return self.known_moments
 
     def choose(self, size: int, rng: np.random.Generator) -> Array:
-        """The numbers of `size` rows, drawn by weight with replacement."""
+        """The indices of `size` rows, drawn by weight with replacement."""
         if not self.is_weighted:
             return rng.integers(self.n_rows, size=size)
         return self._locate(rng.random(size) * self.total_weight)

@@ -19,8 +19,8 @@ class Draw(NamedTuple):
     """The rows that are still in the running."""
 
     total_score: float
-    numbers: Array
-    luck: Array  # a row stays while this is below its chance
+    indices: Array
+    uniforms: Array  # a row stays while this is below its chance
     weights: Array
     scores: Array  # weighted
 
@@ -46,17 +46,19 @@ class Sampler:
     def draw(self, block: Block, scores: Array) -> Draw:
         scores = np.abs(scores)  # an indefinite kernel's can be negative
         scores *= block.weights
-        stream = np.random.PCG64(self.seed)  # a row's luck goes by its number, not by its block
-        luck = np.random.Generator(stream.advance(block.first)).random(len(scores))
+        stream = np.random.PCG64(self.seed)  # a row's uniforms goes by its number, not by its block
+        uniforms = np.random.Generator(stream.advance(block.first)).random(len(scores))
         total = scores.sum()
-        kept = np.flatnonzero(luck < self.chances(block.weights, scores, self.score_rate(total)))
-        return Draw(total, block.first + kept, luck[kept], block.weights[kept], scores[kept])
+        kept = np.flatnonzero(
+            uniforms < self.chances(block.weights, scores, self.score_rate(total))
+        )
+        return Draw(total, block.first + kept, uniforms[kept], block.weights[kept], scores[kept])
 
     def merge(self, a: Draw, b: Draw) -> Draw:
         total = a.total_score + b.total_score
         both = Draw(total, *(np.concatenate(pair) for pair in zip(a[1:], b[1:], strict=True)))
         chances = self.chances(both.weights, both.scores, self.score_rate(total))
-        kept = np.flatnonzero(both.luck < chances)
+        kept = np.flatnonzero(both.uniforms < chances)
         return Draw(total, *(values[kept] for values in both[1:]))
 
     def score_rate(self, total_score: float) -> float:
@@ -70,7 +72,7 @@ class Sampler:
 
 
 class Drawn(NamedTuple):
-    """What a whole pass drew. Its samples are nested, since a row's luck is the same in each."""
+    """What a whole pass drew. Its samples are nested, since a row's uniforms is the same in each."""
 
     sampler: Sampler
     draw: Draw
@@ -82,21 +84,21 @@ class Drawn(NamedTuple):
 
     def sample(self, score_rate: float = math.inf) -> Sample:
         """At this rate, or at the one that was drawn if that is lower."""
-        _, numbers, _, weights, scores = self.draw
+        _, indices, _, weights, scores = self.draw
         chances = self.sampler.chances(weights, scores, min(score_rate, self.score_rate))
-        return self._lucky(np.arange(len(numbers)), chances)
+        return self._lucky(np.arange(len(indices)), chances)
 
     def thinned(self, sample: Sample, chances: Array) -> Sample:
         """One of these samples, with the chances lowered to those given."""
-        places = np.searchsorted(self.draw.numbers, sample.numbers)
+        places = np.searchsorted(self.draw.indices, sample.indices)
         lower = np.minimum(chances, sample.chances)
         return sample if self.sampler.takes_all else self._lucky(places, lower)
 
     def _lucky(self, places: Array, chances: Array) -> Sample:
-        is_kept = self.draw.luck[places] < chances
+        is_kept = self.draw.uniforms[places] < chances
         places, chances = places[is_kept], chances[is_kept]
         weights = self.draw.weights[places] / np.minimum(chances, 1)
-        return Sample(self.draw.numbers[places], weights, chances)
+        return Sample(self.draw.indices[places], weights, chances)
 
 
 class Pool:
@@ -113,13 +115,13 @@ class Pool:
         if size >= self._rows.n_rows:
             return self._rows.everything()
         self._fill(size)
-        return self._thinned(size, self._rng.random(len(self._drawn.numbers)))
+        return self._thinned(size, self._rng.random(len(self._drawn.indices)))
 
     def two_samples(self, size: int, other_size: int) -> tuple[Sample, Sample]:
         """They share only rows that one of them was likely to hold."""
         self._fill(size + other_size)
-        luck = self._rng.random(len(self._drawn.numbers))
-        return self._thinned(size, luck), self._thinned(other_size, 1 - luck)
+        uniforms = self._rng.random(len(self._drawn.indices))
+        return self._thinned(size, uniforms), self._thinned(other_size, 1 - uniforms)
 
     def _fill(self, size: int) -> None:
         if size > self._size:
@@ -130,11 +132,11 @@ class Pool:
                 lambda block: sampler.draw(block, score(block.points)), sampler.merge
             )
             self._drawn = Drawn(sampler, draw).sample()
-            self._rows.fetch(self._drawn.numbers)
+            self._rows.fetch(self._drawn.indices)
 
-    def _thinned(self, size: int, luck: Array) -> Sample:
-        numbers, weights, chances = self._drawn
+    def _thinned(self, size: int, uniforms: Array) -> Sample:
+        indices, weights, chances = self._drawn
         lower = chances * min(1, size / self._size)
         share = np.minimum(lower, 1) / np.minimum(chances, 1)
-        kept = luck <= share
-        return Sample(numbers[kept], weights[kept] / share[kept], lower[kept])
+        kept = uniforms <= share
+        return Sample(indices[kept], weights[kept] / share[kept], lower[kept])

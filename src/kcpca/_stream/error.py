@@ -30,9 +30,9 @@ def summary_error(
     rng, row_chances = np.random.default_rng(summary.seed), summary.row_chances()
     subspace, deviations = _survey(rows, row_chances, fit, directions, rng)
     probes = subspace.probes(rows, fit.engine)
-    probe_points, centred = rows.take(probes.numbers), partial(_centred, fit, probes)
+    probe_points, centred = rows.take(probes.indices), partial(_centred, fit, probes)
 
-    squares, offs = np.zeros(len(probes.numbers)), DEVIATIONS * deviations
+    squares, offs = np.zeros(len(probes.indices)), DEVIATIONS * deviations
     if summary.replicas:
         residuals, eigenvalues = _by_replica(summary, rows, fit, probe_points)
         squares += np.var([*map(centred, residuals)], axis=0, ddof=1).sum(axis=1) / N_REPLICAS

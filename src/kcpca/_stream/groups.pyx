@@ -24,7 +24,7 @@ cdef class Groups:
     cdef int n_threads
 
     def __init__(self, rows, numbers, edges, centres, n_jobs):
-        self.rows, self.numbers, self.edges, self.centres = rows, numbers, edges, centres
+        self.rows, self.indices, self.edges, self.centres = rows, numbers, edges, centres
         self.depth, self.n_threads = rows.shape[1], thread_count(n_jobs)
         self.n_lanes = round_up(self.depth, double_tiles().lanes)
         self.stride = self.n_lanes + 8
@@ -45,7 +45,7 @@ cdef class Groups:
         """[u, 1] maps[g], for each number."""
         cdef const double[:, :, ::1] padded = np.pad(
             np.ascontiguousarray(maps), ((0, 0), (0, 0), (0, self.n_lanes - self.depth)))
-        images = np.empty((len(self.numbers), self.depth))
+        images = np.empty((len(self.indices), self.depth))
         cdef double[:, ::1] out = images
         cdef Py_ssize_t group
         for group in prange(
@@ -60,7 +60,7 @@ cdef class Groups:
         cdef const double* centre = &self.centres[group, 0]
         cdef const double* row
         for i in range(count):
-            row = &self.rows[self.numbers[first + i], 0]
+            row = &self.rows[self.indices[first + i], 0]
             for j in range(self.depth):
                 u[i * self.stride + j] = row[j] - centre[j]
             u[i * self.stride + self.depth] = 1

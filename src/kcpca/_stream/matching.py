@@ -10,7 +10,7 @@ from kcpca._neighbours import main_axes
 from kcpca._rows import Rows
 from kcpca._stream.groups import Groups
 from kcpca._stream.weighted import Weighted
-from kcpca._typing import Array
+from kcpca._typing import Array, is_dense
 
 MOST_AXES = 32  # along which covariances are matched
 ROWS_PER_AXIS = 4  # the fewest with which a sample is moved
@@ -20,7 +20,7 @@ LONGEST_MOVE = 0.3  # in widths of the kernel
 class Members(NamedTuple):
     """Some of the rows, in the order of their cells."""
 
-    numbers: Array
+    indices: Array
     weights: Array
 
 
@@ -39,7 +39,7 @@ class Sums(NamedTuple):
 def may_move(kernel: Kernel, rows: Rows) -> bool:
     """Not where a move could leave the kernel's domain, fill in zeros, or break a tie at a cusp."""
     is_smooth = kernel.name not in ("callable", "laplacian") and not kernel.is_fractional
-    return isinstance(rows.points, np.ndarray) and is_smooth
+    return is_dense(rows.points) and is_smooth
 
 
 class Cells:
@@ -53,18 +53,18 @@ class Cells:
         self._axes = None
         if points.shape[1] > MOST_AXES:
             few = self._points[rows.choose(32 * MOST_AXES, rng)]
-            self._axes = main_axes(engine, few, MOST_AXES)
+            self._axes = main_axes(engine.n_jobs, few, MOST_AXES)
             self._full_centres = self._points[centres]
             self._coordinates = self._points @ self._axes
         self._centres = self._coordinates[centres]
 
     def sums(self, members: Members) -> Sums:
-        (numbers, weights), (groups, edges) = members, self._groups(members)
-        weight = np.bincount(self._labels[numbers], weights, len(self._centres))
+        (indices, weights), (groups, edges) = members, self._groups(members)
+        weight = np.bincount(self._labels[indices], weights, len(self._centres))
         if self._axes is None:
             return Sums(weight, groups.moments(weights), 0.0)
         memberships = scipy.sparse.csr_array(
-            (weights, numbers, edges), (len(weight), len(self._points))
+            (weights, indices, edges), (len(weight), len(self._points))
         )
         rest = memberships @ self._points - weight[:, None] * self._full_centres
         return Sums(weight, groups.moments(weights), rest - rest @ self._axes @ self._axes.T)
@@ -72,11 +72,11 @@ class Cells:
     def matched(self, sample: Members, wanted: Sums) -> Weighted:
         """The sample, made to stand for the rows that have these sums."""
         own = self.sums(sample)
-        (groups, edges), labels = self._groups(sample), self._labels[sample.numbers]
+        (groups, edges), labels = self._groups(sample), self._labels[sample.indices]
         is_moved = np.diff(edges) >= ROWS_PER_AXIS * self._centres.shape[1]
         growth = np.where(is_moved, wanted.weight, 1) / np.where(is_moved, own.weight, 1)
 
-        points = self._points.take(sample.numbers, axis=0)
+        points = self._points.take(sample.indices, axis=0)
         moves = groups.images(_maps(own, wanted) * is_moved[:, None, None])
         if self._axes is not None:
             shares = (is_moved / np.where(is_moved, wanted.weight, 1))[:, None]
@@ -93,9 +93,9 @@ class Cells:
         return Weighted(points.astype(self._dtype, copy=False), sample.weights * growth[labels])
 
     def _groups(self, members: Members) -> tuple[Groups, Array]:
-        numbers, n_jobs = members.numbers, self._engine.n_jobs
-        edges = np.searchsorted(self._labels[numbers], np.arange(len(self._centres) + 1))
-        return Groups(self._coordinates, numbers, edges, self._centres, n_jobs), edges
+        indices, n_jobs = members.indices, self._engine.n_jobs
+        edges = np.searchsorted(self._labels[indices], np.arange(len(self._centres) + 1))
+        return Groups(self._coordinates, indices, edges, self._centres, n_jobs), edges
 
 
 def _maps(own: Sums, wanted: Sums) -> Array:

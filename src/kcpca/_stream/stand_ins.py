@@ -76,7 +76,7 @@ class StandIns(NamedTuple):
         """
         engine = Engine(self.kernel, n_jobs=fit.engine.n_jobs)
         points, (known, truth) = self.directions.expansion.points, self._known(engine)
-        scores = fit.expansion.project(fit.engine._replace(single=False), points.astype(float))
+        scores = fit.expansion.project(fit.engine.in_float64(), points.astype(float))
         shares, sizes = self.shares[:, None], np.append(self.directions.variances, 1)[:, None]
         mixing = truth.T @ scores / sizes
         followed = known @ mixing

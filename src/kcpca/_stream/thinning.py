@@ -30,10 +30,10 @@ def thin(
 
     `rows` are the old replicas, of these counts, and then the rest.
     """
-    labels, worth = _split(rows, size, engine, rng)
+    labels, importance = _split(rows, size, engine, rng)
     order = np.argsort(labels.astype(np.uint16), kind="stable")
     owners = np.repeat([*range(len(counts)), -1], [*counts, rows.n_rows - sum(counts)])[order]
-    is_new, worth = owners < 0, worth[order]
+    is_new, importance = owners < 0, importance[order]
     weights = rows.weights()[order] * np.where(is_new, 1, N_REPLICAS)
 
     def members(is_member: Array) -> Members:
@@ -45,11 +45,11 @@ def thin(
     for owner in range(N_REPLICAS):
         is_old = owners == owner
         at = np.flatnonzero(is_old | is_new)
-        kept, shares = _draw(weights[at], worth[at], size, rng)
+        kept, shares = _draw(weights[at], importance[at], size, rng)
         sample = Members(order[at[kept]], shares)
-        new_chances.append(chances[sample.numbers] * np.minimum(weights[at[kept]] / shares, 1))
+        new_chances.append(chances[sample.indices] * np.minimum(weights[at[kept]] / shares, 1))
         if cells is None:
-            points = rows.points[sample.numbers]
+            points = rows.points[sample.indices]
         else:
             points, shares = cells.matched(
                 sample, add_fields(cells.sums(members(is_old)), new_sums)
@@ -59,28 +59,30 @@ def thin(
 
 
 def _split(rows: Rows, size: int, engine: Engine, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each row's cell, and its worth: how far it and its cell's other rows are from the centre."""
+    """Each row's cell, and its importance: how far it and its cell's other rows are from the centre."""
     pilot, (points, weights, _) = condition(rows, engine, rng), rows.whole()
     few = spread_landmarks(rows, pilot, max(1, size // ROWS_PER_CELL), rng).points
     cells, least, _ = pilot.engine.assign(points, few, None, pilot.engine.diagonal(few))
     squares = np.abs(pilot.engine.diagonal(points) + least)
     sums, sizes = np.bincount(cells, weights * squares), np.bincount(cells, weights)
     usual = sums / np.where(sizes, sizes, 1) + (sums.sum() / sizes.sum() / 5 or 1)
-    worth = squares + usual[cells]
+    importance = squares + usual[cells]
     # Rows that weigh so much have a cell of their own. All are kept, so none is moved.
-    cells[_chances(weights * worth, size) > 4] = few.shape[0]
+    cells[_chances(weights * importance, size) > 4] = few.shape[0]
     # Every cell needs enough rows to be moved, however tight or light it is.
-    totals = np.bincount(cells, weights * worth)
+    totals = np.bincount(cells, weights * importance)
     least_total = totals[: few.shape[0]].mean() / 2
-    worth *= np.maximum(1, least_total / np.where(totals, totals, 1))[cells]
-    return cells, worth / worth.max()
+    importance *= np.maximum(1, least_total / np.where(totals, totals, 1))[cells]
+    return cells, importance / importance.max()
 
 
-def _draw(weights: Array, worth: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """`size` rows, evenly along their order and by weight times worth; and their new weights."""
+def _draw(
+    weights: Array, importance: Array, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """`size` rows, evenly along their order and by weight times importance; and their new weights."""
     if len(weights) <= size:
         return np.arange(len(weights)), weights
-    chances = np.minimum(_chances(weights * worth, size), 1)
+    chances = np.minimum(_chances(weights * importance, size), 1)
     ends = np.floor(np.cumsum(np.append(rng.random(), chances)))
     kept = np.flatnonzero(ends[1:] > ends[:-1])
     shares = weights[kept] / chances[kept]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._rows import Rows, stack
+from kcpca._engine import stack
+from kcpca._rows import Rows
 from kcpca._typing import Array, Points
 
 # Independent versions of what has been thinned. Their mean is used, and they differ by its error.

@@ -1,6 +1,6 @@
 """The paper's block matrix, on weighted landmarks, and the directions that it spans."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,12 @@ from kcpca._eigen import (
     leading_eigenpairs,
     whitener,
 )
-from kcpca._engine import Engine
+from kcpca._engine import Engine, precision
 from kcpca._subsets.landmarks import Landmarks
 from kcpca._subsets.partition import cut_up, partition
 from kcpca._typing import Array, Points
 
-SINGLE_RIDGE = 1e-9
+FLOAT32_RIDGE = 1e-9
 AUTO_SHARE = 0.99999
 FEWER_LANDMARKS = 'Lower n_landmarks, or leave it at "auto".'
 
@@ -51,8 +51,8 @@ class BlockMatrix:
         self.landmarks, self.center = landmarks, recipe.center
         self.total_weight = landmarks.weights.sum()
         self.mean = landmarks.weights / self.total_weight  # as coefficients of the landmarks
-        self._engine, self._points = engine._replace(single=False).for_reuse(landmarks.points)
-        self._rounding = engine.rounding(landmarks.points)
+        self._engine, self._points = engine.in_float64().for_reuse(landmarks.points)
+        self._floor_for = partial(precision.rounding_floor, engine.kernel, landmarks.points)
 
         self.labels = self._split(recipe, rng)
         self._members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
@@ -96,11 +96,11 @@ class BlockMatrix:
     @property
     def floor(self) -> float:
         """The level at which an eigenvalue is only rounding."""
-        return 4 * self._rounding * self.magnitude
+        return self._floor_for(self.magnitude)
 
-    def span(self, single: bool) -> "Span":
+    def span(self, float32: bool) -> "Span":
         """Leaves out directions that the precision of later passes could not tell from noise."""
-        ridge = max(self.floor, SINGLE_RIDGE * self.magnitude if single else 0, 1e-300)
+        ridge = max(self.floor, FLOAT32_RIDGE * self.magnitude if float32 else 0, 1e-300)
         matrix = self._matrix
         if self.center:  # lifts the null vector that centring made; `_expand` ignores it
             matrix = matrix + np.outer(self.magnitude * self._mean_vector, self._mean_vector)
@@ -111,7 +111,7 @@ class BlockMatrix:
 
     def _split(self, recipe: Recipe, rng: np.random.Generator) -> Array:
         if not isinstance(recipe.partition, str):
-            return recipe.partition[self.landmarks.numbers]
+            return recipe.partition[self.landmarks.indices]
         weights = self.landmarks.weights
         n_subsets = recipe.n_subsets or max(1, round(np.sqrt(len(weights)) / 2))
         _check_subsets_fit([len(weights) // n_subsets] * min(n_subsets, len(weights)))  # at best
@@ -127,7 +127,7 @@ class BlockMatrix:
     def _decompose_subset(self, members: Array) -> Eigenpairs:
         points, weights = self._points[members], self.landmarks.weights[members]
         gram, roots = self._engine.gram(points, points), np.sqrt(weights)
-        floor = 4 * self._rounding * np.abs(gram).max() * weights.sum()
+        floor = self._floor_for(np.abs(gram).max() * weights.sum())
         if self.center:
             means = gram @ (weights / weights.sum())
             gram -= means[:, None] + (means - means @ weights / weights.sum())

@@ -68,7 +68,7 @@ class Search(NamedTuple):
 
 def rounding_margin(engine: Engine, diagonal: Array, norms: Array) -> float:
     size = max(np.median(np.abs(diagonal)), np.median(np.abs(norms[np.isfinite(norms)])))
-    return float(size * (2e-7 if engine.single else 1e-14))
+    return float(size * (2e-7 if engine.float32 else 1e-14))
 
 
 def exact_kmeans(

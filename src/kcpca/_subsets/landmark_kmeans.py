@@ -24,7 +24,7 @@ from kcpca._subsets.landmarks import (
     draw_landmarks,
 )
 from kcpca._subsets.relaxed import ClusteredSample, relaxed_clustering
-from kcpca._typing import Array
+from kcpca._typing import Array, is_dense
 
 SAMPLE_ROWS_PER_CLUSTER = 3000
 SMALL_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 3000, 100_000
@@ -56,7 +56,7 @@ def landmark_kmeans(
     pool = Pool(rows, distance_from_pilot(pilot), rng)
     larger = pool.sample(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
     sample = pool.sample(max(SMALL_SAMPLE_ROWS, 50 * n_clusters))
-    sampled = Rows(rows.take(sample.numbers), sample.weights)
+    sampled = Rows(rows.take(sample.indices), sample.weights)
 
     def from_seeds(span: Span) -> Clustering:
         points, weights, _ = span.blocks.landmarks
@@ -68,14 +68,14 @@ def landmark_kmeans(
         return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
 
     size, guide, exact = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters), None, None
-    labels = None if isinstance(init, str) else init[sample.numbers]
+    labels = None if isinstance(init, str) else init[sample.indices]
     while True:
         if guide is None:
             few = pool.sample(ROWS_PER_LANDMARK * size)
             landmarks = draw_landmarks(engine, rows, few, size, True, rng)
         else:
             landmarks = _within_clusters(engine, guide, size, rng)
-        span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.single)
+        span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.float32)
         best = from_seeds(span) if labels is None else from_labels(span, labels)
         if guide is None and best.spread.is_weak:
             guide = relaxed_clustering(rows, engine, pool, search, rng)
@@ -95,7 +95,7 @@ def landmark_kmeans(
     else:
         runs = [best, *(from_seeds(span) for _ in range(n_init - 1))]
         start = min(runs, key=lambda run: run.inertia).centres
-        more_rows = Rows(rows.take(larger.numbers), larger.weights)
+        more_rows = Rows(rows.take(larger.indices), larger.weights)
         start = _lloyd(more_rows, engine, span, start, max_iter, tol / 3).centres
     return _lloyd(rows, engine, span, start, max_iter, tol)
 
@@ -112,11 +112,11 @@ def _within_clusters(
         own = np.flatnonzero(labels == label)
         sample = Sample(own, weights[own], chances[own])
         parts.append(draw_landmarks(engine, guide.rows, sample, int(count), True, rng))
-    points, sizes, own_numbers = zip(*parts, strict=True)
-    numbers = np.concatenate(own_numbers)
-    is_moved = isinstance(points[0], np.ndarray)
-    joined = np.concatenate(points) if is_moved else guide.rows.take(numbers)
-    return Landmarks(joined, np.concatenate(sizes), guide.sample.numbers[numbers])
+    points, sizes, own_indices = zip(*parts, strict=True)
+    indices = np.concatenate(own_indices)
+    is_moved = is_dense(points[0])
+    joined = np.concatenate(points) if is_moved else guide.rows.take(indices)
+    return Landmarks(joined, np.concatenate(sizes), guide.sample.indices[indices])
 
 
 def _holds_centres(

@@ -9,7 +9,7 @@ import scipy.sparse
 from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows, Sample
 from kcpca._rows.conditioning import PILOT_ROWS, Pilot
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
 ROWS_PER_LANDMARK = 12
 SEEDING_SHARES = (0.25, 0.5, 0.75, 0.9, 1)  # of the landmarks, chosen by the end of each batch
@@ -18,7 +18,7 @@ SEEDING_SHARES = (0.25, 0.5, 0.75, 0.9, 1)  # of the landmarks, chosen by the en
 class Landmarks(NamedTuple):
     points: Points
     weights: Array
-    numbers: Array  # of the rows that they are, or that they set out from
+    indices: Array  # of the rows that they are, or that they set out from
 
 
 def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
@@ -40,23 +40,23 @@ def draw_landmarks(
 
     That step takes a quarter off the error. Further steps take off next to nothing.
     """
-    points, weights = rows.take(sample.numbers), sample.weights
+    points, weights = rows.take(sample.indices), sample.weights
     if count >= len(weights):
-        return Landmarks(points, weights, sample.numbers)
+        return Landmarks(points, weights, sample.indices)
     seeds, labels = _spread_seeds(engine, points, weights, count, rng)
     if labels is None:
         sizes = np.full(len(seeds), weights.sum() / len(seeds))
-        return Landmarks(points[seeds], sizes, sample.numbers[seeds])
+        return Landmarks(points[seeds], sizes, sample.indices[seeds])
     sizes = np.bincount(labels, weights, len(seeds))
     used = np.flatnonzero(sizes)
-    if may_move and isinstance(points, np.ndarray) and engine.kernel.function is None:
+    if may_move and is_dense(points) and engine.kernel.function is None:
         members = weights / sizes[labels], labels, np.arange(len(labels) + 1)
         means = (scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points)[used]
         starts = points[seeds[used]]  # which the mean of equal rows misses by its rounding
         landmarks = np.where(np.abs(means - starts) <= 1e-13 * np.abs(starts), starts, means)
     else:
         landmarks = points[seeds[used]]
-    return Landmarks(landmarks, sizes[used], sample.numbers[seeds[used]])
+    return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]])
 
 
 def _spread_seeds(
@@ -80,5 +80,5 @@ def _spread_seeds(
         seeds, distances = np.append(seeds, new), np.minimum(distances, diagonal + least)
         odds = weights * np.abs(distances)
         odds[seeds] = 0
-    rounding = (1e-4 if engine.single else 1e-6) * np.abs(diagonal).max() + 1e-3 * distances.max()
+    rounding = (1e-4 if engine.float32 else 1e-6) * np.abs(diagonal).max() + 1e-3 * distances.max()
     return seeds, None if distances[seeds].min() < -rounding else labels

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kcpca._engine import Engine, Kernel, as_precomputed
+from kcpca._engine import PRECOMPUTED, Engine, Kernel
 from kcpca._subsets.kmeans import plus_plus_labels, refill
-from kcpca._typing import Array
+from kcpca._typing import Array, GramRows
 
 MOST_STEPS = 300
 
@@ -37,7 +37,7 @@ def plain_lloyd(
     points: Array, weights: Array, centres: Array, n_jobs: int | None
 ) -> tuple[float, Array]:
     """The rows serve as the engine's kernel values, so one sweep assigns them and sums them."""
-    engine, rows = Engine(Kernel("precomputed"), n_jobs=n_jobs), as_precomputed(points)
+    engine, rows = Engine(PRECOMPUTED, n_jobs=n_jobs), GramRows(points)
     columns, squares, inertia = np.arange(points.shape[1]), (points**2).sum(axis=1), np.inf
     for _ in range(MOST_STEPS):
         norms = (centres**2).sum(axis=1)

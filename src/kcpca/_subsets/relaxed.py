@@ -61,12 +61,12 @@ def relaxed_clustering(
     size, earlier = max(FEWEST_ROWS, ROWS_PER_CLUSTER * n_clusters), None
     while True:
         sample = pool.sample(size)
-        sampled = Rows(rows.take(sample.numbers), sample.weights)
+        sampled = Rows(rows.take(sample.indices), sample.weights)
         sample_engine, points = engine.for_reuse(sampled.points)
         if isinstance(search.init, str):
             labels = _relaxed_labels(sample_engine, points, sample.weights, n_clusters, rng)
         else:
-            labels = search.init[sample.numbers]
+            labels = search.init[sample.indices]
         result = exact_kmeans(
             sample_engine, points, sample.weights, labels, n_clusters, search.max_iter
         )

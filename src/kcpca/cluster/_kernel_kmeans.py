@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base.estimator import KernelEstimator, check_row_labels, diagonal_of, own_copy
+from kcpca._base.estimator import KernelEstimator, check_row_labels, diagonal_of
 from kcpca._checks.warning import warn
-from kcpca._engine import Engine, Progress
+from kcpca._engine import Engine, Progress, own_copy, precision
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
 from kcpca._rows.conditioning import condition, for_all_rows
 from kcpca._subsets import STARTS, Centres, Clustering, Search, cluster_all_rows, landmark_kmeans
@@ -133,12 +133,14 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             engine = pilot.engine
 
             if is_exact:
-                engine = engine._replace(single=engine.single and rows.points.dtype == np.float32)
+                engine = engine.in_float32(
+                    engine.float32 and precision.float32_as_given(rows.example)
+                )
                 result = cluster_all_rows(rows, pilot, engine, search, rng)
             else:
                 result = landmark_kmeans(rows, pilot, n_landmarks, search, rng)
 
-            self._kernel, self._single = engine.kernel, engine.single
+            self._kernel, self._float32 = engine.kernel, engine.float32
             self._centres = result.centres._replace(points=own_copy(result.centres.points))
             self.n_landmarks_, self.n_iter_ = len(result.centres.coefficients), result.n_iter
             self.inertia_ = result.inertia * rows.unit_weight

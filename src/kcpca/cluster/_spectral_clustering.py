@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
 from kcpca import _checks
-from kcpca._base.estimator import own_copy
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
-from kcpca._engine import check_kernel
+from kcpca._engine import check_kernel, own_copy
 from kcpca._graph import LABELLERS, GivenSimilarity, Similarity
 from kcpca._typing import Array, Points, Seed
 

@@ -11,9 +11,9 @@ from scipy.linalg import qr
 from kcpca import _checks
 from kcpca._base.linear_map import LinearMap
 from kcpca._eigen import signs
-from kcpca._engine import Progress
+from kcpca._engine import Progress, as_dense
 from kcpca._parallel.turns import writing
-from kcpca._rows import each_part, map_rows, read
+from kcpca._rows import each_chunk, map_rows, read
 from kcpca._typing import Array, Points
 from kcpca.decomposition._ccipca_update import update
 
@@ -81,7 +81,7 @@ class CCIPCA(LinearMap):
         self
         """
         count = _checks.check_count(self.n_components, "n_components")
-        with self._fitting_rows(X, in_parts=True) as (points, _, progress):
+        with self._fitting_rows(X, in_chunks=True) as (points, _, progress):
             depth = points.shape[1]
             if count > depth:
                 raise ValueError(f"n_components={count} must be at most n_features={depth}.")
@@ -109,7 +109,7 @@ class CCIPCA(LinearMap):
                 raise ValueError(
                     f"n_components was {len(self._directions)} in earlier batches. Call fit."
                 )
-            points = self._check_rows(X, in_parts=True)
+            points = self._check_rows(X, in_chunks=True)
             with Progress.shown(self.verbose) as progress:
                 self._learn(points, progress)
         return self
@@ -167,15 +167,13 @@ class CCIPCA(LinearMap):
 
 def _rebuilt_rows(components_and_mean: Array, scores: Points) -> Array:
     padded = np.ones((scores.shape[0], scores.shape[1] + 1))
-    padded[:, :-1] = scores if isinstance(scores, np.ndarray) else scores.toarray()
+    padded[:, :-1] = as_dense(scores)
     return (padded @ components_and_mean).astype(scores.dtype, copy=False)
 
 
 def _dense_blocks(points: Points) -> Iterator[Array]:
     step = 1 + BLOCK_VALUES // points.shape[1]
-    for part, _ in each_part(points):
+    for part, _ in each_chunk(points):
         for first in range(0, part.shape[0], step):
             rows = part[first : first + step]
-            yield np.ascontiguousarray(
-                rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64
-            )
+            yield np.ascontiguousarray(as_dense(rows), np.float64)

@@ -13,7 +13,7 @@ from kcpca import _checks
 from kcpca._base.estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
 from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
-from kcpca._rows import Parts, Rows, is_dask, map_rows, read, sum_rows
+from kcpca._rows import Chunks, Rows, is_dask, map_rows, read, sum_rows
 from kcpca._typing import Array, Points
 
 FIRST_COUNT_FOR_A_FRACTION = 16
@@ -41,7 +41,7 @@ class KernelComponents(KernelEstimator):
         # The engine reads such an array in place, and parts would cost a copy of the result.
         is_ready = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.aligned
         model = self._snapshot()
-        points, engine = model._check_new_rows(X, in_parts=not is_ready)
+        points, engine = model._check_new_rows(X, in_chunks=not is_ready)
         if not model.verbose:
             return model._project(engine, points)
         with model._showing("projecting", engine, points) as engine:
@@ -133,7 +133,7 @@ class KernelComponents(KernelEstimator):
 
     @contextmanager
     def _showing(self, stage: str, engine: Engine, points: Points) -> Iterator[Engine]:
-        is_lazy = isinstance(points, Parts) and points.is_remote
+        is_lazy = isinstance(points, Chunks) and points.is_remote
         with Progress.shown(self.verbose and not is_lazy) as progress:
             progress.start(stage, points.shape[0] * len(self._expansion.mean))
             yield engine._replace(progress=progress)
@@ -155,7 +155,7 @@ class KernelComponents(KernelEstimator):
 
         return score
 
-    def _go_back(self, inverse: Inverse, X: Any) -> Array:
+    def _inverse_transform(self, inverse: Inverse, X: Any) -> Array:
         n_jobs, count = self._n_jobs(), self.n_components_
         scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores, count)
@@ -165,7 +165,7 @@ class KernelComponents(KernelEstimator):
     def _keep(self, fit: Fit, count: int, rows: Rows) -> None:
         """Sets the attributes for exactly `count` components, of which some may not exist."""
         self.n_components_, self._expansion = count, fit.expansion.first(count)
-        self._kernel, self._single = fit.engine.kernel, fit.engine.single
+        self._kernel, self._float32 = fit.engine.kernel, fit.engine.float32
         values, dtype = first_columns(fit.eigenvalues, count), rows.points.dtype
         if values.max(initial=0) * rows.unit_weight > np.finfo(dtype).max:
             raise fit.engine.kernel.not_finite_error()

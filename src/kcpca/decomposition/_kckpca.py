@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import check_row_labels, own_copy
-from kcpca._engine import Engine
+from kcpca._base.estimator import check_row_labels
+from kcpca._engine import Engine, own_copy
 from kcpca._kpca import Approximation, Directions, Target, approximate, first_columns, tuned_inverse
 from kcpca._parallel.turns import reading
 from kcpca._rows import Rows
@@ -194,7 +194,7 @@ class KCKPCA(Streaming):
             scores = self._fit(rows, engine, keeps_scores=rows.has_all and not rows.is_remote)
             if scores is not None:
                 return first_columns(scores, self.n_components_)
-            return self._project(Engine(self._kernel, self._single, engine.n_jobs), rows.points)
+            return self._project(Engine(self._kernel, self._float32, engine.n_jobs), rows.points)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Find rows that have roughly these scores.
@@ -218,9 +218,9 @@ class KCKPCA(Streaming):
                 )
             if (inverse := model._inverse) is None:
                 landmarks = Rows(model.landmarks_, model._landmark_weights)
-                engine = Engine(model._kernel, model._single, model._n_jobs())
+                engine = Engine(model._kernel, model._float32, model._n_jobs())
                 inverse = state["_inverse"] = tuned_inverse(engine, model._expansion, landmarks)
-        return model._go_back(inverse, X)
+        return model._inverse_transform(inverse, X)
 
     @property
     def landmarks_(self) -> Points:

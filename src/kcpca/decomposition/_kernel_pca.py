@@ -9,16 +9,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import own_copy
-from kcpca._engine import Engine, GramRows, Kernel
+from kcpca._engine import Engine, Kernel, costs, own_copy
 from kcpca._kpca import ALL, Target, exact, first_columns, fit_inverse, is_plain_pca, plain_pca
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array, Points, Seed
+from kcpca._typing import Array, GramRows, Points, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
 SOLVERS = ("auto", "dense", "arpack", "randomized")
-STORE_BYTES = 2e9
 
 
 class KernelPCA(KernelComponents):
@@ -111,7 +109,7 @@ class KernelPCA(KernelComponents):
     """
 
     _always_centres = True
-    _fits_in_parts = False
+    _fits_in_chunks = False
     _optional_attributes = ("X_transformed_fit_", "dual_coef_", "intercept_")
     # So that a pipeline which routes weights to other steps works as it did with scikit-learn.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
@@ -205,13 +203,16 @@ class KernelPCA(KernelComponents):
         check_is_fitted(self)
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        return self._go_back(self._inverse, X)
+        return self._inverse_transform(self._inverse, X)
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Array:
         self._check_options()
         rng = _checks.check_random_state(0 if self.random_state is None else self.random_state)
         with self._fitting(X, sample_weight) as (rows, engine):
-            engine, target = engine._replace(store_bytes=STORE_BYTES), self._check_target(rows)
+            engine, target = (
+                engine._replace(store_bytes=costs.EXACT_STORE_BYTES),
+                self._check_target(rows),
+            )
             pilot = condition(rows, engine, rng)
             if is_plain_pca(rows, engine.kernel, target):
                 fit = plain_pca(rows, pilot, target)

@@ -15,7 +15,7 @@ from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Kernel, Progress
 from kcpca._kpca import Approximation
 from kcpca._parallel.turns import reading, writing
-from kcpca._rows import Rows, each_part
+from kcpca._rows import Rows, each_chunk
 from kcpca._stream import (
     FitSample,
     StandIns,
@@ -32,7 +32,7 @@ from kcpca.decomposition._components import KernelComponents
 SOLUTION = (
     *("eigenvalues_", "explained_variance_", "explained_variance_ratio_", "approximation_error_"),
     *("n_components_", "gamma_", "n_landmarks_", "subset_labels_", "subset_ranks_"),
-    *("_kernel", "_single", "_expansion", "_landmark_weights", "_inverse"),
+    *("_kernel", "_float32", "_expansion", "_landmark_weights", "_inverse"),
 )
 
 
@@ -79,12 +79,14 @@ class Streaming(KernelComponents, ABC):
         """
         with self._all_or_nothing() as n_jobs:
             is_first = "n_features_in_" not in self.__dict__
-            points = (self._check_first_rows if is_first else self._check_rows)(X, in_parts=True)
+            points = (self._check_first_rows if is_first else self._check_rows)(X, in_chunks=True)
             self._check_for_stream(points.dtype)
             summary = self._summary_so_far(X, n_jobs)
-            engine_for = partial(self._settle, Engine(self._stream_kernel(summary), n_jobs=n_jobs))
+            engine_for = partial(
+                self._resolve_gamma, Engine(self._stream_kernel(summary), n_jobs=n_jobs)
+            )
             n_seen = self.__dict__.get("n_samples_seen_", 0)
-            for values, weights in each_part(points, sample_weight):
+            for values, weights in each_chunk(points, sample_weight):
                 if weights is not None and not weights.any():
                     continue
                 batch = Weighted(*Rows(values, weights).whole()[:2])
@@ -184,7 +186,7 @@ class Streaming(KernelComponents, ABC):
         with self._all_or_nothing() as n_jobs, Progress.shown(self.verbose) as progress:
             rows = summary.rows()
             self._check_for_stream(rows.points.dtype)
-            engine = self._settle(
+            engine = self._resolve_gamma(
                 Engine(self._stream_kernel(summary), False, n_jobs, progress), rows
             )
             result = self._solve(rows, engine, summary.seed, keeps_scores=False)

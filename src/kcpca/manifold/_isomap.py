@@ -9,11 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import own_copy
 from kcpca._checks.narrowing import saturated
 from kcpca._eigen.recurrence import CompiledGraph
+from kcpca._engine import own_copy
 from kcpca._graph import (
-    Scaling,
+    LandmarkMDS,
     classical_scaling,
     connected_graph,
     minus_half_squared,
@@ -86,7 +86,7 @@ class Isomap(Embedding):
     """
 
     _built_on_read = ("kernel_pca_", "nbrs_")
-    _scaling: Scaling
+    _scaling: LandmarkMDS
 
     def __init__(
         self,

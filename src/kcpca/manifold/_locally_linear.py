@@ -9,8 +9,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import own_copy
 from kcpca._eigen import signs, smallest_eigenpairs
+from kcpca._engine import own_copy
 from kcpca._graph import (
     Patches,
     modified_cost,

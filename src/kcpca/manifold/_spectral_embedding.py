@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcpca import _checks
-from kcpca._base.estimator import own_copy
 from kcpca._base.spectral import SpectralEstimator, check_solver
 from kcpca._checks.narrowing import saturated
-from kcpca._engine import Kernel, Progress, check_kernel
+from kcpca._engine import Kernel, Progress, check_kernel, own_copy
 from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Points, Seed

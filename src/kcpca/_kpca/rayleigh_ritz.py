@@ -1,21 +1,16 @@
 """The last pass: Rayleigh-Ritz on the scores, and the error of the result."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs, signs
-from kcpca._engine import Engine
+from kcpca._engine import Engine, precision, rotate
 from kcpca._kpca.expansion import Directions, Expansion
 from kcpca._rows import Block, Rows, Sample, add_fields
 from kcpca._typing import Array, Points
-
-
-def zero_level(largest: float, dtype: np.dtype[Any]) -> float:
-    """Eigenvalues up to this count as zero, as in scikit-learn."""
-    return float(largest) * (2e-7 if dtype == np.float32 else 1e-12)
 
 
 class Fit(NamedTuple):
@@ -89,7 +84,7 @@ class Sums(NamedTuple):
     at_probes: list[Array]  # z, not summed
 
 
-class Check(NamedTuple):
+class RayleighRitz(NamedTuple):
     """How to run the pass."""
 
     engine: Engine  # which will project new rows
@@ -118,7 +113,7 @@ class Check(NamedTuple):
         values, rotation = squares.diagonal()[:count], np.eye(count)
         if count and self.rotates:
             pairs = all_eigenpairs(squares[:count, :count])
-            floor = max(floor, zero_level(pairs.values[0], rows.points.dtype))
+            floor = max(floor, precision.zero_level(pairs.values[0], rows.points.dtype))
             values, rotation = pairs.above(floor)
         probed = np.concatenate(sums.at_probes) - shift
         rotation = rotation * signs(probed[:, :count] @ rotation)
@@ -146,10 +141,10 @@ class Check(NamedTuple):
         expansion = expansion._replace(offset=expansion.offset + shift).first(count)
         expansion = expansion._replace(mean_norm=float(mean_norm), rotation=rotation)
         if scores is not None and len(values):
-            scores = self.engine.rotate(scores, rotation, shift[:count] @ rotation)
+            scores = rotate(scores, rotation, self.engine.n_jobs, shift[:count] @ rotation)
         return Fit(
             self.engine,
-            expansion if self.engine.single and len(values) else expansion.folded(),
+            expansion if self.engine.float32 and len(values) else expansion.folded(),
             all_values,
             float(total_variance),
             floor,
@@ -160,8 +155,8 @@ class Check(NamedTuple):
 
     def _add_up(self, rows: Rows, expansion: Expansion, scores: Array | None) -> Sums:
         columns, offsets = expansion.with_mean()[0], np.append(expansion.offset, 0)
-        numbers = self.probes.numbers
-        probe_points = rows.whole().points if len(numbers) == rows.n_rows else rows.take(numbers)
+        indices = self.probes.indices
+        probe_points = rows.whole().points if len(indices) == rows.n_rows else rows.take(indices)
 
         is_weighted = rows.is_weighted
 
@@ -171,7 +166,7 @@ class Check(NamedTuple):
             self.engine.matmul(block.points, expansion.points, columns, offsets, both)
             if scores is not None:
                 scores[start:stop] = both[:, : scores.shape[1]]
-            at_probes = both[numbers[(start <= numbers) & (numbers < stop)] - start, :-1]
+            at_probes = both[indices[(start <= indices) & (indices < stop)] - start, :-1]
             mean_product = block.weights @ both[:, -1]
 
             both[:, -1] = 1
@@ -185,7 +180,7 @@ class Check(NamedTuple):
                 [at_probes] if len(at_probes) else [],
             )
 
-        self.engine.progress.start("checking", rows.n_rows * (len(columns) + len(numbers)))
+        self.engine.progress.start("checking", rows.n_rows * (len(columns) + len(indices)))
         if expansion.points is probe_points:  # one block, to use the symmetry
             return add_block(rows.whole())
         return rows.reduce(add_block, add_fields, width=2 * len(offsets))

@@ -11,14 +11,14 @@ ANY_MOVE = 1e3  # deviations, for a constant sensor
 JITTER = 4  # roundings, by which a constant may still vary
 
 
-class Units(NamedTuple):
+class Standardiser(NamedTuple):
     mean: Array
     scale: Array  # 1 for a constant
     constants: Array  # the numbers of those columns
     bands: Array  # within which those have not moved
 
     @classmethod
-    def of(cls, X: Array) -> "Units":
+    def of(cls, X: Array) -> "Standardiser":
         low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
         middle = low / 2 + high / 2
         reach = high / 2 - low / 2

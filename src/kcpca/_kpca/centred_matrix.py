@@ -4,35 +4,33 @@ import numpy as np
 from scipy.linalg import blas
 
 from kcpca._eigen import Operator
+from kcpca._engine import precision
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import Pilot
 from kcpca._typing import Array
 
-SINGLE_NOISE = 5e-8  # of a product in float32, relative to the uncentred matrix
-DOUBLE_NOISE = 1e-15
 
-
-class Problem:
+class CentredKernelMatrix:
     """W^1/2 Kc W^1/2, for the weights W; or without centring, W^1/2 K W^1/2."""
 
     def __init__(self, pilot: Pilot, rows: Rows, center: bool) -> None:
         self.pilot, self.whole, self.center = pilot, rows.whole(), center
-        self.engine, self.points = pilot.engine._replace(single=False), self.whole.points
+        self.engine, self.points = pilot.engine.in_float64(), self.whole.points
         self.total_weight, self.is_weighted = rows.total_weight, rows.is_weighted
         self.roots = np.sqrt(self.whole.weights)[:, None]
         self.mean = self.whole.weights * (center / rows.total_weight)  # as coefficients of the rows
         # K times the mean, which comes with the matrix or with its first product.
         self.mean_products, self._lacks_mean = np.zeros(rows.n_rows), center
-        self.is_single = False  # whether all the work on it was in float32
+        self.is_float32 = False  # whether all the work on it was in float32
         diagonal = self.whole.weights * self.engine.diagonal(self.points)
         self.trace = float(diagonal.sum())  # before centring
         self._constant = abs(float(pilot.gram.mean())) * rows.total_weight - min(diagonal.min(), 0)
         self._n_passes = 0
 
-    def store(self, single: bool) -> None:
+    def store(self, float32: bool) -> None:
         """Holds K from now on, if that is worth it."""
-        engine, self.points = self.engine._replace(single=single).for_reuse(self.points)
-        self.engine = engine._replace(single=False)
+        engine, self.points = self.engine.in_float32(float32).for_reuse(self.points)
+        self.engine = engine.in_float64()
 
     def magnitude(self, largest: float) -> float:
         """The size of the uncentred matrix, to which its rounding is proportional."""
@@ -40,7 +38,9 @@ class Problem:
 
     def floor(self, largest: float) -> float:
         """The level at which an eigenvalue is only rounding."""
-        return 4 * self.pilot.engine.rounding(self.whole.points) * self.magnitude(largest)
+        return precision.rounding_floor(
+            self.pilot.engine.kernel, self.whole.points, self.magnitude(largest)
+        )
 
     def matrix(self) -> Array:
         """In Fortran order. With centring, only its lower triangle is set."""
@@ -57,12 +57,12 @@ class Problem:
             matrix *= self.roots.T
         return matrix
 
-    def operator(self, single: bool, unit: float = 1, finds_mean: bool = True) -> Operator:
+    def operator(self, float32: bool, unit: float = 1, finds_mean: bool = True) -> Operator:
         """The matrix over the unit. A rough one leaves `mean_products` to the other."""
-        self.is_single = single if finds_mean else self.is_single
-        noise = SINGLE_NOISE if single else DOUBLE_NOISE
+        self.is_float32 = float32 if finds_mean else self.is_float32
+        noise = precision.FLOAT32_NOISE if float32 else precision.FLOAT64_NOISE
         return Operator(
-            lambda vectors: self._apply(single, finds_mean, vectors) / unit,
+            lambda vectors: self._apply(float32, finds_mean, vectors) / unit,
             lambda largest: noise * self.magnitude(largest * unit) / unit,
         )
 
@@ -74,9 +74,9 @@ class Problem:
         sums = coefficients.sum(axis=0)
         return blas.dger(-1, self.mean, sums, a=coefficients, overwrite_a=True)
 
-    def _apply(self, single: bool, finds_mean: bool, vectors: Array) -> Array:
+    def _apply(self, float32: bool, finds_mean: bool, vectors: Array) -> Array:
         self._n_passes += 1
-        engine, columns = self.engine._replace(single=single), self.coefficients(vectors)
+        engine, columns = self.engine.in_float32(float32), self.coefficients(vectors)
         engine.progress.start(f"exact pass {self._n_passes}", len(vectors) ** 2)
         if self._lacks_mean and finds_mean:
             both = engine.matmul(self.points, self.points, np.column_stack([columns, self.mean]))

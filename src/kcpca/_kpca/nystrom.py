@@ -5,29 +5,27 @@ from functools import partial
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs, whitener
-from kcpca._kpca.problem import Problem
-from kcpca._parallel.threads import over_spans
+from kcpca._kpca.centred_matrix import CentredKernelMatrix
+from kcpca._parallel.threads import over_blocks
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import distance_from_pilot, draw_landmarks
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, is_dense
 
-MOST_VALUES = 50_000_000  # rows times landmarks, unless the components need more
 ROWS_PER_LANDMARK = 6
 
 
-def usual_size(n_rows: int, count: int) -> int:
-    """The landmarks that cost about a third of a pass over K."""
-    return max(min(round(2.2 * n_rows**0.5), MOST_VALUES // n_rows), 3 * count + 16)
-
-
-class Sketch:
+class NystromPreconditioner:
     """U diag(values) U', the problem's matrix with each row projected on the landmarks' span.
 
     It reaches down to 1e-8 of the largest value, or if it `is_deep`, to 1e-13 in thrice the time.
     """
 
     def __init__(
-        self, problem: Problem, size: int, rng: np.random.Generator, is_deep: bool = False
+        self,
+        problem: CentredKernelMatrix,
+        size: int,
+        rng: np.random.Generator,
+        is_deep: bool = False,
     ) -> None:
         landmarks, depth = _choose_landmarks(problem, size, rng), 1e-13 if is_deep else 1e-8
         among = problem.engine.gram(landmarks, landmarks)
@@ -45,9 +43,9 @@ class Sketch:
         factor /= unit
 
         directions = whitener(among, max(depth * np.linalg.norm(among), rounding / unit, 1e-20))
-        n_spans = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
+        n_blocks = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
         self._by_rows = partial(
-            over_spans, length=factor.shape[1], n_spans=n_spans, n_jobs=problem.engine.n_jobs
+            over_blocks, length=factor.shape[1], n_blocks=n_blocks, n_jobs=problem.engine.n_jobs
         )
 
         if is_deep:  # squares would lose half the digits, so small directions are scaled up first
@@ -84,12 +82,12 @@ class Sketch:
         return np.vstack(list(self._by_rows(lambda rows: (weights.T @ self._factor[:, rows]).T)))
 
 
-def _choose_landmarks(problem: Problem, size: int, rng: np.random.Generator) -> Points:
+def _choose_landmarks(problem: CentredKernelMatrix, size: int, rng: np.random.Generator) -> Points:
     pilot, weights = problem.pilot, problem.whole.weights
     pool = Pool(Rows(problem.whole.points, weights), distance_from_pilot(pilot), rng)
     sample = pool.sample(ROWS_PER_LANDMARK * size)
-    if not isinstance(problem.points, np.ndarray) or pilot.engine.kernel.function:
-        problem.store(single=False)  # such values are too dear to make twice
-    problem.engine.progress.start("landmarks", (len(weights) + len(sample.numbers)) * size)
-    engine = problem.engine._replace(single=pilot.engine.single)
+    if not is_dense(problem.points) or pilot.engine.kernel.function:
+        problem.store(float32=False)  # such values are too dear to make twice
+    problem.engine.progress.start("landmarks", (len(weights) + len(sample.indices)) * size)
+    engine = problem.engine.in_float32(pilot.engine.float32)
     return draw_landmarks(engine, Rows(problem.points, weights), sample, size, True, rng).points

@@ -4,64 +4,28 @@ They are made a strip of rows at a time, and the engine ends each strip as it wo
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from kcpca._checks import largest_entry
 from kcpca._engine.kernel import Kernel
+from kcpca._engine.points import features, row_blocks, sparse_features, stored_values_per_row
 from kcpca._engine.sparse import SparseRows, sparse_diagonal, sparse_gram
-from kcpca._typing import Array, Points, Sparse
+from kcpca._typing import Array, GramRows, Points, is_dense
 
 STRIP_VALUES = 1 << 21
 STRIP_WORK = 1 << 28  # multiplications in a sparse strip: Ctrl-C waits for these
 STRIP_CALLS = 1 << 18
 
 
-class GramRows:
-    """Some rows of a precomputed matrix. As Y, they stand for the columns of the same numbers."""
-
-    def __init__(self, matrix: Points, index: Array, dtype: np.dtype[Any] | None = None) -> None:
-        self.matrix, self.index = matrix, index
-        self.dtype = matrix.dtype if dtype is None else dtype  # of the user's own data
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.index), self.matrix.shape[1]
-
-    def __getitem__(self, key: slice | Array) -> "GramRows":
-        return GramRows(self.matrix, self.index[key], self.dtype)
-
-
-class StoredGram(GramRows):
-    """All of a matrix that we made: it is exactly symmetric, so half of it need be read."""
-
-    def __init__(self, matrix: Array, dtype: np.dtype[Any] | None = None) -> None:
-        super().__init__(matrix, np.arange(len(matrix)), dtype)
-
-
-def as_precomputed(matrix: Points) -> GramRows:
-    return GramRows(matrix, np.arange(matrix.shape[0]))
-
-
-def stored_values_per_row(X: Points) -> float:
-    if isinstance(X, GramRows):
-        return 1
-    return X.shape[1] if isinstance(X, np.ndarray) else X.nnz / X.shape[0]
-
-
-class Strip(NamedTuple):
-    rows: slice
-    values: Array
-
-
-def pieces(
+def submatrices(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array
 ) -> Iterator[tuple[tuple[Any, Any], Array]]:
-    """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
+    """Chunks of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
     if X is Y and kernel.takes_blocks:
-        for rows in _spans(X.shape[0], STRIP_CALLS // X.shape[0]):
+        for rows in row_blocks(X.shape[0], STRIP_CALLS // X.shape[0]):
             rest = slice(rows.start, None)
             values = _call_on_blocks(kernel, X[rows], X[rest])
             yield from (((rows, rest), values), ((rest, rows), values.T))
@@ -77,7 +41,7 @@ def pieces(
 
 def strips(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array | None = None
-) -> Iterator[Strip]:
+) -> Iterator[tuple[slice, Array]]:
     """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers.
 
     Given room for all of K in float64, it may make the strips there.
@@ -86,7 +50,7 @@ def strips(
     if kernel.name == "precomputed":
         columns = _as_slice(Y.index if isinstance(Y, GramRows) else Y)
         is_view = isinstance(columns, slice) and isinstance(_as_slice(X.index), slice)
-        if is_view and isinstance(X.matrix, np.ndarray):
+        if is_view and is_dense(X.matrix):
             height = X.shape[0]
     elif kernel.name == "callable":
         is_whole = X is Y and height >= X.shape[0]  # and so half the calls
@@ -96,16 +60,16 @@ def strips(
         height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
         height = min(height, int(STRIP_VALUES / (1 + stored_values_per_row(X))))
 
-    for rows in _spans(X.shape[0], height):
+    for rows in row_blocks(X.shape[0], height):
         part = X if height >= X.shape[0] else X[rows]
         if kernel.name == "precomputed":
-            yield Strip(rows, _gather(part, columns))
+            yield rows, _gather(part, columns)
         elif kernel.name == "callable":
-            yield Strip(rows, _called(kernel, part, Y))
+            yield rows, _called(kernel, part, Y)
         else:
             sparse_rows = SparseRows(sparse_features(kernel, part))
             values = np.empty((part.shape[0], Y.shape[0])) if out is None else out[rows]
-            yield Strip(rows, sparse_gram(kernel, sparse_rows, indexed, n_jobs, values))
+            yield rows, sparse_gram(kernel, sparse_rows, indexed, n_jobs, values)
 
 
 def diagonal(kernel: Kernel, X: Points) -> Array:
@@ -119,11 +83,6 @@ def diagonal(kernel: Kernel, X: Points) -> Array:
     return sparse_diagonal(kernel, SparseRows(sparse_features(kernel, X)))
 
 
-def _spans(n_rows: int, height: int) -> Iterator[slice]:
-    height = max(height, 1)
-    return (slice(first, first + height) for first in range(0, n_rows, height))
-
-
 def _as_slice(index: Array) -> slice | Array:
     is_run = index[-1] - index[0] == len(index) - 1 and (index[1:] > index[:-1]).all()
     return slice(index[0], index[-1] + 1) if is_run else index
@@ -131,41 +90,11 @@ def _as_slice(index: Array) -> slice | Array:
 
 def _gather(X: GramRows, columns: slice | Array) -> Array:
     rows = _as_slice(X.index)
-    if not isinstance(X.matrix, np.ndarray):
+    if not is_dense(X.matrix):
         return X.matrix[rows][:, columns].toarray()
     if isinstance(rows, slice) or isinstance(columns, slice):
         return X.matrix[rows, columns]
     return X.matrix[np.ix_(rows, columns)]
-
-
-def features(kernel: Kernel, points: Points) -> Array:
-    """Dense rows as the kernel sees them: shifted to its origin, or of unit length."""
-    rows = np.array(
-        points if isinstance(points, np.ndarray) else points.toarray(), np.float64, order="C"
-    )
-    if kernel.origin is not None:
-        rows -= kernel.origin
-    if kernel.name == "cosine":
-        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-308)  # against overflow
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-        rows /= np.where(lengths, lengths, 1)[:, None]
-    return rows
-
-
-def sparse_features(kernel: Kernel, X: Points) -> Sparse:
-    """As `features`, but sparse."""
-    if not (isinstance(X, scipy.sparse.csr_array) and X.dtype == np.float64):
-        X = scipy.sparse.csr_array(X, dtype=np.float64)
-    if kernel.origin is not None and kernel.origin.any():  # few of its entries are not zero
-        ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
-        X = X - ones @ scipy.sparse.csr_array(kernel.origin[None])
-    if kernel.name == "cosine":
-        counts = np.diff(X.indptr)
-        # hypot neither overflows nor underflows
-        lengths = np.abs(np.hypot.reduceat(np.append(X.data, 0), X.indptr[:-1]))
-        unit = X.data / np.repeat(np.where(lengths, lengths, 1), counts)
-        X = scipy.sparse.csr_array((unit, X.indices, X.indptr), X.shape)
-    return X
 
 
 def _each_row(kernel: Kernel, X: Points) -> list[Any]:
@@ -175,7 +104,7 @@ def _each_row(kernel: Kernel, X: Points) -> list[Any]:
         with np.errstate(invalid="ignore"):
             whole = X.astype(kernel.row_type)
         X = X if (whole != X).sum() else whole
-    if isinstance(X, np.ndarray):
+    if is_dense(X):
         return list(X)
     X = scipy.sparse.csr_matrix(X) if kernel.has_matrix_rows else X
     return [X[i : i + 1] for i in range(X.shape[0])]
@@ -186,13 +115,13 @@ def _called(kernel: Kernel, X: Points, Y: Points) -> Array:
     if X is not Y:
         return (_call_on_blocks if kernel.takes_blocks else _call_on_pairs)(kernel, X, Y)
     values = np.empty((X.shape[0], X.shape[0]))
-    for place, part in pieces(kernel, X, X, None, values):
+    for place, part in submatrices(kernel, X, X, None, values):
         values[place] = part
     return values
 
 
 def _dense_blocks(kernel: Kernel, X: Points) -> Iterator[tuple[slice, Array]]:
-    for rows in _spans(X.shape[0], STRIP_VALUES // X.shape[1]):
+    for rows in row_blocks(X.shape[0], STRIP_VALUES // X.shape[1]):
         yield rows, features(kernel, X[rows])
 
 

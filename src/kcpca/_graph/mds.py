@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs, signs
-from kcpca._engine import Engine, Kernel, Progress, StoredGram
+from kcpca._engine import PRECOMPUTED, Engine, Progress, dot
 from kcpca._kpca import Target, exact, first_columns
-from kcpca._parallel.threads import over_spans
+from kcpca._parallel.threads import over_blocks
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array
+from kcpca._typing import Array, StoredGram
 
 BLOCK_VALUES = 1 << 21
 
 
-class Scaling(NamedTuple):
+class LandmarkMDS(NamedTuple):
     """Lengths D to the landmarks go to -D^2 / 2 coefficients - offset, both in the unit."""
 
     coefficients: Array
@@ -27,18 +27,17 @@ class Scaling(NamedTuple):
     def place(self, lengths: Callable[[slice], Array], n_rows: int, n_jobs: int | None) -> Array:
         """`lengths` gives those of some of the rows, in an array of float64 that we may change."""
         embedding = np.empty((n_rows, len(self.offset)))
-        engine = Engine(Kernel("linear"), False, n_jobs)
         step = 1 + BLOCK_VALUES // len(self.coefficients)
         for first in range(0, n_rows, step):
             rows = slice(first, first + step)
             values = minus_half_squared(lengths(rows), self.unit)
-            engine.dot(values, self.coefficients, self.offset, embedding[rows])
+            dot(values, self.coefficients, n_jobs, self.offset, embedding[rows])
         return embedding * self.unit
 
     def error(self, lengths: Array, n_jobs: int | None) -> float:
         """From the differences themselves: those of their sums of squares would cancel."""
         order = len(lengths)
-        both = Scaling(
+        both = LandmarkMDS(
             np.column_stack([self.coefficients, np.full(order, 1 / order)]),
             np.append(self.offset, 0),
             self.unit,
@@ -58,25 +57,25 @@ class Scaling(NamedTuple):
             rest -= placed[rows] @ placed.T
             return float(np.vdot(rest, rest))
 
-        total = sum(over_spans(squares, order, lengths.size // 200_000, 1))
+        total = sum(over_blocks(squares, order, lengths.size // 200_000, 1))
         return float(np.sqrt(total) / order * self.unit**2)
 
 
 def classical_scaling(
     lengths: Array, sources: Array, count: int, tol: float, n_jobs: int | None, progress: Progress
-) -> tuple[Scaling, Array]:
+) -> tuple[LandmarkMDS, Array]:
     """Of the lengths from each row to the sources. Also gives the rows' embedding."""
     n_rows, count = len(lengths), min(count, len(sources))
     longest = float(lengths[sources[0]].max())  # no path is more than twice as long
     unit = 1.0 if 1e-3 < longest < 1e6 or not longest else 2.0 ** round(math.log2(longest))
 
-    def decompose(matrix: Array) -> tuple[Scaling, Array]:
+    def decompose(matrix: Array) -> tuple[LandmarkMDS, Array]:
         rows, rng = Rows(StoredGram(matrix)), np.random.default_rng(0)
-        pilot = condition(rows, Engine(Kernel("precomputed"), False, n_jobs, progress), rng)
+        pilot = condition(rows, Engine(PRECOMPUTED, False, n_jobs, progress), rng)
         fit = exact(rows, pilot, Target(count, None, tol, True), rng, center=True)
         assert fit.scores is not None
         _, coefficients, offset, *_ = fit.expansion.first(count)
-        return Scaling(coefficients, offset, unit), first_columns(fit.scores, count) * unit
+        return LandmarkMDS(coefficients, offset, unit), first_columns(fit.scores, count) * unit
 
     if len(sources) == n_rows:  # there is no room for a second matrix, and the root is exact
         _in_place(minus_half_squared, lengths, unit, n_jobs)
@@ -92,7 +91,7 @@ def classical_scaling(
     rotation = all_eigenpairs(embedding.T @ embedding).vectors
     rotation *= signs(embedding @ rotation)
     offset = (scaling.offset + mean / unit) @ rotation
-    return Scaling(scaling.coefficients @ rotation, offset, unit), embedding @ rotation
+    return LandmarkMDS(scaling.coefficients @ rotation, offset, unit), embedding @ rotation
 
 
 def minus_half_squared(lengths: Array, unit: float = 1) -> Array:
@@ -113,5 +112,5 @@ def _lengths_again(values: Array, unit: float) -> None:
 def _in_place(
     function: Callable[[Array, float], object], matrix: Array, unit: float, n_jobs: int | None
 ) -> None:
-    n_spans = matrix.size // 300_000
-    list(over_spans(lambda rows: function(matrix[rows], unit), len(matrix), n_spans, n_jobs))
+    n_blocks = matrix.size // 300_000
+    list(over_blocks(lambda rows: function(matrix[rows], unit), len(matrix), n_blocks, n_jobs))

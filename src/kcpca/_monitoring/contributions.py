@@ -15,7 +15,7 @@ CURVATURE_ROWS = 8
 MEAN_PULL = 3  # the multiple of |x|^2, over a statistic's usual value for each variable
 
 
-class Blame(NamedTuple):
+class Contributions(NamedTuple):
     """Correcting variable i alone would lower a statistic by gradient_i^2 / (2 curvature_i).
 
     Of two sensors that always agree, that blames both alike. So a small multiple of |x|^2 is
@@ -26,7 +26,7 @@ class Blame(NamedTuple):
     pulls: Array  # for each statistic
 
     @classmethod
-    def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> "Blame":
+    def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> "Contributions":
         depth, curvatures = rows.shape[1], np.zeros((rows.shape[1], 3))
         few = rows[:: 1 + len(rows) // CURVATURE_ROWS]
         for row, value in zip(few, gauge.read(few, n_jobs), strict=True):

@@ -1,0 +1,154 @@
+"""Every choice between two ways to the same result, with the costs behind it.
+
+A cost counts multiply-adds on a register tile, or the time that they would take. It need only be
+right within a factor of two. `python -m quality.tuning`, in asv_bench, times both ways of each
+`prefers_` function.
+"""
+
+import math
+
+from kcpca._checks import usable_memory
+from kcpca._engine.kernel import Kernel
+from kcpca._typing import GramRows, Points, is_dense
+
+USUAL_STORE_BYTES, EXACT_STORE_BYTES = 150e6, 2e9  # for a kernel matrix; KernelPCA has the second
+MOST_VALUES_IN_HAND = 1 << 18  # of Y, of which each thread may keep a copy
+
+DENSE_ROWS = 5000  # where LAPACK and block Krylov take equally long, for wide rows and a tight tol
+DENSE_COPIES = 5  # of a matrix, at LAPACK's peak
+DENSE_AFFINITY_ROWS = 1200  # the same for the smallest eigenvectors of a kernel's Laplacian
+MOST_NYSTROM_VALUES = 50_000_000  # rows times landmarks, unless the components need more
+MOST_DENSE_RIDGE_ROWS = 6000
+
+EXACT_PASSES = 7  # over K, with those that measure the error and project the rows
+DOUBTFUL_PASSES = 16  # over the witnesses, when a missed component is hard to rule out
+
+STEPS_TO_PLAN = 150  # a Cholesky factor takes about as long to plan as this many sparse products
+# Of a multiply-add in a sparse product. It is raised by a half, since early forecasts of the
+# filter's steps are too low.
+SPARSE_PRODUCT_COST = 2.8
+
+
+# The engine
+
+
+def value_cost(kernel: Kernel, points: Points) -> float:
+    """Of one kernel value between such rows."""
+    if kernel.name == "callable":
+        return 500 + 12 * points.shape[1] if kernel.takes_blocks else 2e5
+    if kernel.name == "precomputed" or isinstance(points, GramRows):
+        return 20
+    return points.shape[1] + 8 if is_dense(points) else 100 + 3 * points.nnz / points.shape[0]
+
+
+def prefers_storing(kernel: Kernel, points: Points, n_bytes: int, most_bytes: float) -> bool:
+    """A kernel matrix that will be used again, to computing it each time."""
+    if value_cost(kernel, points) <= 100 or (kernel.is_linear and not is_dense(points)):
+        return False
+    return n_bytes <= usable_memory() / 8 and (n_bytes <= most_bytes or kernel.name == "callable")
+
+
+def prefers_factored_product(X: Points, Y: Points, width: int, float32: bool) -> bool:
+    """X (Y' V) to (X Y') V, for a V of that width."""
+    n_pairs, n_features = X.shape[0] * Y.shape[0], X.shape[1]
+    if not (is_dense(X) and is_dense(Y)):
+        return n_features * width <= max(1 << 20, min(n_pairs, 1 << 25))
+    # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
+    cost = (len(X) + len(Y)) * n_features * (4 * width + 100) + 1e6
+    return cost < n_pairs * (n_features + width) and not (float32 and X.itemsize == 8)
+
+
+# Exact kernel PCA
+
+
+def prefers_covariance(points: Points, n_rows: int, count: int) -> bool:
+    """To the kernel matrix, for a linear kernel. Few components of wide sparse rows do not."""
+    n_features = points.shape[1]
+    return n_features <= n_rows and (is_dense(points) or n_features <= max(256, 14 * count))
+
+
+def dense_solver_bytes(order: int) -> int:
+    return 8 * DENSE_COPIES * order**2
+
+
+def krylov_bytes(order: int, count: int) -> int:
+    return 8 * 24 * count * order
+
+
+def prefers_dense_solver(n_rows: int, count: int, tol: float, value: float) -> bool:
+    """To block Krylov: the matrix is small, or the components are a good part of it."""
+    most_rows = DENSE_ROWS * (0.16 if tol > 1e-4 else 0.6 if value < 40 else 1)
+    if n_rows <= most_rows or dense_solver_bytes(n_rows) <= krylov_bytes(n_rows, count):
+        return True
+    return 14 * count > n_rows and dense_solver_bytes(n_rows) < usable_memory() / 2
+
+
+def nystrom_landmarks(n_rows: int, count: int) -> int:
+    """Those of a preconditioner that costs about a third of a pass over K."""
+    return max(min(round(2.2 * n_rows**0.5), MOST_NYSTROM_VALUES // n_rows), 3 * count + 16)
+
+
+def ridge_pass_cost(n_rows: int, n_targets: int, value: float) -> float:
+    return n_rows**2 * (value / 2 + n_targets + 4)
+
+
+def nystrom_cost(n_rows: int, size: int) -> float:
+    """Of a preconditioner for the ridge regression."""
+    return 3 * n_rows * size**2 + 20 * size**3 if size * n_rows <= MOST_NYSTROM_VALUES else math.inf
+
+
+def prefers_direct_ridge(n_rows: int, each_pass: float, by_passes: float) -> bool:
+    """Cholesky's factor, to an iterative solve of that cost."""
+    return n_rows <= MOST_DENSE_RIDGE_ROWS and n_rows**3 / 5 + 2 * each_pass < by_passes
+
+
+# KCKPCA
+
+
+def first_landmarks(n_rows: int, count: int, tol: float) -> float:
+    """While the landmarks are fewer than the probes, they cost less than the probes do."""
+    return max(min(160, 2 * math.sqrt(n_rows)), 4 * (count + 8)) * (1e-2 / min(tol, 1e-2)) ** 0.25
+
+
+def landmark_fit_cost(
+    n_rows: int, size: int, count: int, n_sampled: int, n_probes: int, n_doubted: int, value: float
+) -> float:
+    """Of a try with `size` landmarks, which may need `n_doubted` witnesses."""
+    passes = n_rows * ((3 * size + n_probes) * value + (4 * size + n_probes) * (count + 4))
+    witnesses = DOUBTFUL_PASSES * n_doubted**2 * (value / 2 + 12)
+    placing, lapack = 3 * size * min(n_rows, n_sampled) * value, 4 * size**3 + 3000 * size**2
+    return passes + witnesses + placing + lapack
+
+
+def prefers_exact_solver(
+    n_rows: int, count: int, value: float, is_stored: bool, on_landmarks: float
+) -> bool:
+    """To a fit on landmarks of that cost."""
+    each_pair = EXACT_PASSES * (value / 2 + count + 8)
+    if is_stored:
+        each_pair = value + EXACT_PASSES * (count + 28)
+    return n_rows**2 * each_pair + n_rows * 200 * (count + 8) ** 2 < on_landmarks
+
+
+# Graphs
+
+
+def prefers_tree(n_rows: int, n_features: int, has_boxes: bool) -> bool:
+    """A k-d tree to the tiles, for dense rows. Boxes let a search skip tiles, as a tree would."""
+    least_rows = 100_000 if has_boxes and n_features > 1 else 200
+    return n_features <= 10 and n_rows > least_rows * 2.2**n_features
+
+
+def prefers_dense_affinity(n_rows: int, width: int) -> bool:
+    """LAPACK, to block Krylov with that many vectors."""
+    return n_rows <= max(DENSE_AFFINITY_ROWS, 12 * width)
+
+
+def filter_cost(order: int, n_edges: int, width: int, n_steps: int) -> float:
+    """Of a Chebyshev filter on that many vectors."""
+    return SPARSE_PRODUCT_COST * (n_edges + 4 * order) * width * n_steps
+
+
+def prefers_factor(order: int, width: int, cost: float, n_values: int, by_filter: float) -> bool:
+    """A Cholesky factor of that cost and size, whose passes each solve and orthogonalise."""
+    return cost + width * (45 * n_values + 1000 * order * width) < by_filter

@@ -1,0 +1,99 @@
+"""What differs between the kinds of rows: dense, sparse, and those of a precomputed matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from kcpca._engine.kernel import Kernel
+from kcpca._typing import Array, GramRows, Matrix, Points, Sparse, is_dense
+
+P = TypeVar("P", bound=Points)
+
+
+def row_blocks(n_rows: int, height: float) -> Iterator[slice]:
+    step = max(int(height), 1)
+    return (slice(first, first + step) for first in range(0, n_rows, step))
+
+
+def stored_values_per_row(points: Points) -> float:
+    if isinstance(points, GramRows):
+        return 1
+    return points.shape[1] if is_dense(points) else points.nnz / points.shape[0]
+
+
+def as_matrix(points: Points) -> Matrix:
+    """For work on the rows' own values, from which the estimators keep precomputed kernels."""
+    assert not isinstance(points, GramRows)
+    return points
+
+
+def as_dense(points: Points) -> Array:
+    """Not a copy, if they are dense already."""
+    matrix = as_matrix(points)
+    return matrix if is_dense(matrix) else matrix.toarray()
+
+
+def dense_copy(points: Points) -> Array:
+    """In float64, and in C order."""
+    return np.array(as_dense(points), np.float64, order="C")
+
+
+def own_copy(points: Points) -> Matrix:
+    """Points for a model to keep: for a precomputed kernel, the indices of their columns."""
+    if isinstance(points, GramRows):
+        return points.index.copy()
+    return np.array(points, order="C") if is_dense(points) else points.copy()
+
+
+def stack(blocks: Sequence[P]) -> P:
+    """Sparse, if any of them is."""
+    matrices: list[Any] = list(map(as_matrix, blocks))
+    if all(map(is_dense, matrices)):
+        return np.concatenate(matrices)  # type: ignore[return-value]
+    return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, matrices)), "csr")  # type: ignore[return-value]
+
+
+def central_row(points: Points) -> Array:
+    if is_dense(matrix := as_matrix(points)):
+        return np.median(matrix, axis=0).astype(np.float64)
+    # Only columns that are never zero can be far from it, and shifting those fills in nothing.
+    columns, counts = np.unique(matrix.indices, return_counts=True)
+    full, origin = columns[counts == matrix.shape[0]], np.zeros(matrix.shape[1])
+    if len(full):
+        origin[full] = np.median(matrix[:, full].toarray(), axis=0)
+    return origin
+
+
+def shifted(points: Points, origin: Array | None = None) -> Sparse:
+    """Sparse and in float64, less an origin of which few entries are not zero."""
+    if not (isinstance(points, scipy.sparse.csr_array) and points.dtype == np.float64):
+        points = scipy.sparse.csr_array(as_matrix(points), dtype=np.float64)
+    if origin is None or not origin.any():
+        return points
+    ones = scipy.sparse.csr_array(np.ones((points.shape[0], 1)))
+    return points - ones @ scipy.sparse.csr_array(origin[None])
+
+
+def features(kernel: Kernel, points: Points) -> Array:
+    """Dense rows as the kernel sees them: shifted to its origin, or of unit length."""
+    rows = dense_copy(points)
+    if kernel.origin is not None:
+        rows -= kernel.origin
+    if kernel.name == "cosine":
+        rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-308)  # against overflow
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        rows /= np.where(lengths, lengths, 1)[:, None]
+    return rows
+
+
+def sparse_features(kernel: Kernel, points: Points) -> Sparse:
+    """As `features`, but sparse."""
+    rows = shifted(points, kernel.origin)
+    if kernel.name != "cosine":
+        return rows
+    # hypot neither overflows nor underflows
+    lengths = np.abs(np.hypot.reduceat(np.append(rows.data, 0), rows.indptr[:-1]))
+    unit = rows.data / np.repeat(np.where(lengths, lengths, 1), np.diff(rows.indptr))
+    return scipy.sparse.csr_array((unit, rows.indices, rows.indptr), rows.shape)
