@@ -20,7 +20,7 @@ from reference import dense_gram
 from scipy.linalg import eigh
 
 from kcpca import KCKPCA
-from kcpca._stream import FitSample
+from kcpca._stream.fit_sample import FitSample
 
 KINDS = ("zero-inflated", "rare groups", "outliers", "plateau", "heavy tails", "extreme weights")
 FEEDS = ("array", "array", "all landmarks", "dask", "stream", "fit and stream")
@@ -162,7 +162,7 @@ def outcome(data, feed, has_copies=False, **settings):
 
     tol, route = model.tol * (1 + ("stream" in feed)), feed
     if feed in ("array", "sparse", "all landmarks"):
-        route = "exact" if isinstance(model._seen, FitSample) else "landmarks"
+        route = "exact" if isinstance(model._stream.seen, FitSample) else "landmarks"
         route += ", distinct rows" * (route == "exact" and model.n_landmarks_ < len(data.index))
     return Outcome(route, error / tol, off / (5 * tol), " ".join(str(w.message) for w in caught))
 

@@ -119,15 +119,15 @@ def test_lapack_may_fail_on_a_subset_of_equal_eigenvalues(monkeypatch):
 
 
 def test_a_fraction_that_needs_too_many_components_is_refused_early(monkeypatch):
-    monkeypatch.delattr(import_module("kcpca._kpca.approximate"), "exact")
+    monkeypatch.delattr(import_module("kcpca._kpca.steps"), "exact")
     with pytest.raises(ValueError, match=r"calls for about \d,\d00 components.*n_landmarks"):
         KCKPCA(0.95, random_state=0).fit(normal(20_000, 20))
 
 
 @pytest.mark.parametrize(("fraction", "has_copies"), [(0.6, True), (0.9, True), (0.8, False)])
 def test_a_fraction_of_mostly_zeros_is_not_refused(fraction, has_copies, monkeypatch):
-    monkeypatch.setattr(import_module("kcpca._kpca.approximate"), "FEW_ROWS", 1000)
-    monkeypatch.setattr(import_module("kcpca._kpca.approximate"), "MOST_COMPONENTS", 300)
+    monkeypatch.setattr(import_module("kcpca._kpca.growth"), "UNLIMITED_ROWS", 1000)
+    monkeypatch.setattr(import_module("kcpca._kpca.growth"), "MOST_COMPONENTS", 300)
     data = mostly_zeros(1, 4000, 250)
     model = fit(KCKPCA(fraction, random_state=0, **data.kernel), data, "array", has_copies)
     fewest = np.searchsorted(data.eigenvalues.cumsum(), fraction * data.eigenvalues.sum()) + 1

@@ -157,10 +157,10 @@ def test_a_fit_keeps_no_rows_but_its_landmarks(convert, n_rows):
 def test_a_version_1_model_goes_on_from_its_sample():
     model, _ = pickle.loads((FOLDER / "v1" / "kckpca_many-long.pkl").read_bytes())
     model, rows = pickle.loads(pickle.dumps(model)), FORMS["long"]
-    assert len(model._seen.points) > 10_000
+    assert len(model._stream.seen.points) > 10_000
     rows = np.vstack([rows, rows[:5000] + 1])
     Z = model.partial_fit(rows[25_000:]).transform(rows)
-    assert len(model._seen.replicas) == 4
+    assert len(model._stream.seen.replicas) == 4
     assert sampled_error(rows, Z, gamma=model.gamma_) <= model.tol
 
 

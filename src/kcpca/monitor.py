@@ -2,7 +2,7 @@
 
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
@@ -102,6 +102,8 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
     1
     """
 
+    _saved_as: ClassVar = {"_standardiser": "units", "_gauge": "gauge", "_contributions": "blame"}
+
     def __init__(
         self,
         estimator: KCKPCA | KernelPCA | None = None,
@@ -134,9 +136,9 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
             self.set_aside_ = rows_with_codes(points)
             points, labels = _without(self.set_aside_, points, _labels_of(model, len(points)))
-            self._units = Standardiser.of(points)
+            self._standardiser = Standardiser.of(points)
             rows = map_rows(
-                read(points, model.n_jobs), self._units.standardised, float, points.shape[1]
+                read(points, model.n_jobs), self._standardiser.standardised, float, points.shape[1]
             )
             self.estimator_, self._gauge = _fit_part(model, rows, labels), _gauge_of(model)
 
@@ -151,8 +153,8 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             self.offset_ = -1.0
 
             usual = np.maximum(np.median(held_out, axis=0), rounding)
-            self._blame = Contributions.of(self._gauge, rows, usual, model.n_jobs)
-            self.mean_, self.scale_ = self._units.mean, self._units.scale
+            self._contributions = Contributions.of(self._gauge, rows, usual, model.n_jobs)
+            self.mean_, self.scale_ = self._standardiser.mean, self._standardiser.scale
         return self
 
     def statistics(self, X: ArrayLike) -> Statistics:
@@ -229,8 +231,8 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         """
         column = STATISTICS.index(_checks.check_word(statistic, "statistic", STATISTICS))
         points = _refuse_sparse(self._check_rows(X))
-        rows = self._units.standardised(points)
-        shares = self._blame.shares(self._gauge, rows, column, self.estimator_.n_jobs)
+        rows = self._standardiser.standardised(points)
+        shares = self._contributions.shares(self._gauge, rows, column, self.estimator_.n_jobs)
         return _checks.frame_like(X, shares, has_index=True)
 
     def __sklearn_tags__(self) -> Tags:
@@ -239,7 +241,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return tags
 
     def _measure(self, X: ArrayLike) -> Array:
-        points, units = self._check_rows(X, in_chunks=True), self._units
+        points, units = self._check_rows(X, in_chunks=True), self._standardiser
         gauge, n_jobs = self._gauge, self.estimator_.n_jobs
 
         def measure(rows: Points) -> Array:

@@ -1,8 +1,8 @@
-"""What the estimators share: their input, their saved form, and for most, a kernel."""
+"""What all the estimators share: their input, their turns among threads, and their pickles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self, SupportsIndex
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 import scipy.sparse
@@ -14,16 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import kcpca
 from kcpca import _checks
 from kcpca._base import saving
-from kcpca._engine import Engine, Kernel, Progress, check_kernel
+from kcpca._engine import Progress
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.turns import reading, writing
-from kcpca._rows import Rows, as_rows, is_dask, read
-from kcpca._rows.gamma import RULES, resolved_gamma
-from kcpca._typing import Array, GramRows, Points
+from kcpca._rows import is_dask, read
+from kcpca._typing import Points
 
 
 class Estimator(BaseEstimator):
     n_features_in_: int
+    _saved_as: ClassVar[
+        dict[str, str]
+    ] = {}  # a class's own private attributes, and their stored names
     _built_on_read: tuple[str, ...] = ()
     _optional_attributes: tuple[str, ...] = ()  # which only some fits set
 
@@ -104,7 +106,8 @@ class Estimator(BaseEstimator):
 
     def __dir__(self) -> list[str]:
         """Without what is built when it is read: notebooks read every name that is listed."""
-        names = [name for name in object.__dir__(self) if name not in self._built_on_read]
+        unbuilt = set(self._built_on_read) - self.__dict__.keys()
+        names = [name for name in object.__dir__(self) if name not in unbuilt]
         return [name for name in names if name.startswith("_") or hasattr(self, name)]
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
@@ -116,10 +119,10 @@ class Estimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         with reading(self) as state:
-            return saving.save(state.copy())
+            return saving.save(self, state.copy())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(saving.load(state, type(self).__name__))
+        saving.load(self, state)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -138,90 +141,3 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-class KernelEstimator(Transformer):
-    kernel: str | Callable[..., float]
-    gamma: float | str | None
-    gamma_scale: float
-    degree: float
-    coef0: float
-    n_jobs: int | None
-    verbose: bool
-    _kernel: Kernel
-    _float32: bool
-    _always_centres = False
-    _fits_in_chunks = True
-
-    @contextmanager
-    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
-        """Also settles the kernel."""
-        kernel = self._check_kernel()
-        in_chunks = self._fits_in_chunks and _has_rows(kernel, X)
-        with self._fitting_rows(X, in_chunks=in_chunks) as (points, n_jobs, progress):
-            if kernel.name == "precomputed":
-                square = _checks.check_square(points)
-                points = GramRows(_checks.check_symmetric(square, self._always_centres))
-            rows = as_rows(points, sample_weight)
-            yield (
-                rows,
-                self._resolve_gamma(Engine(kernel.for_rows(X), False, n_jobs, progress), rows),
-            )
-
-    def _resolve_gamma(self, engine: Engine, rows: Rows) -> Engine:
-        self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
-        return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
-
-    def _check_kernel(self) -> Kernel:
-        if isinstance(self.gamma, str):
-            _checks.check_word(self.gamma, "gamma", RULES, ", a number or None")
-        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
-        is_number = self.gamma is not None and not isinstance(self.gamma, str)
-        return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
-
-    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
-        if isinstance(self.gamma, str) and not kernel.has_gamma:
-            return None
-        gamma = resolved_gamma(self.gamma, rows, kernel, n_jobs)
-        return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
-
-    def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points, Engine]:
-        """The rows, which may be in parts, and the engine of the fit."""
-        self._check_fitted()
-        points = self._check_rows(X, in_chunks=_has_rows(self._kernel, X) and in_chunks)
-        if self._kernel.name == "precomputed":
-            points = GramRows(points)
-        return points, Engine(self._kernel, self._float32, self._n_jobs())
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
-        return tags
-
-
-def _has_rows(kernel: Kernel, X: Any) -> bool:
-    if kernel.name == "precomputed" and is_dask(X):
-        raise TypeError("kernel='precomputed' takes no Dask array. Pass the rows, or X.compute().")
-    return kernel.name != "precomputed"
-
-
-def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
-    """One label for each row that was given."""
-    if is_dask(labels):
-        raise TypeError(f"{name} takes labels that are in memory. Pass {name}.compute().")
-    return _checks.check_labels(labels, name, rows.n_given)
-
-
-def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:
-    """k(x, x) as a function of the new rows. For a precomputed kernel, the user must give it."""
-    if not isinstance(points, GramRows):
-        if given is not None:
-            raise ValueError("diagonal is for kernel='precomputed' only.")
-        return engine.diagonal
-    values = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
-    if values.shape != (points.shape[0],):
-        raise ValueError(
-            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
-        )
-    values = _checks.check_points(values[None], "diagonal")[0]
-    return lambda _: values

@@ -1,107 +1,73 @@
 """The pickled form of a model: plain values and arrays, under one version number.
 
-No class of ours or of SciPy's is named in it, so those are free to change.
+It names no class of ours, SciPy's or scikit-learn's, so those are free to change. A record gets its
+stored names from `saved_as`, and an estimator's private attributes theirs from its `_saved_as`.
 """
 
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn import config_context
 
-from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Kernel
-from kcpca._graph import (
-    GivenSimilarity,
-    KernelSimilarity,
-    Labeller,
-    LandmarkMDS,
-    NeighbourSimilarity,
-    Spectrum,
-    Weighting,
-)
-from kcpca._kpca import Directions, Expansion, Inverse
-from kcpca._monitoring import Contributions, Gauge, Standardiser
-from kcpca._neighbours import Index
-from kcpca._rows import Moments
-from kcpca._stream import FitSample, ScoreMoments, StandIns, Summary, Weighted
-from kcpca._subsets import Centres
+from kcpca._base.migration import KIND, OURS, from_version_1
+from kcpca._typing import SAVED_FORMS
 
 STATE_VERSION = 2
-RECORDS: dict[str, Any] = {
-    "kernel": Kernel,
-    "expansion": Expansion,
-    "centres": Centres,
-    "inverse": Inverse,
-    "index": Index,
-    "weighting": Weighting,
-    "neighbour similarity": NeighbourSimilarity,
-    "kernel similarity": KernelSimilarity,
-    "given similarity": GivenSimilarity,
-    "spectrum": Spectrum,
-    "labeller": Labeller,
-    "scaling": LandmarkMDS,
-    "moments": Moments,
-    "score moments": ScoreMoments,
-    "fit sample": FitSample,
-    "directions": Directions,
-    "stand-ins": StandIns,
-    "summary": Summary,
-    "weighted": Weighted,
-    "blame": Contributions,
-    "gauge": Gauge,
-    "units": Standardiser,
-}
-KINDS = {record: kind for kind, record in RECORDS.items()}
-KIND = "kcpca_kind"
+REQUESTS = OURS + "metadata requests"
 
 
-def save(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {"state_version": STATE_VERSION} | {k: _plain(v) for k, v in attributes.items()}
+def save(model: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    stored_names, state = _stored_names(model), {"state_version": STATE_VERSION}
+    state |= {stored_names.get(name, name): _plain(value) for name, value in attributes.items()}
+    if state.pop("_metadata_request", None) is not None:
+        routing = model.get_metadata_routing()
+        methods = [name for name in vars(routing) if hasattr(model, f"set_{name}_request")]
+        state[REQUESTS] = _plain({name: getattr(routing, name).requests for name in methods})
+    return state
 
 
-def load(state: dict[str, Any], estimator: str) -> dict[str, Any]:
-    if state["state_version"] > STATE_VERSION:
+def load(model: Any, state: dict[str, Any]) -> None:
+    state = state.copy()
+    if (version := state.pop("state_version")) > STATE_VERSION:
         raise ValueError(
-            f"This {estimator} was saved with state version {state['state_version']}, and this "
+            f"This {type(model).__name__} was saved with state version {version}, and this "
             f"kcpca knows only {STATE_VERSION}. Upgrade kcpca."
         )
-    attributes = {k: _rebuilt(v) for k, v in state.items() if k != "state_version"}
-    return _from_version_1(attributes) if state["state_version"] == 1 else attributes
+    state = from_version_1(state) if version == 1 else state
+    requests = state.pop(REQUESTS, {})
+    names = {stored: name for name, stored in _stored_names(model).items()}
+    model.__dict__.update({names.get(key, key): _rebuilt(value) for key, value in state.items()})
+    for method, wanted in requests.items():
+        with config_context(enable_metadata_routing=True):
+            getattr(model, f"set_{method}_request")(**wanted)
 
 
-def _from_version_1(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Records that have gained a field give it a default."""
-    if isinstance(attributes.get("_gauge"), Gauge):
-        attributes["set_aside_"] = np.empty(0, np.intp)
-    if scipy.sparse.issparse(attributes.get("_matrix")) and "_spectrum" in attributes:
-        attributes["_matrix"] = with_short_indices(attributes["_matrix"])
-    return attributes
+def _stored_names(model: Any) -> dict[str, str]:
+    tables = (vars(cls).get("_saved_as", {}) for cls in type(model).__mro__)
+    return {name: OURS + stored for table in tables for name, stored in table.items()}
 
 
 def _plain(value: Any) -> Any:
     if type(value) is scipy.sparse.csr_array:  # any other kind is a user's, and stays as it is
-        return {
-            KIND: "csr",
-            "parts": (value.data, value.indices, value.indptr),
-            "shape": value.shape,
-        }
-    if kind := KINDS.get(type(value)):
-        return {KIND: kind} | {k: _plain(v) for k, v in value._asdict().items()}
-    return [_plain(item) for item in value] if _holds(value, Weighted) else value
-
-
-def _holds(value: Any, kind: type) -> bool:
-    """Whether this is a list of ours, and not a user's long list of labels."""
-    return type(value) is list and len(value) > 0 and isinstance(value[0], kind)
+        parts = value.data, value.indices, value.indptr
+        return {KIND: "csr", "parts": parts, "shape": value.shape}
+    if type(value) in SAVED_FORMS:
+        kind, names = SAVED_FORMS[type(value)]
+        return {KIND: kind} | dict(zip(names, map(_plain, value), strict=True))
+    is_ours = type(value) is list and value and type(value[0]) in SAVED_FORMS
+    return list(map(_plain, value)) if is_ours else value
 
 
 def _rebuilt(value: Any) -> Any:
-    if _holds(value, dict):
-        return [_rebuilt(item) for item in value]
+    if type(value) is list and value and isinstance(value[0], dict):
+        return list(map(_rebuilt, value))
     if isinstance(value, np.ndarray) and not value.flags.aligned:  # as pickle's buffers may be
         return value.copy()
     if not isinstance(value, dict) or KIND not in value:
         return value
     if value[KIND] == "csr":
         return scipy.sparse.csr_array(tuple(map(_rebuilt, value["parts"])), value["shape"])
-    return RECORDS[value[KIND]](**{k: _rebuilt(v) for k, v in value.items() if k != KIND})
+    # The estimator's module has imported every record that it may hold.
+    (record,) = (record for record, (kind, _) in SAVED_FORMS.items() if kind == value[KIND])
+    return record(*(_rebuilt(value[name]) for name in SAVED_FORMS[record][1]))

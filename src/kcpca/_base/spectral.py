@@ -1,7 +1,7 @@
 """What spectral clustering and the spectral embedding share: from parameters to a spectrum."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -47,6 +47,11 @@ class SpectralEstimator(Estimator):
     laplacian: str
     n_landmarks: int | None
     n_jobs: int | None
+    _saved_as: ClassVar = {
+        "_matrix": "matrix",
+        "_similarity": "similarity",
+        "_spectrum": "spectrum",
+    }
     _built_on_read = ("affinity_matrix_",)
 
     @property

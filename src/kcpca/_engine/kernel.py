@@ -7,9 +7,18 @@ from typing import Any, NamedTuple
 import scipy.sparse
 
 from kcpca._checks import check_number, check_word, given_type, is_a
-from kcpca._typing import Array
+from kcpca._typing import Array, saved_as
 
-NAMES = ("rbf", "poly", "polynomial", "linear", "sigmoid", "cosine", "laplacian", "precomputed")
+KERNEL_NAMES = (
+    "rbf",
+    "poly",
+    "polynomial",
+    "linear",
+    "sigmoid",
+    "cosine",
+    "laplacian",
+    "precomputed",
+)
 KERNEL_OBJECTS = "sklearn.gaussian_process.kernels"
 
 
@@ -17,6 +26,10 @@ class NotFiniteError(ValueError):
     """A kernel value, or a sum of them, is infinite or undefined."""
 
 
+@saved_as(
+    "kernel",
+    "name gamma degree coef0 function row_type has_matrix_rows drop_constant drop_limit origin",
+)
 class Kernel(NamedTuple):
     """A kernel function.
 
@@ -115,7 +128,7 @@ def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
     if callable(kernel):
         is_object = is_a(kernel, KERNEL_OBJECTS, "Kernel")
         return Kernel("callable", function=_noiseless_copy(kernel) if is_object else kernel)
-    name = check_word(kernel, "kernel", NAMES, " or a callable")
+    name = check_word(kernel, "kernel", KERNEL_NAMES, " or a callable")
     return Kernel("poly" if name == "polynomial" else name, gamma, degree, coef0)
 
 

@@ -136,6 +136,7 @@ class Preconditioner:
             problem = CentredKernelMatrix(
                 condition(rows, affinity.plain, rng, center=False), rows, center=False
             )
+            problem.store_if_dear()
             self.sketch = NystromPreconditioner(
                 problem, costs.nystrom_landmarks(len(masses), count + known.shape[1]), rng
             )

@@ -9,11 +9,12 @@ from scipy.linalg import qr, svd
 from kcpca._engine import Engine, Kernel
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import plain_kmeans, plain_lloyd
-from kcpca._typing import Array
+from kcpca._typing import Array, saved_as
 
 SAMPLED_ROWS = 4000  # for the trials of k-means
 
 
+@saved_as("labeller", "directions norms ignores_signs")
 class Labeller(NamedTuple):
     """A row e takes the label with the least norms - 2 e directions."""
 

@@ -7,44 +7,40 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs, signs
-from kcpca._engine import PRECOMPUTED, Engine, Progress, dot
-from kcpca._kpca import Target, exact, first_columns
+from kcpca._engine import PRECOMPUTED, Engine, Progress, row_blocks
+from kcpca._kpca import Expansion, Target, exact, first_columns
 from kcpca._parallel.threads import over_blocks
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array, StoredGram
+from kcpca._typing import Array, GramRows, StoredGram, saved_as
 
-BLOCK_VALUES = 1 << 21
+PLACED_VALUES = 1 << 21  # lengths that are held at once
 
 
+@saved_as("scaling", "expansion unit")
 class LandmarkMDS(NamedTuple):
-    """Lengths D to the landmarks go to -D^2 / 2 coefficients - offset, both in the unit."""
+    """Lengths D to the landmarks, in the unit, are projected as the kernel values -D^2 / 2."""
 
-    coefficients: Array
-    offset: Array
+    expansion: Expansion
     unit: float  # a power of two, which keeps the squares in range
 
     def place(self, lengths: Callable[[slice], Array], n_rows: int, n_jobs: int | None) -> Array:
         """`lengths` gives those of some of the rows, in an array of float64 that we may change."""
-        embedding = np.empty((n_rows, len(self.offset)))
-        step = 1 + BLOCK_VALUES // len(self.coefficients)
-        for first in range(0, n_rows, step):
-            rows = slice(first, first + step)
-            values = minus_half_squared(lengths(rows), self.unit)
-            dot(values, self.coefficients, n_jobs, self.offset, embedding[rows])
+        embedding, engine = (
+            np.empty((n_rows, self.expansion.width)),
+            Engine(PRECOMPUTED, False, n_jobs),
+        )
+        for rows in row_blocks(n_rows, 1 + PLACED_VALUES // len(self.expansion.coefficients)):
+            values = GramRows(minus_half_squared(lengths(rows), self.unit))
+            embedding[rows] = self.expansion.unrotated_scores(engine, values)
         return embedding * self.unit
 
     def error(self, lengths: Array, n_jobs: int | None) -> float:
         """From the differences themselves: those of their sums of squares would cancel."""
         order = len(lengths)
-        both = LandmarkMDS(
-            np.column_stack([self.coefficients, np.full(order, 1 / order)]),
-            np.append(self.offset, 0),
-            self.unit,
-        )
-        placed = (
-            both.place(lambda rows: lengths[rows].astype(np.float64), order, n_jobs) / self.unit
-        )
+        with_mean = self.expansion._replace(mean=np.full(order, 1 / order)).with_mean()
+        both = self._replace(expansion=with_mean)
+        placed = both.place(lambda rows: lengths[rows].astype(float), order, n_jobs) / self.unit
         placed, means = placed[:, :-1] - placed[:, :-1].mean(axis=0), placed[:, -1]
         means -= means.mean() / 2
 
@@ -75,7 +71,8 @@ def classical_scaling(
         fit = exact(rows, pilot, Target(count, None, tol, True), rng, center=True)
         assert fit.scores is not None
         _, coefficients, offset, *_ = fit.expansion.first(count)
-        return LandmarkMDS(coefficients, offset, unit), first_columns(fit.scores, count) * unit
+        expansion = Expansion(np.arange(len(matrix)), coefficients, offset)
+        return LandmarkMDS(expansion, unit), first_columns(fit.scores, count) * unit
 
     if len(sources) == n_rows:  # there is no room for a second matrix, and the root is exact
         _in_place(minus_half_squared, lengths, unit, n_jobs)
@@ -83,15 +80,15 @@ def classical_scaling(
         _in_place(_lengths_again, lengths, unit, n_jobs)
         return result
 
-    scaling, _ = decompose(minus_half_squared(lengths[sources].astype(np.float64), unit))
-    embedding = scaling.place(lambda rows: lengths[rows].astype(np.float64), n_rows, n_jobs)
+    mds, _ = decompose(minus_half_squared(lengths[sources].astype(np.float64), unit))
+    embedding = mds.place(lambda rows: lengths[rows].astype(np.float64), n_rows, n_jobs)
     # The axes become those of all the rows, and not of the landmarks alone.
     mean = embedding.mean(axis=0)
     embedding -= mean
     rotation = all_eigenpairs(embedding.T @ embedding).vectors
     rotation *= signs(embedding @ rotation)
-    offset = (scaling.offset + mean / unit) @ rotation
-    return LandmarkMDS(scaling.coefficients @ rotation, offset, unit), embedding @ rotation
+    expansion = mds.expansion._replace(offset=mds.expansion.offset + mean / unit, rotation=rotation)
+    return LandmarkMDS(expansion.folded(), unit), embedding @ rotation
 
 
 def minus_half_squared(lengths: Array, unit: float = 1) -> Array:

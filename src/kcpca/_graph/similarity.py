@@ -13,7 +13,7 @@ from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
 from kcpca._graph.weights import Weighting, places_of_least, without_diagonal
 from kcpca._neighbours import Index
-from kcpca._typing import Array, GramRows, Points, Sparse, StoredGram, is_dense
+from kcpca._typing import Array, GramRows, Points, Sparse, StoredGram, is_dense, saved_as
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 ROUNDING = 2e-6  # of a given distance or affinity, which may have been computed in float32
@@ -27,6 +27,7 @@ class Links(NamedTuple):
     is_there: Array  # whether the row is that node
 
 
+@saved_as("neighbour similarity", "search n_neighbors radius weighting")
 class NeighbourSimilarity(NamedTuple):
     """Each row is linked to itself and its neighbours, and W is the mean of that and its mirror."""
 
@@ -69,6 +70,7 @@ class NeighbourSimilarity(NamedTuple):
         return Links(sums, distances.indices[places], distances.data[places] <= zero)
 
 
+@saved_as("kernel similarity", "kernel points weights")
 class KernelSimilarity(NamedTuple):
     kernel: Kernel
     points: Points
@@ -97,6 +99,7 @@ class KernelSimilarity(NamedTuple):
         return Links(sums, nearest, np.zeros(X.shape[0], bool))
 
 
+@saved_as("given similarity", "points function kernel_name gamma marks")
 class GivenSimilarity(NamedTuple):
     """W is the user's own: given outright, or made from the rows by a function."""
 

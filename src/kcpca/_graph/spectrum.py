@@ -11,7 +11,7 @@ from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
 from kcpca._engine import Progress
 from kcpca._graph.weights import row_numbers, with_values
-from kcpca._typing import Array, Sparse
+from kcpca._typing import Array, Sparse, saved_as
 
 LIGHT = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
 
@@ -33,6 +33,7 @@ class Affinity(Protocol):
         """Of M^-1/2 L M^-1/2, for the masses M, apart from the known null vectors."""
 
 
+@saved_as("spectrum", "values vectors is_normalised")
 class Spectrum(NamedTuple):
     values: Array
     vectors: Array  # the first is constant

@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._engine import Kernel, features, sparse_features
-from kcpca._typing import Array, Points, Sparse, is_dense
+from kcpca._typing import Array, Points, Sparse, is_dense, saved_as
 
 WEIGHTS = ("connectivity", "heat", "cosine")
 
 
+@saved_as("weighting", "name gamma")
 class Weighting(NamedTuple):
     name: str
     gamma: float | None = None  # of the heat; None until it is chosen from the distances

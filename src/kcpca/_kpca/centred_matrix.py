@@ -32,6 +32,11 @@ class CentredKernelMatrix:
         engine, self.points = self.engine.in_float32(float32).for_reuse(self.points)
         self.engine = engine.in_float64()
 
+    def store_if_dear(self) -> None:
+        """Values that have no tile are too dear to make twice. Call it before a preconditioner."""
+        if not self.engine.has_tile(self.points, self.points):
+            self.store(float32=False)
+
     def magnitude(self, largest: float) -> float:
         """The size of the uncentred matrix, to which its rounding is proportional."""
         return float(self._constant + abs(largest))

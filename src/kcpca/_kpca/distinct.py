@@ -7,7 +7,7 @@ from kcpca._neighbours import first_equals
 from kcpca._rows import Rows
 from kcpca._typing import Array, GramRows, Points
 
-FEWEST_ROWS = 1000  # below which the pass would show in the time
+FEWEST_MERGED_ROWS = 1000  # below which the pass would show in the time
 MOST_DISTINCT = 0.8  # of the rows
 
 Counted = tuple[Points, Array] | None  # None once they are too many
@@ -15,7 +15,7 @@ Counted = tuple[Points, Array] | None  # None once they are too many
 
 def distinct_rows(rows: Rows, most: float) -> Rows | None:
     """In one pass, and in the order of their first copies. None if there are more than `most`."""
-    if rows.n_rows < FEWEST_ROWS or isinstance(rows.points, GramRows):
+    if rows.n_rows < FEWEST_MERGED_ROWS or isinstance(rows.points, GramRows):
         return None
     most = min(most, MOST_DISTINCT * rows.n_rows)
 

@@ -23,7 +23,7 @@ from kcpca._engine import costs, precision
 from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.nystrom import NystromPreconditioner
-from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz
+from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz, residual
 from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import Pilot
@@ -89,12 +89,13 @@ def _iterate(
     """Block Krylov, started from the landmarks' answer and preconditioned by it."""
     assert target.tol is not None
     n_rows, tol = len(problem.mean), target.tol / 2
-    sketch = NystromPreconditioner(problem, costs.nystrom_landmarks(n_rows, count), rng)
-    if not len(sketch.values) and problem.trace == 0 and problem.pilot.gram.mean() > 0:
+    problem.store_if_dear()
+    nystrom = NystromPreconditioner(problem, costs.nystrom_landmarks(n_rows, count), rng)
+    if not len(nystrom.values) and problem.trace == 0 and problem.pilot.gram.mean() > 0:
         raise no_positive_eigenvalues()  # the rest crowd at zero, and would take long to tell apart
-    # The sketch's values are lower bounds. Those just past the cut would slow the last component.
-    largest, smallest = np.pad(sketch.values, (0, count))[[0, count - 1]]
-    is_loose, beyond = tol > LOOSE_TOL, sketch.values[count:]
+    # The Nyström values are lower bounds. Those just past the cut would slow the last component.
+    largest, smallest = np.pad(nystrom.values, (0, count))[[0, count - 1]]
+    is_loose, beyond = tol > LOOSE_TOL, nystrom.values[count:]
     near = beyond[:PLATEAU_COLUMNS] > 0.75 * smallest  # to be told from it, at a loose tol
     if not is_loose or near.all():
         near = beyond[: SPARE_COLUMNS - 1] > 0.9 * smallest
@@ -102,7 +103,7 @@ def _iterate(
     # Noise well above tol, in every direction, brings out any component that the landmarks missed.
     # A loose tol leaves no room for such noise, and takes a search for them afterwards.
     start = rng.standard_normal((n_rows, width)) * min(200 * tol, 0.03 / math.sqrt(n_rows))
-    start[:, : len(sketch.values)] += sketch.leading(width)
+    start[:, : len(nystrom.values)] += nystrom.leading(width)
 
     may_be_float32, magnitude = problem.pilot.engine.float32, problem.magnitude(largest)
     float32 = may_be_float32 and precision.float32_for_krylov(magnitude, smallest, tol)
@@ -121,11 +122,11 @@ def _iterate(
             count,
             partial(_tolerance, tol),
             rough,
-            lambda residuals, values: sketch.correct(residuals, values * unit),
+            lambda residuals, values: nystrom.correct(residuals, values * unit),
         )
         missed = start[:, :0]
         if is_loose and ritz.is_converged:
-            missed = _missed(rough or operator, ritz, count, sketch, unit, tol, rng)
+            missed = _missed(rough or operator, ritz, count, nystrom, unit, tol, rng)
         if not missed.size:
             values, vectors, images, _ = ritz.first(count)
             assert images is not None
@@ -137,7 +138,7 @@ def _missed(
     operator: Operator,
     ritz: Ritz,
     count: int,
-    sketch: NystromPreconditioner,
+    nystrom: NystromPreconditioner,
     unit: float,
     tol: float,
     rng: np.random.Generator,
@@ -151,7 +152,7 @@ def _missed(
     spare_values = np.maximum(ritz.values[count:, None], 0)
 
     def precondition(residuals: Array) -> Array:
-        corrected = sketch.correct(residuals, np.array([level * unit]), len(ritz.values))
+        corrected = nystrom.correct(residuals, np.array([level * unit]), len(ritz.values))
         return corrected + spare @ (spare.T @ residuals * (spare_values / (level - spare_values)))
 
     def apply(columns: Array) -> Array:
@@ -183,8 +184,9 @@ def _as_fit(problem: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
     if ritz.images is None:
         scores = vectors * np.sqrt(values)
     else:  # these are one step further than the vectors, and are what `transform` gives
-        scores = ritz.images[:, : len(values)] / np.sqrt(values)
-        squared_residuals = ((scores - vectors * np.sqrt(values)) ** 2).sum(axis=0)
+        images = ritz.images[:, : len(values)]
+        scores = images / np.sqrt(values)
+        squared_residuals = values * (residual(images, values, vectors) ** 2).sum(axis=0)
     scores /= problem.roots
     flips = signs(scores)
     scores *= flips

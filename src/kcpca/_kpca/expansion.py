@@ -6,9 +6,10 @@ import numpy as np
 
 from kcpca._checks import check_memory
 from kcpca._engine import Engine, rotate
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 
+@saved_as("expansion", "points coefficients offset mean mean_norm rotation")
 class Expansion(NamedTuple):
     """A row x projects to (k(x, points) coefficients - offset) rotation.
 
@@ -19,8 +20,8 @@ class Expansion(NamedTuple):
     points: Points
     coefficients: Array
     offset: Array
-    mean: Array  # the coefficients of the mean in feature space; zero without centring
-    mean_norm: float  # squared
+    mean: Array = np.zeros(0)  # the coefficients of the mean in feature space, if it is taken off
+    mean_norm: float = 0  # squared
     rotation: Array | None = None
 
     @property
@@ -45,22 +46,26 @@ class Expansion(NamedTuple):
         coefficients, offset = self.coefficients @ self.rotation, self.offset @ self.rotation
         return self._replace(coefficients=coefficients, offset=offset, rotation=None)
 
-    def with_mean(self) -> tuple[Array, Array]:
-        """Coefficients and offsets for [z, m], such that the residual is k(x, x) - |z|^2 - 2 m."""
-        _, coefficients, offset, mean, mean_norm, _ = self.folded()
-        return np.column_stack([coefficients, mean]), np.append(offset, mean_norm / 2)
+    def with_mean(self) -> "Expansion":
+        """With one more column m, such that a row's residual is k(x, x) - |z|^2 - 2 m."""
+        points, coefficients, offset, mean, mean_norm, _ = self.folded()
+        columns = np.column_stack([coefficients, mean])
+        return Expansion(points, columns, np.append(offset, mean_norm / 2))
+
+    def unrotated_scores(self, engine: Engine, X: Points) -> Array:
+        """In float64."""
+        return engine.matmul(X, self.points, self.coefficients, self.offset)
 
     def residuals(self, engine: Engine, X: Points, diagonal: Array | None = None) -> Array:
-        """Each row's squared distance in feature space from its projection."""
         return self.scores_and_residuals(engine, X, diagonal)[1]
 
     def scores_and_residuals(
         self, engine: Engine, X: Points, diagonal: Array | None = None
     ) -> tuple[Array, Array]:
-        diagonal = engine.diagonal(X) if diagonal is None else diagonal
-        both = engine.matmul(X, self.points, *self.with_mean())
-        scores = both[:, :-1]
-        return scores, diagonal - np.einsum("ij,ij->i", scores, scores) - 2 * both[:, -1]
+        both = self.with_mean().unrotated_scores(engine, X)
+        return both[:, :-1], residuals_of(
+            both, engine.diagonal(X) if diagonal is None else diagonal
+        )
 
     def first(self, count: int) -> "Expansion":
         """Exactly `count` directions: zeros stand for those that do not exist."""
@@ -72,6 +77,7 @@ class Expansion(NamedTuple):
         )
 
 
+@saved_as("directions", "expansion variances")
 class Directions(NamedTuple):
     """Orthonormal directions that are nearly components, largest first."""
 
@@ -90,6 +96,12 @@ class Directions(NamedTuple):
             offset=np.append(ours.offset, theirs.offset[count:]),
         )
         return Directions(both, np.append(self.variances, other.variances[count:]))
+
+
+def residuals_of(scores_with_mean: Array, diagonal: Array) -> Array:
+    """Each row's squared distance in feature space from its projection: a monitor's SPE."""
+    scores = scores_with_mean[:, :-1]
+    return diagonal - np.einsum("ij,ij->i", scores, scores) - 2 * scores_with_mean[:, -1]
 
 
 def first_columns(values: Array, count: int) -> Array:

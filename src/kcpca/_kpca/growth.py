@@ -3,21 +3,29 @@
 import math
 
 from kcpca._engine import Engine, costs, stored_values_per_row
+from kcpca._kpca.subspace import Subspace
+from kcpca._kpca.target import ALL, UNSURE
 from kcpca._kpca.witnesses import N_PROBES
 from kcpca._rows import Rows
 from kcpca._subsets import ROWS_PER_LANDMARK
 
 MOST_LANDMARKS = 4096
 MOST_COMPONENTS = MOST_LANDMARKS // 4
+UNLIMITED_ROWS = 10_000  # of which a fraction may take any number of components
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
+
+
+def most_components(n_rows: int) -> int:
+    """That a share of the variance may call for."""
+    return MOST_COMPONENTS if n_rows > UNLIMITED_ROWS else ALL
 
 
 class Growth:
     def __init__(self, rows: Rows, engine: Engine, count: int, tol: float) -> None:
-        self.n_rows, self.count = rows.n_rows, count
+        self.n_rows, self.count, self.tol = rows.n_rows, count, tol
         self.value_cost = costs.value_cost(engine.kernel, rows.example)
-        depth = stored_values_per_row(rows.example)
-        self.most_exact_rows = math.sqrt(MOST_EXACT_WORK / (depth + 16))
+        n_features = stored_values_per_row(rows.example)
+        self.most_exact_rows = math.sqrt(MOST_EXACT_WORK / (n_features + 16))
         self.may_be_exact = rows.n_rows <= self.most_exact_rows
         self._is_stored = engine.would_store(rows.example, rows.n_rows)
 
@@ -49,6 +57,17 @@ class Growth:
         cost = costs.landmark_fit_cost(n_rows, m, k, n_sampled, N_PROBES, self.n_witnesses, value)
         is_beyond = max(m, 4 * k) > min(MOST_LANDMARKS, n_rows - 1)
         return is_beyond or costs.prefers_exact_solver(n_rows, k, value, self._is_stored, cost)
+
+    def doubt(self, subspace: Subspace) -> float:
+        """The excess of a fit that may have missed a component, though it is otherwise good."""
+        self.n_witnesses = len(subspace.candidates.draw.indices)
+        return UNSURE
+
+    def most_distinct_rows(self, n_placed: int) -> float:
+        """To solve exactly. Rows that left landmarks unused repeat, and may be few enough."""
+        if self.is_last:
+            return self.most_exact_rows
+        return MOST_LANDMARKS if 2 * n_placed <= self.size else 0
 
     def grow(self, excess: float) -> None:
         """Takes the error to fall as a power of the size, which two tries measure."""

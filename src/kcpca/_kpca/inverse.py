@@ -13,25 +13,21 @@ from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.ridge import solve_ridge
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 MOST_TUNED_ROWS = 1500
 TUNED_GAMMA = 0.25  # over the variance of the scores
 
 
+@saved_as("inverse", "kernel expansion")
 class Inverse(NamedTuple):
-    """Scores z go back to k(z, points) coefficients + mean."""
+    """Scores go back to rows as rows go to scores: by an expansion, here on the training scores."""
 
     kernel: Kernel
-    points: Array
-    coefficients: Array
-    mean: Array
+    expansion: Expansion
 
     def predict(self, scores: Array, n_jobs: int | None) -> Array:
-        shape = scores.shape[0], len(self.mean)
-        check_memory(8 * shape[0] * shape[1], f"Rows of shape {shape}", "Pass fewer at a time.")
-        rows, engine = np.empty(shape, scores.dtype), Engine(self.kernel, n_jobs=n_jobs)
-        return engine.matmul(_never_empty(scores), self.points, self.coefficients, -self.mean, rows)
+        return self.expansion.project(Engine(self.kernel, n_jobs=n_jobs), _never_empty(scores))
 
 
 def fit_inverse(
@@ -43,7 +39,7 @@ def fit_inverse(
     alpha /= rows.unit_weight
     if engine.kernel.is_linear:
         primal, dual = _linear_ridge(features(engine.kernel, scores), targets, weights, alpha)
-        return Inverse(engine.kernel, np.eye(len(primal)), primal, mean), dual
+        return Inverse(engine.kernel, Expansion(np.eye(len(primal)), primal, -mean)), dual
 
     fitted = Rows(scores, weights)
     problem = CentredKernelMatrix(
@@ -52,7 +48,7 @@ def fit_inverse(
     targets *= problem.roots
     dual = solve_ridge(problem, targets, alpha, rng)
     dual *= problem.roots
-    return Inverse(engine.kernel, scores, dual, mean), dual
+    return Inverse(engine.kernel, Expansion(scores, dual, -mean)), dual
 
 
 def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
@@ -69,7 +65,9 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
     centre = weights @ scores
     if engine.kernel.name == "linear":
         primal, _ = _linear_ridge(scores - centre, targets, weights, 0)
-        return Inverse(Kernel("linear"), np.eye(len(primal)), primal, mean - centre @ primal)
+        return Inverse(
+            Kernel("linear"), Expansion(np.eye(len(primal)), primal, centre @ primal - mean)
+        )
 
     kernel = Kernel("rbf", TUNED_GAMMA / ((weights @ (scores - centre) ** 2).sum() or 1))
     roots = np.sqrt(weights)[:, None]
@@ -85,7 +83,7 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
         return float((squares / np.einsum("ij,ij->i", inverse, vectors) ** 2).sum())
 
     alpha = min(np.logspace(-8, -1, 8), key=left_out_error)
-    return Inverse(kernel, scores, roots * (vectors / (values + alpha) @ parts), mean)
+    return Inverse(kernel, Expansion(scores, roots * (vectors / (values + alpha) @ parts), -mean))
 
 
 def _never_empty(scores: Array) -> Array:

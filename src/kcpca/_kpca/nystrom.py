@@ -1,4 +1,4 @@
-"""The whole kernel matrix as some landmarks see it: a start, and a preconditioner."""
+"""The Nyström approximation of the whole kernel matrix: a start, and a preconditioner."""
 
 from functools import partial
 
@@ -9,9 +9,9 @@ from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._parallel.threads import over_blocks
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import distance_from_pilot, draw_landmarks
-from kcpca._typing import Array, Points, is_dense
+from kcpca._typing import Array, Points
 
-ROWS_PER_LANDMARK = 6
+ROWS_PER_NYSTROM_LANDMARK = 6
 
 
 class NystromPreconditioner:
@@ -27,7 +27,7 @@ class NystromPreconditioner:
         rng: np.random.Generator,
         is_deep: bool = False,
     ) -> None:
-        landmarks, depth = _choose_landmarks(problem, size, rng), 1e-13 if is_deep else 1e-8
+        landmarks, reach = _choose_landmarks(problem, size, rng), 1e-13 if is_deep else 1e-8
         among = problem.engine.gram(landmarks, landmarks)
         self._factor = factor = problem.engine.gram(landmarks, problem.points)
         rounding = 1e-15 * len(among) * np.abs(among).max()
@@ -42,7 +42,7 @@ class NystromPreconditioner:
         among /= unit
         factor /= unit
 
-        directions = whitener(among, max(depth * np.linalg.norm(among), rounding / unit, 1e-20))
+        directions = whitener(among, max(reach * np.linalg.norm(among), rounding / unit, 1e-20))
         n_blocks = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
         self._by_rows = partial(
             over_blocks, length=factor.shape[1], n_blocks=n_blocks, n_jobs=problem.engine.n_jobs
@@ -55,7 +55,7 @@ class NystromPreconditioner:
             directions = np.eye(directions.shape[1])
         squares = sum(self._by_rows(lambda rows: self._factor[:, rows] @ self._factor[:, rows].T))
         pairs = all_eigenpairs(directions.T @ squares @ directions)
-        values, vectors = pairs.above(depth * pairs.values[:1].sum())
+        values, vectors = pairs.above(reach * pairs.values[:1].sum())
         self.values = values * unit
         self._mixing = directions @ (vectors / np.sqrt(values))  # U is factor' mixing
 
@@ -71,7 +71,7 @@ class NystromPreconditioner:
         return columns + self._times(self._mixing @ (parts * (gains - 1)))
 
     def correct(self, residuals: Array, values: Array, n_in_hand: int = 0) -> Array:
-        """Each residual times value / (value - the sketch), kept positive near its value."""
+        """Each residual times value / (value - the approximation), kept positive near its value."""
         sizes = np.maximum(np.abs(values), 1e-300)
         shares = np.minimum(self.values[:, None], 0.95 * sizes) / sizes
         shares[: n_in_hand or len(values)] = 0  # those directions are in hand
@@ -85,9 +85,7 @@ class NystromPreconditioner:
 def _choose_landmarks(problem: CentredKernelMatrix, size: int, rng: np.random.Generator) -> Points:
     pilot, weights = problem.pilot, problem.whole.weights
     pool = Pool(Rows(problem.whole.points, weights), distance_from_pilot(pilot), rng)
-    sample = pool.sample(ROWS_PER_LANDMARK * size)
-    if not is_dense(problem.points) or pilot.engine.kernel.function:
-        problem.store(float32=False)  # such values are too dear to make twice
+    sample = pool.sample(ROWS_PER_NYSTROM_LANDMARK * size)
     problem.engine.progress.start("landmarks", (len(weights) + len(sample.indices)) * size)
     engine = problem.engine.in_float32(pilot.engine.float32)
     return draw_landmarks(engine, Rows(problem.points, weights), sample, size, True, rng).points

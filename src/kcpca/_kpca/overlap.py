@@ -22,16 +22,18 @@ class Overlap:
 
     def __init__(self, engine: Engine, points: Points, directions: Array) -> None:
         """Each g will be a combination of the directions."""
-        (count, depth), kernel = points.shape, engine.kernel
-        check_memory(16 * count * depth, f"A dense copy of {count:,} rows", "Use fewer columns.")
+        (count, n_features), kernel = points.shape, engine.kernel
+        check_memory(
+            16 * count * n_features, f"A dense copy of {count:,} rows", "Use fewer columns."
+        )
         self.kernel = kernel = kernel._replace(drop_constant=False)
         self._directions = directions
         self.points = as_dense(points)
 
-        self.origin = np.zeros(depth) if kernel.origin is None else kernel.origin
+        self.origin = np.zeros(n_features) if kernel.origin is None else kernel.origin
         if kernel.name == "rbf":
             self.origin = central_row(self.points[:: 1 + count // 16])
-        self._targets = np.ones((count, depth + 1), order="F")
+        self._targets = np.ones((count, n_features + 1), order="F")
         self._targets[:, :-1] = self.points - self.origin
         if kernel.name == "poly":
             kernel = kernel._replace(degree=kernel.degree - 1)

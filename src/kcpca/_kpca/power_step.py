@@ -25,7 +25,7 @@ def power_step(
     expansion, count = start.expansion, min(target.n_components, len(start.variances))
     sampler, gains = leverage_sampler(rows, start, count, rng)
     lengths = np.sqrt(np.append(gains, 1))  # so that the engine's residual is the sampler's score
-    columns, offsets = (each * lengths for each in expansion.with_mean())
+    columns, offsets = (each * lengths for each in expansion.with_mean()[1:3])
 
     def apply(block: Block) -> tuple[Array, Draw]:
         images, explained = engine.power_step(

@@ -11,8 +11,8 @@ from kcpca._kpca.overlap import Overlap, has_gradient
 from kcpca._neighbours import Index
 from kcpca._typing import Array, Points
 
-TOL = 1e-5  # a step that is shorter, beside the spread of the data, is the last
-MOST_STEPS = 300
+LAST_STEP = 1e-5  # a step that is shorter, beside the spread of the data, is the last
+MOST_DESCENT_STEPS = 300
 OUT_OF_SIGHT = 1e-4  # an rbf kernel value
 
 
@@ -24,14 +24,14 @@ class Denoiser:
                 f"at least 0, not {engine.kernel.name!r} with degree={engine.kernel.degree:g} and "
                 f"coef0={engine.kernel.coef0:g}. inverse_transform may serve."
             )
-        directions, kernel = expansion.with_mean()[0], engine.kernel
+        directions, kernel = expansion.with_mean().coefficients, engine.kernel
         float32 = precision.float32_for_preimages(kernel, directions)
         self._engine, self._expansion = engine.in_float32(float32), expansion.folded()
         self._slack = 1e-5 if float32 else 1e-11
         self._overlap = overlap = Overlap(self._engine, expansion.points, directions)
         spread = overlap.points[:: 1 + len(overlap.points) // 64].var(axis=0, dtype=float).sum()
         is_narrow = kernel.name == "rbf" and kernel.gamma * spread > 1
-        self._least_step = TOL**2 * (1 / kernel.gamma if is_narrow else spread)  # squared
+        self._least_step = LAST_STEP**2 * (1 / kernel.gamma if is_narrow else spread)  # squared
 
     def __call__(self, X: Points) -> Array:
         n_bytes = X.shape[0] * X.shape[1] * X.dtype.itemsize
@@ -56,7 +56,7 @@ class Denoiser:
         if self._overlap.kernel.name == "rbf":
             rows, steps = self._rescued(rows, costs, steps)
         result, indices, shares = rows.copy(), np.arange(len(rows)), np.ones((len(rows), 1))
-        for _ in range(MOST_STEPS):
+        for _ in range(MOST_DESCENT_STEPS):
             moves = shares * steps
             is_going = np.einsum("ij,ij->i", moves, moves) > self._least_step
             if is_going.mean() < 0.9:  # dropping the finished rows costs a copy

@@ -13,8 +13,19 @@ from kcpca._rows import Block, Rows, Sample, add_fields
 from kcpca._typing import Array, Points
 
 
+def residual(
+    images: Array, eigenvalues: Array, scores: Array | float, probes: Sample | None = None
+) -> Array:
+    """R = Kc Z / eigenvalues - Z, from K Z and Z at some rows.
+
+    Probes also centre it, by their estimate of a mean that would take all N^2 kernel values.
+    """
+    values = images / eigenvalues - scores
+    return values if probes is None else values - probes.weights @ values / probes.weights.sum()
+
+
 class Fit(NamedTuple):
-    """A model and its measure. With Z its scores, R = Kc Z / eigenvalues - Z is its residual."""
+    """A model and its measure, by the `residual` R of its scores Z."""
 
     engine: Engine
     expansion: Expansion
@@ -74,7 +85,7 @@ class Fit(NamedTuple):
         return np.sqrt(terms.sum(axis=0) + deviations * np.sqrt((1 - self.chances) @ terms**2))
 
 
-class Sums(NamedTuple):
+class ScoreSums(NamedTuple):
     """Weighted sums over the rows, of their scores z and their products m with the mean."""
 
     scores: Array  # [z, m]
@@ -129,9 +140,9 @@ class RayleighRitz(NamedTuple):
         spare_values = squares.diagonal()[count:] - (1 / values) @ shared**2
         all_values = np.append(values, np.maximum(spare_values, floor))
         images = sums.images[:, :width] - np.outer(sums.images[:, width], shift)
-        residuals = images @ mixing / all_values - probed @ mixing
-        if self.center:  # the probes' estimate of a mean that would take all N^2 kernel values
-            residuals -= probes.weights @ residuals / probes.weights.sum()
+        residuals = residual(
+            images @ mixing, all_values, probed @ mixing, probes if self.center else None
+        )
 
         # The expansion's mean is near the true one: this errs by their squared distance.
         mean_product = sums.scores[width] / rows.total_weight
@@ -153,14 +164,14 @@ class RayleighRitz(NamedTuple):
             scores if len(values) else None,
         ).first(len(values))
 
-    def _add_up(self, rows: Rows, expansion: Expansion, scores: Array | None) -> Sums:
-        columns, offsets = expansion.with_mean()[0], np.append(expansion.offset, 0)
+    def _add_up(self, rows: Rows, expansion: Expansion, scores: Array | None) -> ScoreSums:
+        columns, offsets = expansion.with_mean().coefficients, np.append(expansion.offset, 0)
         indices = self.probes.indices
         probe_points = rows.whole().points if len(indices) == rows.n_rows else rows.take(indices)
 
         is_weighted = rows.is_weighted
 
-        def add_block(block: Block) -> Sums:
+        def add_block(block: Block) -> ScoreSums:
             start, stop = block.first, block.first + len(block.weights)
             both = np.empty((stop - start, len(offsets)))
             self.engine.matmul(block.points, expansion.points, columns, offsets, both)
@@ -172,7 +183,7 @@ class RayleighRitz(NamedTuple):
             both[:, -1] = 1
             weighted = both * block.weights[:, None] if is_weighted else both
             squares = weighted.T @ both
-            return Sums(
+            return ScoreSums(
                 np.append(squares[-1, :-1], mean_product),
                 squares[:-1, :-1],
                 float(block.weights @ self.engine.diagonal(block.points)),

@@ -16,8 +16,8 @@ from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
 
-TOL = 1e-12
-MOST_PASSES = 1000
+MINRES_TOL = 1e-12
+MOST_MINRES_PASSES = 1000
 
 
 def solve_ridge(
@@ -31,15 +31,16 @@ def solve_ridge(
     each_pass = costs.ridge_pass_cost(n_rows, n_targets, value)
     size, by_passes = max(16, min(256, costs.MOST_NYSTROM_VALUES // n_rows)), 10 * each_pass + 1e9
     while not costs.prefers_direct_ridge(n_rows, each_pass, by_passes):
-        sketch = NystromPreconditioner(problem, size, rng, is_deep=True)
-        left_out = 8 * abs(trace - sketch.values.sum()) / size  # about its largest eigenvalue
+        problem.store_if_dear()
+        nystrom = NystromPreconditioner(problem, size, rng, is_deep=True)
+        left_out = 8 * abs(trace - nystrom.values.sum()) / size  # about its largest eigenvalue
         passes, size = 15 * math.sqrt(left_out / alpha) * each_pass, 2 * size
         larger = costs.nystrom_cost(n_rows, size)
         by_passes = min(passes, 4 * larger)
-        is_enough = passes < 2 * larger or len(sketch.values) < size / 4
+        is_enough = passes < 2 * larger or len(nystrom.values) < size / 4
         if is_enough and not costs.prefers_direct_ridge(n_rows, each_pass, by_passes):
-            return _solve_by_passes(problem, targets, alpha, sketch)
-        del sketch
+            return _solve_by_passes(problem, targets, alpha, nystrom)
+        del nystrom
     return _solve_directly(problem, targets, alpha)
 
 
@@ -55,11 +56,11 @@ def _solve_directly(problem: CentredKernelMatrix, targets: Array, alpha: float) 
 
 
 def _solve_by_passes(
-    problem: CentredKernelMatrix, targets: Array, alpha: float, sketch: NystromPreconditioner
+    problem: CentredKernelMatrix, targets: Array, alpha: float, nystrom: NystromPreconditioner
 ) -> Array:
     """By MINRES, since K may be indefinite, on all the columns as one vector."""
-    rest = alpha + sketch.values[-1:].sum()  # the level that larger eigenvalues are brought to
-    apply, gains = problem.operator(float32=False).apply, rest / (sketch.values[:, None] + alpha)
+    rest = alpha + nystrom.values[-1:].sum()  # the level that larger eigenvalues are brought to
+    apply, gains = problem.operator(float32=False).apply, rest / (nystrom.values[:, None] + alpha)
     lengths = np.linalg.norm(targets, axis=0)
 
     def flat(function: Callable[[Array], Array]) -> LinearOperator:
@@ -71,13 +72,13 @@ def _solve_by_passes(
     solution, ran_out = minres(
         flat(lambda columns: (apply(columns) + alpha * columns) / rest),
         (targets / np.where(lengths, lengths, 1)).ravel(),
-        M=flat(lambda columns: sketch.scaled(columns, gains)),
-        rtol=TOL,
-        maxiter=MOST_PASSES,
+        M=flat(lambda columns: nystrom.scaled(columns, gains)),
+        rtol=MINRES_TOL,
+        maxiter=MOST_MINRES_PASSES,
     )
     if ran_out:
         warn(
-            f"The inverse transform has not converged in {MOST_PASSES} passes. Raise alpha.",
+            f"The inverse transform has not converged in {MOST_MINRES_PASSES} passes. Raise alpha.",
             ConvergenceWarning,
         )
     return solution.reshape(targets.shape) * (lengths / rest)

@@ -46,6 +46,9 @@ class Subspace(NamedTuple):
         """The directions that are needed, and those that witnesses could not tell from the last."""
         return int(np.count_nonzero(self.directions.variances >= CLOSE * self.last_variance))
 
+    def first(self, count: int) -> "Subspace":
+        return self._replace(directions=self.directions.first(count))
+
     def probes(self, rows: Rows, engine: Engine) -> Sample:
         rows.fetch(self._sample(self._first_hits()).indices)
         few = Witnesses.of(rows, self._sample(FEWEST_HITS), engine, self.directions)

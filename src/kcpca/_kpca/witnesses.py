@@ -17,8 +17,8 @@ from kcpca._typing import Array, Points
 
 N_PROBES, PROBES_PER_COMPONENT = 216, 8
 FEWEST_HITS, MOST_HITS = 24, 512  # how many witnesses are to fall on a component
-DEVIATIONS = 4  # by which the hits on a missed component may fall short
-MOST_PASSES = 24
+HIT_DEVIATIONS = 4  # by which the hits on a missed component may fall short
+MOST_WITNESS_PASSES = 24
 
 
 def probe_count(n_components: int) -> int:
@@ -28,7 +28,7 @@ def probe_count(n_components: int) -> int:
 def hits_needed(variance: float, next_largest: Array | float) -> Array:
     """To tell a component with this variance from others, which are known by witnesses alone."""
     gaps = np.maximum(1 - np.sqrt(np.abs(next_largest) / variance), 1e-3)
-    return np.clip(((DEVIATIONS / 2 + 0.8) / gaps) ** 2, FEWEST_HITS, MOST_HITS)
+    return np.clip(((HIT_DEVIATIONS / 2 + 0.8) / gaps) ** 2, FEWEST_HITS, MOST_HITS)
 
 
 class Witnesses(NamedTuple):
@@ -69,7 +69,7 @@ class Witnesses(NamedTuple):
         (_, weights, chances), variances = self.sample, self.directions.variances
         # A component of this level has one hit for each such grain of its variance.
         grains = (1 - np.minimum(chances, 1)) * weights * self.residuals / level
-        shortfalls = DEVIATIONS / 2 * np.sqrt(grains)
+        shortfalls = HIT_DEVIATIONS / 2 * np.sqrt(grains)
         if shortfalls.max() >= 0.9:
             return False
         roots = np.sqrt(weights)[:, None]
@@ -89,5 +89,5 @@ class Witnesses(NamedTuple):
             return rest + others @ (known * (others.T @ vectors))
 
         engine.progress.start("looking for missed components", 3 * len(weights) ** 2)
-        found = vectors_above(level, apply, len(weights), MOST_PASSES, rng)
+        found = vectors_above(level, apply, len(weights), MOST_WITNESS_PASSES, rng)
         return found is not None and not found.size

@@ -9,12 +9,13 @@ import numpy as np
 from kcpca._engine import Engine
 from kcpca._kpca import Overlap, has_gradient
 from kcpca._monitoring.gauge import SPE, Gauge
-from kcpca._typing import Array
+from kcpca._typing import Array, saved_as
 
 CURVATURE_ROWS = 8
 MEAN_PULL = 3  # the multiple of |x|^2, over a statistic's usual value for each variable
 
 
+@saved_as("blame", "curvatures pulls")
 class Contributions(NamedTuple):
     """Correcting variable i alone would lower a statistic by gradient_i^2 / (2 curvature_i).
 
@@ -41,7 +42,9 @@ class Contributions(NamedTuple):
         gains_of: Callable[[Array], Array] = partial(_gains_at_the_mean, gauge, column, n_jobs)
         blocks = [slice(first, first + 4096) for first in range(0, len(rows), 4096)]
         if has_gradient(gauge.kernel):
-            overlap = Overlap(Engine(gauge.kernel, False, n_jobs), gauge.points, gauge.columns)
+            overlap = Overlap(
+                Engine(gauge.kernel, False, n_jobs), gauge.points, gauge.expansion.coefficients
+            )
             gains_of = partial(self._gains, gauge, column, n_jobs, overlap)
             blocks = list(overlap.blocks(len(rows)))
 

@@ -4,30 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine, Kernel
-from kcpca._kpca import Expansion
+from kcpca._engine import Engine, Kernel, as_dense
+from kcpca._kpca import Expansion, residuals_of
 from kcpca._monitoring.standardiser import FARTHEST
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, saved_as
 
 STATISTICS = ("t2", "spe")
 T2, SPE, DISTANCE = range(3)  # the columns of a reading
 
 
+@saved_as("gauge", "kernel expansion weights")
 class Gauge(NamedTuple):
     """A model's components, laid out so that one product gives both statistics."""
 
     kernel: Kernel
-    points: Points
-    columns: Array  # for [z, m], as `Expansion.with_mean` gives them
-    offsets: Array
-    weights: Array  # by which [z, m]^2 give T², and minus |z|^2
+    expansion: Expansion  # `with_mean`
+    weights: Array  # by which its squared scores give T², and minus |z|^2
 
     @classmethod
     def of(cls, kernel: Kernel, expansion: Expansion, variances: Array) -> "Gauge":
-        columns, offsets = expansion.with_mean()
-        weights = np.zeros((len(offsets), 3))
+        points, columns, offset, *_ = expansion.with_mean()
+        weights = np.zeros((len(offset), 3))
         weights[:-1, T2], weights[:-1, SPE] = 1 / np.where(variances > 0, variances, np.inf), -1
-        return cls(kernel, expansion.points, np.asfortranarray(columns), offsets, weights)
+        return cls(kernel, Expansion(points, np.asfortranarray(columns), offset), weights)
+
+    @property
+    def points(self) -> Array:
+        return as_dense(self.expansion.points)
 
     def far_spe(self) -> float:
         """Where a bounded kernel's SPE levels off, far from every row. Infinite for the others."""
@@ -42,13 +45,12 @@ class Gauge(NamedTuple):
 
     def scores(self, rows: Array, n_jobs: int | None) -> Array:
         """In float64, since SPE is a small difference."""
-        engine = Engine(self.kernel, False, n_jobs)
-        return engine.matmul(rows, self.points, self.columns, self.offsets)
+        return self.expansion.unrotated_scores(Engine(self.kernel, False, n_jobs), rows)
 
     def read(self, rows: Array, n_jobs: int | None) -> Array:
         """For each row, T², SPE, and its squared distance from the mean."""
         scores = self.scores(rows, n_jobs)
         values = np.square(scores) @ self.weights
         values[:, DISTANCE] = np.einsum("ij,ij->i", rows, rows)
-        values[:, SPE] += Engine(self.kernel, False, n_jobs).diagonal(rows) - 2 * scores[:, -1]
+        values[:, SPE] = residuals_of(scores, Engine(self.kernel, False, n_jobs).diagonal(rows))
         return np.maximum(values, 0, out=values)

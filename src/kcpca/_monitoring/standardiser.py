@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._typing import Array
+from kcpca._typing import Array, saved_as
 
 FARTHEST = 1e6  # deviations: any kernel can take this, and it is an alarm all the same
 ANY_MOVE = 1e3  # deviations, for a constant sensor
 JITTER = 4  # roundings, by which a constant may still vary
 
 
+@saved_as("units", "mean scale constants bands")
 class Standardiser(NamedTuple):
     mean: Array
     scale: Array  # 1 for a constant

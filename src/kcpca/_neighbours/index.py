@@ -14,7 +14,7 @@ from kcpca._engine import Kernel, Progress, costs, features, sparse_features
 from kcpca._neighbours.copies import nearest_despite_copies
 from kcpca._neighbours.search import Search, check_edges, graph_of
 from kcpca._parallel.openmp import allowed_threads
-from kcpca._typing import Array, Points, Sparse, is_dense
+from kcpca._typing import Array, Points, Sparse, is_dense, saved_as
 
 OWN_METRICS = ("euclidean", "cosine")
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's, which are only hints here
@@ -31,6 +31,7 @@ class Nearest(NamedTuple):
         return graph_of(self.distances, self.indices, n_columns)
 
 
+@saved_as("index", "points metric params")
 class Index(NamedTuple):
     """Its searches take checked rows; or None for its own, each among the others."""
 

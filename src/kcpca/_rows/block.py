@@ -7,7 +7,7 @@ import numpy as np
 
 from kcpca._engine import dense_copy
 from kcpca._rows.sums import dense_sums, sparse_sums
-from kcpca._typing import Array, Points, is_dense
+from kcpca._typing import Array, Points, is_dense, saved_as
 
 BLOCK_VALUES = 1 << 22
 BLOCK_ROWS = 1 << 16
@@ -29,6 +29,7 @@ def add_fields(a: Any, b: Any) -> Any:
     return a._make(sums) if hasattr(a, "_make") else tuple(sums)
 
 
+@saved_as("moments", "weight mean variance")
 class Moments(NamedTuple):
     weight: float
     mean: Array

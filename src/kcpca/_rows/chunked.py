@@ -1,4 +1,4 @@
-"""Weighted rows that come a chunk at a time. What is kept of them is a few numbers for each chunk."""
+"""Weighted rows that come a chunk at a time. Only a few numbers are kept for each chunk."""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -51,7 +51,7 @@ class Chunks(ABC):
         arguments: Mapping[int, Any],
         merge: Callable[[T, T], T],
     ) -> T:
-        """Calls the function on each chunk that has an argument, and merges the results in order."""
+        """Calls the function on each chunk that has an argument, and merges the results in turn."""
 
     @abstractmethod
     def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:

@@ -20,7 +20,7 @@ class Draw(NamedTuple):
 
     total_score: float
     indices: Array
-    uniforms: Array  # a row stays while this is below its chance
+    uniforms: Array  # random numbers: a row stays while its own is below its chance
     weights: Array
     scores: Array  # weighted
 
@@ -46,7 +46,7 @@ class Sampler:
     def draw(self, block: Block, scores: Array) -> Draw:
         scores = np.abs(scores)  # an indefinite kernel's can be negative
         scores *= block.weights
-        stream = np.random.PCG64(self.seed)  # a row's uniforms goes by its number, not by its block
+        stream = np.random.PCG64(self.seed)  # a row's uniform goes by its index, not its block
         uniforms = np.random.Generator(stream.advance(block.first)).random(len(scores))
         total = scores.sum()
         kept = np.flatnonzero(
@@ -72,7 +72,7 @@ class Sampler:
 
 
 class Drawn(NamedTuple):
-    """What a whole pass drew. Its samples are nested, since a row's uniforms is the same in each."""
+    """What a whole pass drew. Its samples are nested, since a row has one uniform for all."""
 
     sampler: Sampler
     draw: Draw
@@ -86,15 +86,15 @@ class Drawn(NamedTuple):
         """At this rate, or at the one that was drawn if that is lower."""
         _, indices, _, weights, scores = self.draw
         chances = self.sampler.chances(weights, scores, min(score_rate, self.score_rate))
-        return self._lucky(np.arange(len(indices)), chances)
+        return self._drawn_among(np.arange(len(indices)), chances)
 
     def thinned(self, sample: Sample, chances: Array) -> Sample:
         """One of these samples, with the chances lowered to those given."""
         places = np.searchsorted(self.draw.indices, sample.indices)
         lower = np.minimum(chances, sample.chances)
-        return sample if self.sampler.takes_all else self._lucky(places, lower)
+        return sample if self.sampler.takes_all else self._drawn_among(places, lower)
 
-    def _lucky(self, places: Array, chances: Array) -> Sample:
+    def _drawn_among(self, places: Array, chances: Array) -> Sample:
         is_kept = self.draw.uniforms[places] < chances
         places, chances = places[is_kept], chances[is_kept]
         weights = self.draw.weights[places] / np.minimum(chances, 1)

@@ -6,12 +6,13 @@ import numpy as np
 
 from kcpca._engine import Engine
 from kcpca._kpca import Expansion
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 ROWS_PER_CONSTRAINT = 12
-RIDGE = 1e-3
+MOMENT_RIDGE = 1e-3
 
 
+@saved_as("score moments", "expansion products")
 class ScoreMoments(NamedTuple):
     """The mean over the rows of [1, z] [1, z]', for their scores z on these directions."""
 
@@ -30,7 +31,7 @@ def _constraints(engine: Engine, points: Points, known: ScoreMoments) -> tuple[A
     """Products of two of [1, z] for each row, their true means, and a ridge for each."""
     variances = np.abs(known.products.diagonal()) + 1e-300
     sizes = np.sqrt(variances)
-    scores = engine.matmul(points, *known.expansion[:3])
+    scores = known.expansion.unrotated_scores(engine, points)
     scores = np.column_stack([np.ones(len(scores)), scores]) / sizes
     # A large component that leaks into a small one is what makes the error.
     variances[0] = variances[1:].max(initial=1e-300)
@@ -41,7 +42,7 @@ def _constraints(engine: Engine, points: Points, known: ScoreMoments) -> tuple[A
     first, second = first[chosen], second[chosen]
     targets = (known.products / sizes / sizes[:, None])[first, second]
     rounding = 1e-7 * np.minimum(variances[0] / variances[second], 1e9)  # of the targets
-    ridges = RIDGE / np.maximum(stakes[chosen], 1e-3) + len(scores) * rounding**2
+    ridges = MOMENT_RIDGE / np.maximum(stakes[chosen], 1e-3) + len(scores) * rounding**2
     return scores[:, first] * scores[:, second], targets, np.where(second, ridges, 1e-9)
 
 

@@ -1,18 +1,17 @@
 """How far a model may be off for fitting the summary, and not the rows themselves."""
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler
-from kcpca._rows import Block, Draw, Drawn, Rows, Sample, add_fields
+from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler, residual
+from kcpca._rows import Block, Draw, Drawn, Rows, add_fields
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
 from kcpca._typing import Array, Points
 
-DEVIATIONS = 3.5
+EIGENVALUE_DEVIATIONS = 3.5
 
 
 class SummaryError(NamedTuple):
@@ -30,21 +29,23 @@ def summary_error(
     rng, row_chances = np.random.default_rng(summary.seed), summary.row_chances()
     subspace, deviations = _survey(rows, row_chances, fit, directions, rng)
     probes = subspace.probes(rows, fit.engine)
-    probe_points, centred = rows.take(probes.indices), partial(_centred, fit, probes)
+    probe_points, centring = rows.take(probes.indices), probes if fit.expansion.is_centred else None
 
-    squares, offs = np.zeros(len(probes.indices)), DEVIATIONS * deviations
+    squares, offs = np.zeros(len(probes.indices)), EIGENVALUE_DEVIATIONS * deviations
     if summary.replicas:
-        residuals, eigenvalues = _by_replica(summary, rows, fit, probe_points)
-        squares += np.var([*map(centred, residuals)], axis=0, ddof=1).sum(axis=1) / N_REPLICAS
+        images, eigenvalues = _by_replica(summary, rows, fit, probe_points)
+        # Z itself is the same in each, so it adds nothing to their spread.
+        residuals = [residual(*each, 0, centring) for each in zip(images, eigenvalues, strict=True)]
+        squares += np.var(residuals, axis=0, ddof=1).sum(axis=1) / N_REPLICAS
         spread = np.std(eigenvalues, axis=0, ddof=1) / math.sqrt(N_REPLICAS) / fit.eigenvalues
         offs[:count] = np.maximum(offs[:count], 2 * spread)
     error = math.sqrt(probes.weights @ squares / fit.eigenvalues.sum())
     if (stand_ins := summary.stand_ins) is not None:
         weight, values = stand_ins.moments.weight / rows.unit_weight, fit.eigenvalues
         misfit = stand_ins.misfit(fit, probe_points, rng)
-        at_probes = probes.weights @ centred(misfit.images) ** 2
+        at_probes = probes.weights @ residual(weight * misfit.images, values, 0, centring) ** 2
         elsewhere = weight * misfit.unseen
-        squared = ((at_probes + elsewhere) * (weight / values) ** 2).sum() / values.sum()
+        squared = (at_probes + elsewhere * (weight / values) ** 2).sum() / values.sum()
         error = math.hypot(error, math.sqrt(squared))
         offs[:count] += weight * (misfit.squares + np.sqrt(elsewhere / values)) / values
     if slack is None:
@@ -85,7 +86,7 @@ def _survey(
 def _by_replica(
     summary: Summary, rows: Rows, fit: Fit, probes: Points
 ) -> tuple[list[Array], list[Array]]:
-    """Takes each replica in turn for the truth: K Z / Z'Z at the probes, and Z'Z."""
+    """Takes each replica in turn for the truth: K Z at the probes, and Z'Z."""
 
     def sums(part: Weighted) -> tuple[Array, Array, Array]:
         scores = fit.expansion.project(fit.engine, part.points)
@@ -95,15 +96,11 @@ def _by_replica(
         return images, weighted.sum(axis=0), np.einsum("ij,ij->j", weighted, scores)
 
     shared = sums(Weighted.joined(summary.waiting)) if summary.waiting else (0, 0, 0)
-    residuals, eigenvalues = [], []
+    at_probes, eigenvalues = [], []
     for replica in summary.replicas:
         images, totals, squares = add_fields(sums(replica), shared)
         if fit.expansion.is_centred:
             images = images - np.outer(images[:, -1], totals / totals[-1])
-        residuals.append(images[:, :-1] / squares[:-1])
+        at_probes.append(images[:, :-1])
         eigenvalues.append(squares[:-1])
-    return residuals, eigenvalues
-
-
-def _centred(fit: Fit, probes: Sample, images: Array) -> Array:
-    return images - fit.expansion.is_centred * probes.weights @ images / probes.weights.sum()
+    return at_probes, eigenvalues

@@ -9,9 +9,10 @@ from kcpca._rows import Moments
 from kcpca._stream.calibration import ScoreMoments, calibrated
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 
+@saved_as("fit sample", "points weights chances moments scores")
 class FitSample(NamedTuple):
     points: Points
     weights: Array  # over their chances, in the user's unit

@@ -24,7 +24,7 @@ class Members(NamedTuple):
     weights: Array
 
 
-class Sums(NamedTuple):
+class CellMoments(NamedTuple):
     """For each cell, weighted, and about its centre."""
 
     weight: Array
@@ -58,18 +58,18 @@ class Cells:
             self._coordinates = self._points @ self._axes
         self._centres = self._coordinates[centres]
 
-    def sums(self, members: Members) -> Sums:
+    def sums(self, members: Members) -> CellMoments:
         (indices, weights), (groups, edges) = members, self._groups(members)
         weight = np.bincount(self._labels[indices], weights, len(self._centres))
         if self._axes is None:
-            return Sums(weight, groups.moments(weights), 0.0)
+            return CellMoments(weight, groups.moments(weights), 0.0)
         memberships = scipy.sparse.csr_array(
             (weights, indices, edges), (len(weight), len(self._points))
         )
         rest = memberships @ self._points - weight[:, None] * self._full_centres
-        return Sums(weight, groups.moments(weights), rest - rest @ self._axes @ self._axes.T)
+        return CellMoments(weight, groups.moments(weights), rest - rest @ self._axes @ self._axes.T)
 
-    def matched(self, sample: Members, wanted: Sums) -> Weighted:
+    def matched(self, sample: Members, wanted: CellMoments) -> Weighted:
         """The sample, made to stand for the rows that have these sums."""
         own = self.sums(sample)
         (groups, edges), labels = self._groups(sample), self._labels[sample.indices]
@@ -98,7 +98,7 @@ class Cells:
         return Groups(self._coordinates, indices, edges, self._centres, n_jobs), edges
 
 
-def _maps(own: Sums, wanted: Sums) -> Array:
+def _maps(own: CellMoments, wanted: CellMoments) -> Array:
     """For each cell, the matrix by which [u, 1] gives the move."""
     (own_mean, have), (mean, want) = own.mean_and_covariance(), wanted.mean_and_covariance()
     # The slack keeps a direction that the sample has missed from being stretched without bound.

@@ -8,10 +8,10 @@ from scipy.linalg import cho_factor, cho_solve
 from kcpca._engine import Engine, Kernel
 from kcpca._kpca import Directions, Fit
 from kcpca._rows import Moments
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 ROUGHNESS = 0.3  # of a landmark's share, which a dozen sampled rows gave it
-RIDGE = 1e-2  # the squared error that it is worth to keep the shares as they are
+SHARE_RIDGE = 1e-2  # the squared error that it is worth to keep the shares as they are
 LEAST_SHARE = 1e-3  # of the one that a landmark had
 MOST_SOLVES = 20
 
@@ -24,6 +24,7 @@ class Misfit(NamedTuple):
     unseen: Array  # the mean squares of what K Z lacks on the rows that are gone
 
 
+@saved_as("stand-ins", "kernel directions total_variance column_errors shares moments changes")
 class StandIns(NamedTuple):
     """Weighted landmarks in the place of the rows, and what the fit knew of those."""
 
@@ -58,7 +59,7 @@ class StandIns(NamedTuple):
 
         # The unknowns are factors on the shares. A ridge holds those that matter near 1.
         matrix = squared * shares * shares[:, None]
-        ridge = RIDGE * shares * (1 + leverages.mean(axis=1)) + 1e-10 * matrix.diagonal()
+        ridge = SHARE_RIDGE * shares * (1 + leverages.mean(axis=1)) + 1e-10 * matrix.diagonal()
         matrix[np.diag_indices_from(matrix)] += ridge
         new = shares * _positive_solution(matrix, targets * shares + ridge)
         return self._replace(shares=new / new.sum(), changes=new / new.sum() - shares)
@@ -104,7 +105,7 @@ class StandIns(NamedTuple):
         """The landmarks' [z, 1]; and the rows' mean of phi(x) [z, 1], written on the landmarks."""
         expansion, variances = self.directions
         ones = np.full(len(self.shares), float(expansion.is_centred))
-        scores = engine.matmul(expansion.points, *expansion[:3])
+        scores = expansion.unrotated_scores(engine, expansion.points)
         truth = np.column_stack([expansion.coefficients * variances, expansion.mean])
         return np.column_stack([scores, ones]), truth
 

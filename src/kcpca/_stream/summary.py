@@ -10,23 +10,25 @@ from kcpca._rows import Moments, Rows
 from kcpca._stream.stand_ins import StandIns
 from kcpca._stream.thinning import thin
 from kcpca._stream.weighted import N_REPLICAS, Weighted
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
-USUAL_ROWS, FEWEST_ROWS = 98_304, 16_384
-MOST_VALUES = 1 << 24
+USUAL_ROWS, FEWEST_SUMMARY_ROWS = 98_304, 16_384
+MOST_SUMMARY_VALUES = 1 << 24
 SMALL_BATCH = 4096
-FEW_ROWS = 16
+TRIAL_ROWS = 16
 
 
 def summary_size(points: Points, tol: float | None) -> int:
     """How many rows a summary holds, and how many new ones may wait beside them."""
-    usual = min(USUAL_ROWS, max(FEWEST_ROWS, MOST_VALUES / max(1, stored_values_per_row(points))))
+    usual = min(
+        USUAL_ROWS,
+        max(FEWEST_SUMMARY_ROWS, MOST_SUMMARY_VALUES / max(1, stored_values_per_row(points))),
+    )
     return int(usual * min(max(1e-2 / (tol or 1), 1), 10))
 
 
+@saved_as("summary", "replicas waiting moments kernel seed n_thinnings chances stand_ins")
 class Summary(NamedTuple):
-    """It is never changed in place, so a batch that fails leaves no trace."""
-
     replicas: list[Weighted]  # none, or each a stand-in for all the rows that have been thinned
     waiting: list[Weighted]  # the rows since, as they came
     moments: Moments | None  # of all the rows, exactly
@@ -72,7 +74,7 @@ class Summary(NamedTuple):
     def few_rows(self) -> Rows:
         """The first and the last few, to try a kernel on. They give the variance of them all."""
         parts = self.replicas + self.waiting
-        ends = parts[0].some(slice(FEW_ROWS)), parts[-1].some(slice(-FEW_ROWS, None))
+        ends = parts[0].some(slice(TRIAL_ROWS)), parts[-1].some(slice(-TRIAL_ROWS, None))
         return self._as_all(Weighted.joined(ends))
 
     def _as_all(self, part: Weighted) -> Rows:

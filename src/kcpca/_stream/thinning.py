@@ -59,7 +59,7 @@ def thin(
 
 
 def _split(rows: Rows, size: int, engine: Engine, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each row's cell, and its importance: how far it and its cell's other rows are from the centre."""
+    """Each row's cell, and its importance: how far it and its cell's rows are from the centre."""
     pilot, (points, weights, _) = condition(rows, engine, rng), rows.whole()
     few = spread_landmarks(rows, pilot, max(1, size // ROWS_PER_CELL), rng).points
     cells, least, _ = pilot.engine.assign(points, few, None, pilot.engine.diagonal(few))
@@ -79,7 +79,7 @@ def _split(rows: Rows, size: int, engine: Engine, rng: np.random.Generator) -> t
 def _draw(
     weights: Array, importance: Array, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """`size` rows, evenly along their order and by weight times importance; and their new weights."""
+    """`size` rows, evenly along their order and by weight times importance, with new weights."""
     if len(weights) <= size:
         return np.arange(len(weights)), weights
     chances = np.minimum(_chances(weights * importance, size), 1)

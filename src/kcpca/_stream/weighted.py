@@ -7,12 +7,13 @@ import numpy as np
 
 from kcpca._engine import stack
 from kcpca._rows import Rows
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 # Independent versions of what has been thinned. Their mean is used, and they differ by its error.
 N_REPLICAS = 4
 
 
+@saved_as("weighted", "points weights")
 class Weighted(NamedTuple):
     points: Points
     weights: Array  # above 0, in the user's unit

@@ -32,6 +32,11 @@ class Recipe(NamedTuple):
     subset_variance: float | None = None
     center: bool = True
 
+    @property
+    def has_labels(self) -> bool:
+        """Each belongs to a row, which can then be neither moved nor merged with its copies."""
+        return not isinstance(self.partition, str)
+
 
 class BlockMatrix:
     """A' K A, for the block-diagonal A that holds each subset's leading directions.
@@ -68,6 +73,7 @@ class BlockMatrix:
         self.order = int(self._starts[-1])
         check_memory(24 * self.order**2, f"A block matrix of order {self.order:,}", FEWER_LANDMARKS)
         self._matrix = self._assemble()
+        self._whiteners: dict[bool, Array] = {}
 
         self.mean_products = self.products(self.mean[:, None])[:, 0]
         self.mean_norm = float(self.mean @ self.mean_products)
@@ -100,11 +106,13 @@ class BlockMatrix:
 
     def span(self, float32: bool) -> "Span":
         """Leaves out directions that the precision of later passes could not tell from noise."""
-        ridge = max(self.floor, FLOAT32_RIDGE * self.magnitude if float32 else 0, 1e-300)
-        matrix = self._matrix
-        if self.center:  # lifts the null vector that centring made; `_expand` ignores it
-            matrix = matrix + np.outer(self.magnitude * self._mean_vector, self._mean_vector)
-        return Span(self, whitener(matrix, ridge))
+        if float32 not in self._whiteners:
+            ridge = max(self.floor, FLOAT32_RIDGE * self.magnitude if float32 else 0, 1e-300)
+            matrix = self._matrix
+            if self.center:  # lifts the null vector that centring made; `_expand` ignores it
+                matrix = matrix + np.outer(self.magnitude * self._mean_vector, self._mean_vector)
+            self._whiteners[float32] = whitener(matrix, ridge)
+        return Span(self, self._whiteners[float32])
 
     def products(self, coefficients: Array) -> Array:
         return self._engine.matmul(self._points, self._points, coefficients)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._engine import Engine
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Points, saved_as
 
 WEAK = 12  # the sum of two clusters' variances, over their squared gap
 STRAY = 200  # the inertia of a cluster, over what joining two would add
 
 
+@saved_as("centres", "points coefficients norms margin")
 class Centres(NamedTuple):
     """Points in feature space: centre c is the sum of coefficients[j, c] phi(points[j])."""
 

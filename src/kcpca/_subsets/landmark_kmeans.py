@@ -28,7 +28,7 @@ from kcpca._typing import Array, is_dense
 
 SAMPLE_ROWS_PER_CLUSTER = 3000
 SMALL_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 3000, 100_000
-FEWEST_LANDMARKS, MOST_LANDMARKS = 48, 2048
+FEWEST_LANDMARKS, MOST_CENTRE_LANDMARKS = 48, 2048
 MOST_LOST_SHARE = 5e-3  # of the inertia, for having the centres on landmarks
 MOST_LOST_GAP = 0.1  # of the squared distance between two weak clusters
 
@@ -81,7 +81,7 @@ def landmark_kmeans(
             guide = relaxed_clustering(rows, engine, pool, search, rng)
             sampled, labels, exact = guide.rows, guide.clustering.labels, None
             continue
-        if n_landmarks or 2 * size > MOST_LANDMARKS:
+        if n_landmarks or 2 * size > MOST_CENTRE_LANDMARKS:
             break
         if guide is None or exact is None:  # a guide's clusters stay as they are
             found = guide.clustering.labels if guide else best.labels

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from kcpca import _checks
-from kcpca._base.estimator import KernelEstimator, check_row_labels, diagonal_of
+from kcpca._base.kernel_estimator import KernelEstimator, check_row_labels, diagonal_of
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, own_copy, precision
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
@@ -75,6 +75,8 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     >>> model.predict([[4.0, 4.0]])
     array([1])
     """
+
+    _saved_as: ClassVar = {"_centres": "centres"}
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """The SpectralClustering estimator, and its function."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,6 +96,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     >>> adjusted_rand_score(ring, model.labels_)
     1.0
     """
+
+    _saved_as: ClassVar = {"_labeller": "labeller"}
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from kcpca._rows import each_chunk, map_rows, read
 from kcpca._typing import Array, Points
 from kcpca.decomposition._ccipca_update import update
 
-BLOCK_VALUES = 1 << 17
+DENSIFIED_VALUES = 1 << 17
 
 
 class CCIPCA(LinearMap):
@@ -61,6 +61,8 @@ class CCIPCA(LinearMap):
     array([[0., 1., 0.]])
     """
 
+    _saved_as: ClassVar = {"_directions": "directions", "_squares": "squares"}
+
     def __init__(
         self, n_components: int = 2, *, amnesia: float = 2.0, verbose: bool = False
     ) -> None:
@@ -82,11 +84,15 @@ class CCIPCA(LinearMap):
         """
         count = _checks.check_count(self.n_components, "n_components")
         with self._fitting_rows(X, in_chunks=True) as (points, _, progress):
-            depth = points.shape[1]
-            if count > depth:
-                raise ValueError(f"n_components={count} must be at most n_features={depth}.")
-            self.mean_, self.explained_variance_ = np.zeros(depth), np.zeros(count)
-            self._directions, self._squares, self.n_samples_seen_ = np.zeros((count, depth)), 0.0, 0
+            n_features = points.shape[1]
+            if count > n_features:
+                raise ValueError(f"n_components={count} must be at most n_features={n_features}.")
+            self.mean_, self.explained_variance_ = np.zeros(n_features), np.zeros(count)
+            self._directions, self._squares, self.n_samples_seen_ = (
+                np.zeros((count, n_features)),
+                0.0,
+                0,
+            )
             self._learn(points, progress)
         return self
 
@@ -172,7 +178,7 @@ def _rebuilt_rows(components_and_mean: Array, scores: Points) -> Array:
 
 
 def _dense_blocks(points: Points) -> Iterator[Array]:
-    step = 1 + BLOCK_VALUES // points.shape[1]
+    step = 1 + DENSIFIED_VALUES // points.shape[1]
     for part, _ in each_chunk(points):
         for first in range(0, part.shape[0], step):
             rows = part[first : first + step]

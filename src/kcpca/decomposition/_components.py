@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kcpca import _checks
-from kcpca._base.estimator import KernelEstimator, diagonal_of
+from kcpca._base.kernel_estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
 from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
 from kcpca._rows import Chunks, Rows, is_dask, map_rows, read, sum_rows
@@ -23,6 +23,7 @@ class KernelComponents(KernelEstimator):
     _expansion: Expansion
     _inverse: Inverse | None
     n_components_: int
+    _saved_as: ClassVar = {"_expansion": "expansion", "_inverse": "inverse"}
 
     def transform(self, X: ArrayLike) -> Array:
         """Project rows onto the components.
@@ -160,7 +161,7 @@ class KernelComponents(KernelEstimator):
         scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores, count)
         predict = partial(inverse.predict, n_jobs=n_jobs)
-        return map_rows(scores, predict, scores.dtype, len(inverse.mean))
+        return map_rows(scores, predict, scores.dtype, inverse.expansion.width)
 
     def _keep(self, fit: Fit, count: int, rows: Rows) -> None:
         """Sets the attributes for exactly `count` components, of which some may not exist."""

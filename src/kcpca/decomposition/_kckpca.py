@@ -1,27 +1,49 @@
 """The KCKPCA estimator."""
 
 from collections.abc import Callable
-from numbers import Real
-from typing import Any, Self
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.estimator import check_row_labels
-from kcpca._engine import Engine, own_copy
-from kcpca._kpca import Approximation, Directions, Target, approximate, first_columns, tuned_inverse
-from kcpca._parallel.turns import reading
+from kcpca._base.deferred import from_snapshot
+from kcpca._base.kernel_estimator import check_row_labels
+from kcpca._checks.warning import warn
+from kcpca._engine import Engine, Progress, as_matrix, own_copy
+from kcpca._kpca import (
+    ALL,
+    Approximation,
+    Target,
+    first_columns,
+    growing_to_tol,
+    most_components,
+    on_fixed_landmarks,
+    papers_method,
+    solve,
+    tuned_inverse,
+)
+from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Rows
-from kcpca._stream import FitSample, StandIns
+from kcpca._stream import Stream
 from kcpca._subsets import PARTITIONS, Recipe
-from kcpca._typing import Array, Points, Seed
-from kcpca.decomposition._components import check_target
-from kcpca.decomposition._streaming import Streaming
+from kcpca._typing import Array, Matrix, Seed
+from kcpca.decomposition._components import KernelComponents, check_target
+
+# What a stream finds only when one of them is read.
+RESULTS = (
+    *("eigenvalues_", "explained_variance_", "explained_variance_ratio_", "approximation_error_"),
+    *("n_components_", "gamma_", "n_landmarks_", "subset_labels_", "subset_ranks_"),
+)
+SOLUTION = (*RESULTS, "_kernel", "_float32", "_expansion", "_landmark_weights", "_inverse")
 
 
-class KCKPCA(Streaming):
+@from_snapshot(RESULTS)
+class KCKPCA(KernelComponents):
     """Kernel PCA in time proportional to the rows, with a checked error.
 
     Kernel K-means splits a set of landmarks, each subset keeps its leading directions, and one
@@ -118,7 +140,9 @@ class KCKPCA(Streaming):
     True
     """
 
-    _built_on_read = ("landmarks_",)
+    _stream: Stream
+    _saved_as: ClassVar = {"_stream": "stream", "_landmark_weights": "landmark_weights"}
+    _built_on_read = ("landmarks_", *RESULTS)
 
     def __init__(
         self,
@@ -196,6 +220,71 @@ class KCKPCA(Streaming):
                 return first_columns(scores, self.n_components_)
             return self._project(Engine(self._kernel, self._float32, engine.n_jobs), rows.points)
 
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows, however few, to those of `fit` and of earlier batches.
+
+        They go into a summary of bounded size, in any order. The components are found when a result
+        is next needed, with the parameters of that moment. Its error includes the summary's, and
+        above ``2 * tol`` it warns. A batch that is refused changes nothing. Calls from several
+        threads take turns.
+
+        The rows of a `fit` count only through its weighted landmarks, which adds to the error. If
+        a stream will follow, use `partial_fit` from the first batch.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for :meth:`fit`. The kernel cannot be precomputed.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from kcpca import KCKPCA
+        >>> rng, model = np.random.default_rng(0), KCKPCA(random_state=0)
+        >>> for _ in range(30):
+        ...     model = model.partial_fit(rng.random((10_000, 3)))
+        >>> model.n_samples_seen_, model.approximation_error_ <= 2 * model.tol
+        (300000, True)
+        """
+        with self._all_or_nothing() as n_jobs:
+            is_first = "n_features_in_" not in self.__dict__
+            points = (self._check_first_rows if is_first else self._check_rows)(X, in_chunks=True)
+            self._check_for_stream(points.dtype)
+            stream = Stream(self._check_kernel().for_rows(X)) if is_first else self._stream
+            dtype = self.__dict__.get("eigenvalues_", points).dtype
+            stream = stream.opened(self.random_state, dtype, n_jobs)
+            engine = Engine(stream.checked_kernel(self._check_kernel()), n_jobs=n_jobs)
+            engine_for = partial(self._resolve_gamma, engine)
+            self._stream, n_new = stream.extended(points, sample_weight, self.tol, engine_for)
+            self.n_samples_seen_ = self.__dict__.get("n_samples_seen_", 0) + n_new
+            _checks.check_any_weight(self.n_samples_seen_, sample_weight)
+            self._forget_solution()
+        return self
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. After :meth:`partial_fit`, the next result follows them.
+
+        Parameters
+        ----------
+        **params
+            By name.
+
+        Returns
+        -------
+        self
+        """
+        with writing(self):
+            super().set_params(**params)
+            if params.keys() - {"n_jobs", "verbose"} and self._has_batches:
+                self._forget_solution()
+        return self
+
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Find rows that have roughly these scores.
 
@@ -223,47 +312,80 @@ class KCKPCA(Streaming):
         return model._inverse_transform(inverse, X)
 
     @property
-    def landmarks_(self) -> Points:
+    def landmarks_(self) -> Matrix:
         check_is_fitted(self)
-        return self._expansion.points
+        return as_matrix(self._snapshot()._expansion.points)
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
-        self._seen = None
-        result = self._solve(rows, engine, self.random_state, keeps_scores)
-        if engine.kernel.name != "precomputed":
-            self._seen = self._start_of_a_stream(rows, result)
+        result = self._solve(rows, engine, self.random_state, keeps_scores, rows.n_given)
+        self._stream = Stream.after_fit(rows, result, as_matrix(self._expansion.points))
         self.n_samples_seen_ = rows.n_rows
         return result.fit.scores
 
-    def _start_of_a_stream(self, rows: Rows, result: Approximation) -> FitSample | StandIns:
-        """It holds no rows but the landmarks."""
-        if result.is_exact or self.n_landmarks_ == rows.n_rows:
-            weights = result.weights if result.is_exact else rows.weights()
-            return FitSample(self.landmarks_, weights * rows.unit_weight)
-        expansion, variances = result.directions
-        directions = Directions(
-            expansion._replace(points=self.landmarks_), variances / rows.total_weight
+    def _solve(
+        self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool, most_kept: int
+    ) -> Approximation:
+        target, recipe = (
+            self._check_target(rows.points.dtype, keeps_scores),
+            self._check_recipe(rows),
         )
-        total, errors = result.fit.total_variance / rows.total_weight, result.fit.column_errors()
-        return StandIns(self._kernel, directions, total, errors, result.weights, rows.moments())
+        size = self._check_n_landmarks()
+        size = {"auto": None, "all": rows.n_rows}.get(size, size)
+        method: Callable[..., Approximation]
+        if target.tol is None:
+            method = partial(papers_method, size)
+        else:
+            method = growing_to_tol if size is None else partial(on_fixed_landmarks, size)
+        target = target._replace(most=most_components(rows.n_rows) if size is None else ALL)
+        result = solve(method, rows, engine, target, recipe, _checks.check_random_state(seed))
 
-    def _solve(self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool) -> Approximation:
-        target = self._check_target(rows.points.dtype, keeps_scores)
-        recipe = self._check_recipe(rows)
-        n_landmarks = self._check_n_landmarks()
-        n_landmarks = {"auto": None, "all": rows.n_rows}.get(n_landmarks, n_landmarks)
-        rng = _checks.check_random_state(seed)
-
-        result = approximate(rows, engine, target, n_landmarks, recipe, rng)
         fit = result.fit
-
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
-        count = target.needed(fit)  # a stream's width does not wait for its rows
-        self._keep(fit, count if self._is_stream else min(count, rows.n_given), rows)
+        self._keep(fit, min(target.needed(fit), most_kept), rows)
         self.subset_labels_, self.subset_ranks_ = result.subset_labels, result.subset_ranks
         self.n_landmarks_, self.approximation_error_ = len(result.subset_labels), fit.error()
         self._landmark_weights, self._inverse = result.weights, None
         return result._replace(fit=target.kept(fit))
+
+    def _solve_stream(self) -> str | None:
+        """Returns what the user must know, if a promise may be broken."""
+        with self._all_or_nothing() as n_jobs, Progress.shown(self.verbose) as progress:
+            summary = self._stream.summary
+            self._check_for_stream((rows := summary.rows()).points.dtype)
+            kernel = self._stream.checked_kernel(self._check_kernel())
+            engine = self._resolve_gamma(Engine(kernel, False, n_jobs, progress), rows)
+            # A stream's width does not wait for its rows.
+            result = self._solve(rows, engine, summary.seed, False, most_kept=ALL)
+            tol = self.tol if self.n_landmarks == "auto" else None
+            self.approximation_error_, doubt = self._stream.error(rows, result, tol)
+        return doubt
+
+    def _snapshot(self) -> Self:
+        with reading(self) as state:
+            return self._solved(state)
+
+    def _solved(self, state: dict[str, Any]) -> Self:
+        """A copy. A stream is solved there, so that no other thread reads half a solution."""
+        model = self._with_state(state)
+        if "_expansion" not in model.__dict__ and model._has_batches:
+            doubt = model._solve_stream()
+            state.update({name: model.__dict__[name] for name in SOLUTION})
+            if doubt:
+                warn(doubt, ConvergenceWarning)
+        return model
+
+    def _forget_solution(self) -> None:
+        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in SOLUTION}
+
+    @property
+    def _has_batches(self) -> bool:
+        return "_stream" in self.__dict__ and self._stream.has_batches
+
+    @property
+    def _n_features_out(self) -> int:
+        """Without a solve if possible, since a notebook asks in order to display the model."""
+        is_known = self._has_batches and isinstance(self.n_components, Integral)
+        return int(self.n_components) if is_known else self.n_components_
 
     def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
         if not isinstance(self.partition, str):

@@ -251,7 +251,7 @@ class KernelPCA(KernelComponents):
             self.X_transformed_fit_ = scores = scores.copy()
             self._inverse, dual = fit_inverse(engine, rows.of_kept(scores), rows, self.alpha, rng)
             self.dual_coef_ = rows.with_absent(dual).astype(scores.dtype, copy=False)
-            self.intercept_ = self._inverse.mean.astype(scores.dtype, copy=False)
+            self.intercept_ = -self._inverse.expansion.offset.astype(scores.dtype, copy=False)
 
     def _check_options(self) -> None:
         for flag in ("fit_inverse_transform", "remove_zero_eig", "copy_X"):

@@ -1,7 +1,7 @@
 """The Isomap estimator."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -86,7 +86,8 @@ class Isomap(Embedding):
     """
 
     _built_on_read = ("kernel_pca_", "nbrs_")
-    _scaling: LandmarkMDS
+    _mds: LandmarkMDS
+    _saved_as: ClassVar = {"_index": "index", "_reach": "reach", "_mds": "scaling"}
 
     def __init__(
         self,
@@ -156,9 +157,7 @@ class Isomap(Embedding):
                 n_jobs,
                 progress,
             )
-            self._scaling, embedding = classical_scaling(
-                lengths, sources, count, tol, n_jobs, progress
-            )
+            self._mds, embedding = classical_scaling(lengths, sources, count, tol, n_jobs, progress)
             self.embedding_ = saturated(embedding, points.dtype)
         return self
 
@@ -181,7 +180,7 @@ class Isomap(Embedding):
         def lengths(rows: slice) -> Array:
             return extend_paths(CompiledGraph(links[rows]), self.dist_matrix_, n_jobs)
 
-        return saturated(self._scaling.place(lengths, points.shape[0], n_jobs), points.dtype)
+        return saturated(self._mds.place(lengths, points.shape[0], n_jobs), points.dtype)
 
     def reconstruction_error(self) -> float:
         """Find ``|K(paths) - K(embedding)| / n``, where K(D) is ``-D**2 / 2``, centred.
@@ -193,7 +192,7 @@ class Isomap(Embedding):
         float
         """
         check_is_fitted(self)
-        return self._scaling.error(self._among_landmarks(), self.n_jobs)
+        return self._mds.error(self._among_landmarks(), self.n_jobs)
 
     @property
     def nbrs_(self) -> Any:

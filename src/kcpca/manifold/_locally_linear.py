@@ -1,6 +1,6 @@
 """The LocallyLinearEmbedding estimator, and its function."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -79,6 +79,8 @@ class LocallyLinearEmbedding(Embedding):
     """
 
     _built_on_read = ("nbrs_",)
+
+    _saved_as: ClassVar = {"_index": "index", "_rule": "rule"}
 
     def __init__(
         self,

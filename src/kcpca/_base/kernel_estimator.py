@@ -1,0 +1,104 @@
+"""What the estimators with a kernel share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from kcpca import _checks
+from kcpca._base.estimator import Transformer
+from kcpca._checks import is_dask
+from kcpca._engine import Engine, Kernel, check_kernel
+from kcpca._rows import Rows, as_rows
+from kcpca._rows.gamma import RULES, resolved_gamma
+from kcpca._typing import Array, GramRows, Points
+
+
+class KernelEstimator(Transformer):
+    kernel: str | Callable[..., float]
+    gamma: float | str | None
+    gamma_scale: float
+    degree: float
+    coef0: float
+    n_jobs: int | None
+    verbose: bool
+    _kernel: Kernel
+    _float32: bool
+    _saved_as: ClassVar = {"_kernel": "kernel", "_float32": "float32"}
+    _always_centres = False
+    _fits_in_chunks = True
+
+    @contextmanager
+    def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
+        """Also settles the kernel."""
+        kernel = self._check_kernel()
+        in_chunks = self._fits_in_chunks and _has_rows(kernel, X)
+        with self._fitting_rows(X, in_chunks=in_chunks) as (points, n_jobs, progress):
+            if kernel.name == "precomputed":
+                square = _checks.check_square(points)
+                points = GramRows(_checks.check_symmetric(square, self._always_centres))
+            rows = as_rows(points, sample_weight)
+            yield (
+                rows,
+                self._resolve_gamma(Engine(kernel.for_rows(X), False, n_jobs, progress), rows),
+            )
+
+    def _resolve_gamma(self, engine: Engine, rows: Rows) -> Engine:
+        self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
+        return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
+
+    def _check_kernel(self) -> Kernel:
+        if isinstance(self.gamma, str):
+            _checks.check_word(self.gamma, "gamma", RULES, ", a number or None")
+        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
+        is_number = self.gamma is not None and not isinstance(self.gamma, str)
+        return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
+
+    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
+        if isinstance(self.gamma, str) and not kernel.has_gamma:
+            return None
+        gamma = resolved_gamma(self.gamma, rows, kernel, n_jobs)
+        return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
+
+    def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points, Engine]:
+        """The rows, which may be in parts, and the engine of the fit."""
+        self._check_fitted()
+        points = self._check_rows(X, in_chunks=_has_rows(self._kernel, X) and in_chunks)
+        if self._kernel.name == "precomputed":
+            points = GramRows(points)
+        return points, Engine(self._kernel, self._float32, self._n_jobs())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return tags
+
+
+def _has_rows(kernel: Kernel, X: Any) -> bool:
+    if kernel.name == "precomputed" and is_dask(X):
+        raise TypeError("kernel='precomputed' takes no Dask array. Pass the rows, or X.compute().")
+    return kernel.name != "precomputed"
+
+
+def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
+    """One label for each row that was given."""
+    if is_dask(labels):
+        raise TypeError(f"{name} takes labels that are in memory. Pass {name}.compute().")
+    return _checks.check_labels(labels, name, rows.n_given)
+
+
+def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:
+    """k(x, x) as a function of the new rows. For a precomputed kernel, the user must give it."""
+    if not isinstance(points, GramRows):
+        if given is not None:
+            raise ValueError("diagonal is for kernel='precomputed' only.")
+        return engine.diagonal
+    values = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
+    if values.shape != (points.shape[0],):
+        raise ValueError(
+            f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
+        )
+    values = _checks.check_points(values[None], "diagonal")[0]
+    return lambda _: values
