@@ -1,31 +1,21 @@
 """Fitted attributes that a model finds only when they are read."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from sklearn.exceptions import NotFittedError
 
-T = TypeVar("T", bound=type)
 
+class Deferred:
+    """While a model lacks this attribute, reading it asks the model's `_snapshot`."""
 
-def from_snapshot(names: Iterable[str]) -> Callable[[T], T]:
-    """While a model lacks one of these attributes, reading it asks the model's `_snapshot`."""
-
-    def decorate(cls: T) -> T:
-        for name in names:
-            setattr(cls, name, _Deferred(name))
-        return cls
-
-    return decorate
-
-
-class _Deferred:
-    def __init__(self, name: str) -> None:
+    def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, model: Any, owner: type) -> Any:
+        if model is None:
+            return self
         try:
-            attributes = {} if model is None else vars(model._snapshot())
+            attributes = vars(model._snapshot())
         except (TypeError, ValueError, MemoryError) as error:  # hasattr must get an AttributeError
             raise NotFittedError(f"The rows so far give no {self._name}. {error}") from error
         if self._name not in attributes:

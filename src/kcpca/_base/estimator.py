@@ -18,7 +18,7 @@ from kcpca._engine import Progress
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.turns import reading, writing
 from kcpca._rows import is_dask, read
-from kcpca._typing import Points
+from kcpca._typing import Matrix
 
 
 class Estimator(BaseEstimator):
@@ -38,7 +38,7 @@ class Estimator(BaseEstimator):
     @contextmanager
     def _fitting_rows(
         self, X: Any, y: Any = "no_validation", in_chunks: bool = False
-    ) -> Iterator[tuple[Points, int | None, Progress]]:
+    ) -> Iterator[tuple[Matrix, int | None, Progress]]:
         with self._all_or_nothing() as n_jobs:
             verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
             points = self._check_first_rows(X, y, in_chunks)
@@ -49,7 +49,7 @@ class Estimator(BaseEstimator):
 
     def _check_first_rows(
         self, X: Any, y: Any = "no_validation", in_chunks: bool = False
-    ) -> Points:
+    ) -> Matrix:
         """Rows whose width and names later ones must have."""
         points = self._read(X, in_chunks)
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
@@ -59,7 +59,7 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = points.shape[1]
         return points
 
-    def _check_rows(self, X: Any, in_chunks: bool = False) -> Points:
+    def _check_rows(self, X: Any, in_chunks: bool = False) -> Matrix:
         """New rows for the fitted model."""
         self._check_fitted()
         is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)
@@ -90,7 +90,7 @@ class Estimator(BaseEstimator):
         names = self.__dict__.get("feature_names_in_")
         return names is not None and list(frame.columns) == names.tolist()
 
-    def _read(self, X: Any, in_chunks: bool) -> Points:
+    def _read(self, X: Any, in_chunks: bool) -> Matrix:
         if not in_chunks:
             return _checks.check_points(X)
         fitted = getattr(self.__dict__.get("_kernel"), "function", None)

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from kcpca import _checks
 from kcpca._base.estimator import Transformer
 from kcpca._checks import is_dask
-from kcpca._engine import Engine, Kernel, check_kernel
-from kcpca._rows import Rows, as_rows
+from kcpca._engine import Engine, Kernel, as_dense, check_kernel
+from kcpca._rows import Chunks, Rows, as_rows
 from kcpca._rows.gamma import RULES, resolved_gamma
 from kcpca._typing import Array, GramRows, Points
 
@@ -89,16 +89,16 @@ def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:
     return _checks.check_labels(labels, name, rows.n_given)
 
 
-def diagonal_of(engine: Engine, points: Points, given: Any) -> Callable[[Points], Array]:
+def diagonal_of(engine: Engine, points: Points | Chunks, given: Any) -> Callable[[Points], Array]:
     """k(x, x) as a function of the new rows. For a precomputed kernel, the user must give it."""
     if not isinstance(points, GramRows):
         if given is not None:
             raise ValueError("diagonal is for kernel='precomputed' only.")
         return engine.diagonal
-    values = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
+    values: Array = np.empty(()) if given is None else _checks.plain_array(given, "diagonal")
     if values.shape != (points.shape[0],):
         raise ValueError(
             f"With kernel='precomputed', pass k(x, x) of the {points.shape[0]} rows as diagonal=."
         )
-    values = _checks.check_points(values[None], "diagonal")[0]
+    values = as_dense(_checks.check_points(values[None], "diagonal"))[0]
     return lambda _: values

@@ -91,7 +91,7 @@ class KernelOperator(LinearOperator):
         flipped = copy.copy(self)
         flipped._x, flipped._y, flipped.shape = self._y, self._x, self.shape[::-1]
         if isinstance(self._x, GramRows):
-            flipped._x = GramRows(self._x.matrix.T)
+            flipped._x = GramRows(self._x.matrix.T)  # type: ignore[arg-type]
             flipped._y = GramRows(flipped._x.matrix, self._x.index)
         return flipped
 

@@ -42,6 +42,7 @@ from kcpca._checks.points import (
     check_symmetric,
     float_type,
     largest_entry,
+    stored_values,
 )
 
 __all__ = [
@@ -80,6 +81,7 @@ __all__ = [
     "largest_entry",
     "plain_array",
     "plain_labels",
+    "stored_values",
     "unlabelled",
     "unmasked",
     "usable_memory",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from kcpca._typing import Array, Points, is_dense
+from kcpca._typing import Array, Matrix, is_dense
 
 
 def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
@@ -16,7 +16,7 @@ def saturated(values: Array, dtype: np.dtype[Any]) -> Array:
     return values.clip(-largest, largest).astype(dtype)
 
 
-def with_short_indices(matrix: Points) -> Points:
+def with_short_indices(matrix: Matrix) -> Matrix:
     """Of 32 bits, if the matrix is CSR and they suffice: much of scikit-learn takes no others."""
     if is_dense(matrix) or max(matrix.nnz, *matrix.shape) >= 2**31:
         return matrix

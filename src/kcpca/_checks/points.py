@@ -9,17 +9,17 @@ import scipy.sparse
 
 from kcpca._checks.containers import common_type, gathered, is_a
 from kcpca._checks.missing import check_columns_present, plain_array
-from kcpca._typing import Array, Points, Sparse, is_dense
+from kcpca._typing import Array, Matrix, Sparse, is_dense
 
 
-def check_points(X: Any, name: str = "X") -> Points:
+def check_points(X: Any, name: str = "X") -> Matrix:
     """Finite rows of float32 or float64, dense with any strides, or canonical CSR."""
     points = as_points(X, name)
-    check_finite(points if is_dense(points) else points.data, name)
+    check_finite(stored_values(points), name)
     return points
 
 
-def as_points(X: Any, name: str = "X") -> Points:
+def as_points(X: Any, name: str = "X") -> Matrix:
     """The same, without a look at the values."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
         return _native_floats(X)
@@ -44,7 +44,7 @@ def _native_floats(values: Array) -> Array:
     return values if values.dtype.byteorder == "=" else values.view(dtype)
 
 
-def _frame_values(frame: Any, name: str) -> Points:
+def _frame_values(frame: Any, name: str) -> Matrix:
     dtype = common_type(frame)
     if dtype.kind == "O" or not frame.size:
         check_columns_present(frame, name)
@@ -56,7 +56,7 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype("f" if dtype.char == "f" else "d")
 
 
-def _convert(X: Any, name: str) -> Points:
+def _convert(X: Any, name: str) -> Any:
     from sklearn.utils import check_array
 
     floats = [np.float64, np.float32]
@@ -99,12 +99,16 @@ def check_finite(values: Array, name: str) -> None:
         raise ValueError(f"Input {name} contains {cause}.")
 
 
-def largest_entry(points: Points) -> float:
-    values = points if is_dense(points) else points.data
+def stored_values(matrix: Matrix) -> Array:
+    return matrix if is_dense(matrix) else matrix.data
+
+
+def largest_entry(points: Matrix) -> float:
+    values = stored_values(points)
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
-def check_scale(points: Points) -> Points:
+def check_scale(points: Matrix) -> Matrix:
     """For methods that square the entries."""
     size = largest_entry(points)
     if size and not 1e-100 <= size <= 1e100:
@@ -114,18 +118,18 @@ def check_scale(points: Points) -> Points:
     return points
 
 
-def check_graph_rows(points: Points) -> None:
+def check_graph_rows(points: Matrix) -> None:
     if points.shape[0] < 2:
         raise ValueError("A graph needs at least 2 rows, but X has only 1 sample.")
 
 
-def check_square(matrix: Points, what: str = "kernel") -> Points:
+def check_square(matrix: Matrix, what: str = "kernel") -> Matrix:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"A precomputed {what} must be square, but X has shape {matrix.shape}.")
     return matrix
 
 
-def check_symmetric(matrix: Points, is_centred: bool) -> Points:
+def check_symmetric(matrix: Matrix, is_centred: bool) -> Matrix:
     """By a product from each side. Centring hides a constant added to a row, so that is undone."""
     order = matrix.shape[0]
     probe = np.random.default_rng(0).standard_normal(order) / order
@@ -147,14 +151,14 @@ def check_scores(X: Any, n_components: int) -> Array:
     """The input of an inverse transform."""
     if n_components == 0 and np.shape(X)[1:] == (0,):
         return np.asarray(X, np.float32 if np.asarray(X).dtype == np.float32 else np.float64)
-    scores = check_score_width(check_points(X), n_components)
+    scores = check_points(X)
+    check_score_width(scores.shape[1], n_components)
     return scores if is_dense(scores) else scores.toarray()
 
 
-def check_score_width(scores: Points, n_components: int) -> Points:
-    if scores.shape[1] != n_components:
+def check_score_width(width: int, n_components: int) -> None:
+    if width != n_components:
         raise ValueError(
-            f"X has {scores.shape[1]} columns, but inverse_transform takes scores on "
+            f"X has {width} columns, but inverse_transform takes scores on "
             f"{n_components} components."
         )
-    return scores

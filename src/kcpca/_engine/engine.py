@@ -9,6 +9,7 @@ from kcpca._checks import largest_entry
 from kcpca._engine import costs, strips
 from kcpca._engine.factored import factored_product
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
+from kcpca._engine.points import as_dense
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
 from kcpca._loops.select import Selector
@@ -41,8 +42,8 @@ class Engine(NamedTuple):
         With `is_upper_only` and Y as X, what is below the diagonal may be left unset.
         """
         if self.has_tile(X, Y):
-            matrix = self._matrix(self.kernel, X, Y, self.float32)
-            out = np.empty((len(X), len(Y)), matrix.dtype) if out is None else out
+            matrix = self._matrix(self.kernel, X, Y)
+            out = np.empty((X.shape[0], Y.shape[0]), matrix.dtype) if out is None else out
             matrix.store(out, is_upper_only)
         else:
             if out is None:
@@ -61,7 +62,9 @@ class Engine(NamedTuple):
         if self.kernel.name in ("rbf", "laplacian"):
             return np.full(X.shape[0], float(not self.kernel.drop_constant))
         if self.has_tile(X, X):
-            return KernelMatrix(self.kernel, X, X, False, self.n_jobs, None).diagonal()
+            return KernelMatrix(
+                self.kernel, x := as_dense(X), x, False, self.n_jobs, None
+            ).diagonal()
         return strips.diagonal(self.kernel, X)
 
     def matmul(
@@ -178,16 +181,19 @@ class Engine(NamedTuple):
     def has_tile(self, X: Points, Y: Points) -> bool:
         return is_dense(X) and is_dense(Y) and self.kernel.function is None
 
-    def _matrix(self, kernel: Kernel, X: Array, Y: Array | None, float32: bool) -> KernelMatrix:
-        return KernelMatrix(kernel, X, Y, float32, self.n_jobs, self.progress.advance)
+    def _matrix(self, kernel: Kernel, X: Points, Y: Points | None) -> KernelMatrix:
+        y = None if Y is None else as_dense(Y)
+        return KernelMatrix(
+            kernel, as_dense(X), y, self.float32, self.n_jobs, self.progress.advance
+        )
 
     def _sweep(
         self, X: Points, Y: Points, end: Callable[[KernelMatrix, slice], T], may_widen: bool = True
     ) -> list[T]:
         """Calls `end` on the whole kernel matrix, or if it has no tile, on each strip."""
 
-        def run(kernel: Kernel, x: Array, y: Array | None, rows: slice = slice(0, None)) -> T:
-            matrix = self._matrix(kernel, x, y, self.float32)
+        def run(kernel: Kernel, x: Points, y: Points | None, rows: slice = slice(0, None)) -> T:
+            matrix = self._matrix(kernel, x, y)
             return end(matrix.skip_diagonal(rows.start) if self.skips_diagonal else matrix, rows)
 
         try:

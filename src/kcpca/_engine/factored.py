@@ -9,7 +9,12 @@ import numpy as np
 
 from kcpca._checks import largest_entry
 from kcpca._engine.kernel import Kernel, NotFiniteError
-from kcpca._engine.points import features, row_blocks, sparse_features, stored_values_per_row
+from kcpca._engine.points import (
+    each_block,
+    features,
+    sparse_features,
+    stored_values_per_row,
+)
 from kcpca._engine.products import dot
 from kcpca._engine.strips import STRIP_VALUES
 from kcpca._typing import Array, Matrix, Points, is_dense
@@ -32,8 +37,7 @@ def factored_product(
 
     def blocks(points: Points, width: int) -> Iterator[tuple[slice, Matrix]]:
         height = 1 + int(STRIP_VALUES / 4 / max(width, stored_values_per_row(points)))
-        for rows in row_blocks(points.shape[0], height):
-            block = points if height >= points.shape[0] else points[rows]
+        for rows, block in each_block(points, height):
             yield rows, (features if are_dense else sparse_features)(kernel, block)
 
     def times(A: Any, B: Array) -> Array:

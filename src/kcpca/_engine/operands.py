@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_memory, check_n_jobs, check_points, gathered, plain_array
+from kcpca._checks import (
+    check_memory,
+    check_n_jobs,
+    check_points,
+    gathered,
+    plain_array,
+    stored_values,
+)
 from kcpca._engine import precision
 from kcpca._engine.engine import Engine
 from kcpca._engine.kernel import check_kernel
@@ -20,18 +27,18 @@ def check_operands(
     x = check_points(X)
     y = x if Y is None or Y is X else check_points(Y, "Y")
     checked = check_kernel(kernel, 1 / x.shape[1] if gamma is None else gamma, degree, coef0)
+    engine = Engine(checked.for_rows(X), precision.float32_as_given(x, y), check_n_jobs(n_jobs))
     if checked.name == "precomputed":
         if x.shape[1] != y.shape[0] and (Y is not None or x.shape[0] != x.shape[1]):
             raise ValueError(
                 f"A precomputed X needs one column for each of the {y.shape[0]} rows of "
                 f"{'X' if Y is None else 'Y'}, but has shape {x.shape}."
             )
-        same, x = y is x, GramRows(x)
-        y = x if same else GramRows(x.matrix, np.arange(x.shape[1]))
-    elif x.shape[1] != y.shape[1]:
+        rows = GramRows(x)
+        return engine, rows, rows if y is x else GramRows(x, np.arange(x.shape[1]))
+    if x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
-    float32 = precision.float32_as_given(x, y)
-    return Engine(checked.for_rows(X), float32, check_n_jobs(n_jobs)), x, y
+    return engine, x, y
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: Points) -> Array:
@@ -50,7 +57,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: P
         raise ValueError("out must be aligned, with each row contiguous and apart from the others.")
     for points in inputs:
         values = points.matrix if isinstance(points, GramRows) else points
-        if np.shares_memory(out, values.data if scipy.sparse.issparse(values) else values):
+        if np.shares_memory(out, stored_values(values)):
             raise ValueError("out shares memory with an input, which it would overwrite.")
     return np.asarray(out).view(dtype)
 
@@ -62,10 +69,10 @@ def in_own_order(out: Array) -> Array:
 def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
     """K(x, y) V, for a V that is not checked yet."""
     V = V if type(V) is np.ndarray else gathered(V)
-    if scipy.sparse.issparse(V):
-        V = as_dense(check_points(V, "V"))
-    is_vector = (V.ndim if hasattr(V, "ndim") else plain_array(V, "V").ndim) == 1
-    columns = check_points(plain_array(V, "V")[:, None] if is_vector else V, "V")
+    is_vector = np.ndim(
+        V if hasattr(V, "ndim") else plain_array(V, "V")
+    ) == 1 and not scipy.sparse.issparse(V)
+    columns = as_dense(check_points(plain_array(V, "V")[:, None] if is_vector else V, "V"))
     if len(columns) != y.shape[0]:
         raise ValueError(f"V has {len(columns)} rows, but K(X, Y) has {y.shape[0]} columns.")
     engine = engine.in_float32(engine.float32 and precision.float32_as_given(columns))

@@ -17,6 +17,12 @@ def row_blocks(n_rows: int, height: float) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, n_rows, step))
 
 
+def each_block(points: Points, height: float) -> Iterator[tuple[slice, Points]]:
+    """With its place. A block that is all the rows is the same object, and no copy."""
+    for rows in row_blocks(points.shape[0], height):
+        yield rows, points if height >= points.shape[0] else points[rows]
+
+
 def stored_values_per_row(points: Points) -> float:
     if isinstance(points, GramRows):
         return 1
@@ -68,12 +74,13 @@ def central_row(points: Points) -> Array:
 
 def shifted(points: Points, origin: Array | None = None) -> Sparse:
     """Sparse and in float64, less an origin of which few entries are not zero."""
-    if not (isinstance(points, scipy.sparse.csr_array) and points.dtype == np.float64):
-        points = scipy.sparse.csr_array(as_matrix(points), dtype=np.float64)
+    rows: Any = as_matrix(points)
+    if not (isinstance(rows, scipy.sparse.csr_array) and rows.dtype == np.float64):
+        rows = scipy.sparse.csr_array(rows, dtype=np.float64)
     if origin is None or not origin.any():
-        return points
+        return rows
     ones = scipy.sparse.csr_array(np.ones((points.shape[0], 1)))
-    return points - ones @ scipy.sparse.csr_array(origin[None])
+    return rows - ones @ scipy.sparse.csr_array(origin[None])
 
 
 def features(kernel: Kernel, points: Points) -> Array:

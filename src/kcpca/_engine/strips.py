@@ -11,7 +11,15 @@ import scipy.sparse
 
 from kcpca._checks import largest_entry
 from kcpca._engine.kernel import Kernel
-from kcpca._engine.points import features, row_blocks, sparse_features, stored_values_per_row
+from kcpca._engine.points import (
+    as_dense,
+    as_matrix,
+    each_block,
+    features,
+    row_blocks,
+    sparse_features,
+    stored_values_per_row,
+)
 from kcpca._engine.sparse import SparseRows, sparse_diagonal, sparse_gram
 from kcpca._typing import Array, GramRows, Points, is_dense
 
@@ -42,38 +50,35 @@ def submatrices(
 def strips(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array | None = None
 ) -> Iterator[tuple[slice, Array]]:
-    """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column numbers.
+    """K(X, Y), from top to bottom. For a precomputed kernel, Y may be bare column indices.
 
     Given room for all of K in float64, it may make the strips there.
     """
     height = STRIP_VALUES // Y.shape[0]
-    if kernel.name == "precomputed":
-        columns = _as_slice(Y.index if isinstance(Y, GramRows) else Y)
+    if isinstance(X, GramRows):
+        columns = _as_slice(Y.index if isinstance(Y, GramRows) else as_dense(Y))
         is_view = isinstance(columns, slice) and isinstance(_as_slice(X.index), slice)
-        if is_view and is_dense(X.matrix):
-            height = X.shape[0]
+        for rows in row_blocks(
+            X.shape[0], X.shape[0] if is_view and is_dense(X.matrix) else height
+        ):
+            yield rows, _gather(X.matrix, _as_slice(X.index[rows]), columns)
     elif kernel.name == "callable":
         is_whole = X is Y and height >= X.shape[0]  # and so half the calls
-        height = X.shape[0] if is_whole else STRIP_CALLS // Y.shape[0]
+        for rows, block in each_block(X, X.shape[0] if is_whole else STRIP_CALLS // Y.shape[0]):
+            yield rows, _called(kernel, block, Y)
     else:
         indexed = SparseRows(sparse_features(kernel, Y))
         height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
-        height = min(height, int(STRIP_VALUES / (1 + stored_values_per_row(X))))
-
-    for rows in row_blocks(X.shape[0], height):
-        part = X if height >= X.shape[0] else X[rows]
-        if kernel.name == "precomputed":
-            yield rows, _gather(part, columns)
-        elif kernel.name == "callable":
-            yield rows, _called(kernel, part, Y)
-        else:
-            sparse_rows = SparseRows(sparse_features(kernel, part))
-            values = np.empty((part.shape[0], Y.shape[0])) if out is None else out[rows]
+        for rows, block in each_block(
+            X, min(height, STRIP_VALUES / (1 + stored_values_per_row(X)))
+        ):
+            sparse_rows = SparseRows(sparse_features(kernel, block))
+            values = np.empty((block.shape[0], Y.shape[0])) if out is None else out[rows]
             yield rows, sparse_gram(kernel, sparse_rows, indexed, n_jobs, values)
 
 
 def diagonal(kernel: Kernel, X: Points) -> Array:
-    if kernel.name == "precomputed":
+    if isinstance(X, GramRows):
         return np.asarray(X.matrix.diagonal()[X.index], np.float64)
     if kernel.takes_blocks:
         parts = [kernel.function.diag(x) for _, x in _dense_blocks(kernel, X)]
@@ -88,16 +93,17 @@ def _as_slice(index: Array) -> slice | Array:
     return slice(index[0], index[-1] + 1) if is_run else index
 
 
-def _gather(X: GramRows, columns: slice | Array) -> Array:
-    rows = _as_slice(X.index)
-    if not is_dense(X.matrix):
-        return X.matrix[rows][:, columns].toarray()
+def _gather(matrix: Any, rows: slice | Array, columns: slice | Array) -> Array:
+    if not is_dense(matrix):
+        return matrix[rows][:, columns].toarray()
     if isinstance(rows, slice) or isinstance(columns, slice):
-        return X.matrix[rows, columns]
-    return X.matrix[np.ix_(rows, columns)]
+        return matrix[rows, columns]
+    return matrix[np.ix_(rows, columns)]
 
 
-def _each_row(kernel: Kernel, X: Points) -> list[Any]:
+def _each_row(kernel: Kernel, points: Points) -> list[Any]:
+    """In the type and the container that the user gave."""
+    X: Any = as_matrix(points)
     if kernel.row_type in ("int64", "uint64") and largest_entry(X) >= 2**53:
         raise ValueError("Integers in X must be below 2**53 for a callable kernel.")
     if kernel.row_type != "float64":

@@ -7,7 +7,7 @@ from scipy.linalg import pinvh
 
 from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs
-from kcpca._engine import Engine, Kernel, dense_copy, features
+from kcpca._engine import Engine, Kernel, as_matrix, dense_copy, features
 from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.ridge import solve_ridge
@@ -59,7 +59,7 @@ def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
         indices, weights = np.unique(drawn, return_counts=True)
         points = points[indices]
     # In float64: so small a ridge would magnify float32's rounding, which differs by processor.
-    scores = expansion.project(engine.in_float64(), points.astype(np.float64))
+    scores = expansion.project(engine.in_float64(), as_matrix(points).astype(np.float64))
     targets, mean = _centred(points, weights)
     weights = weights / weights.sum()
     centre = weights @ scores

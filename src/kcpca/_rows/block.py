@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcpca._engine import dense_copy
+from kcpca._engine import as_matrix, dense_copy
 from kcpca._rows.sums import dense_sums, sparse_sums
 from kcpca._typing import Array, Points, is_dense, saved_as
 
@@ -37,12 +37,15 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, block: Block) -> "Moments":
-        points, total = block.points, float(block.weights.sum())
+        points, total = as_matrix(block.points), float(block.weights.sum())
         # About the heaviest row: little can then cancel, and equal rows give exactly zero.
-        heaviest, shares = block.weights.argmax(), block.weights / total
+        heaviest, shares = int(block.weights.argmax()), block.weights / total
         origin = dense_copy(points[heaviest : heaviest + 1])[0]
-        add_up = dense_sums if is_dense(points) else sparse_sums
-        step, squares = add_up(points, shares, origin)
+        step, squares = (
+            dense_sums(points, shares, origin)
+            if is_dense(points)
+            else sparse_sums(points, shares, origin)
+        )
         if not math.isfinite(squares):
             return cls(total, origin, math.inf)
         return cls(total, origin + step, max(0.0, squares - float(step @ step)))

@@ -12,7 +12,7 @@ from kcpca._engine import stack, stored_values_per_row
 from kcpca._rows.block import Block, Moments
 from kcpca._rows.chunks import Chunk, Chunks
 from kcpca._rows.rows import Rows
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix, Points
 
 T = TypeVar("T")
 
@@ -30,14 +30,14 @@ class Survey(NamedTuple):
 
     chunks: list[tuple[int, int, float, float, float]]  # given, kept; total, least, most weight
     moments: Moments | None
-    example: Points
+    example: Matrix
 
     @classmethod
     def of(cls, chunk: Chunk, _: None) -> "Survey":
         n_given = chunk.values.shape[0]
         points, weights = chunk.checked() if n_given else (chunk.values, np.empty(0))
         if weights is not None and not weights.any():
-            return cls([(n_given, 0, 0, np.inf, 0)], None, None)
+            return cls([(n_given, 0, 0, np.inf, 0)], None, np.empty((0, 0)))
         rows = Rows(points, weights, unit=None)
         moments, unit = rows.moments(), rows.unit_weight
         counts = n_given, rows.n_rows, moments.weight, rows._lightest * unit, unit
@@ -55,7 +55,7 @@ class ChunkedRows(Rows):
     """Each method does on the chunks what it does on rows that are held, with the same result."""
 
     def __init__(self, chunks: Chunks, sample_weight: Any) -> None:
-        self.points = chunks = chunks.weighted(sample_weight)
+        self.points = self._chunks = chunks = chunks.weighted(sample_weight)
         self.is_remote, self.is_weighted = chunks.is_remote, sample_weight is not None
         survey = chunks.fold(Survey.of, dict.fromkeys(range(chunks.n_chunks)), Survey.merge)
         given, kept, totals, least, most = np.transpose(survey.chunks)
@@ -69,13 +69,13 @@ class ChunkedRows(Rows):
         self._firsts = (np.cumsum(kept) - kept)[self._used].astype(np.intp)
         *starts, self.total_weight = np.cumsum([0, *totals[self._used] / self.unit_weight]).tolist()
         self._starts = np.array(starts)
-        self._fetched: tuple[Array, Points] = np.empty(0, np.intp), None
+        self._fetched: tuple[Array, Points] = np.empty(0, np.intp), self.example[:0]
 
     def of_kept(self, values: Array) -> Array:
         if self.has_all:
             return values
-        chunks = dict.fromkeys(range(self.points.n_chunks))
-        return values[stack(self.points.fold(lambda chunk, _: [chunk.weights != 0], chunks, add))]
+        chunks = dict.fromkeys(range(self._chunks.n_chunks))
+        return values[stack(self._chunks.fold(lambda chunk, _: [chunk.weights != 0], chunks, add))]
 
     def take(self, indices: Array) -> Points:
         known, points = self._fetched
@@ -84,7 +84,7 @@ class ChunkedRows(Rows):
         return self._look_up(_take, self._firsts, indices)
 
     def fetch(self, indices: Array) -> None:
-        if self.points.is_read_whole:  # where each `take` would read the chunks again
+        if self._chunks.is_read_whole:  # where each `take` would read the chunks again
             self._fetched = indices, self.take(indices)
 
     def weights(self) -> Array:
@@ -116,7 +116,7 @@ class ChunkedRows(Rows):
             )
 
         places = pairwise([*self._firsts.tolist(), self.n_rows])
-        return self.points.fold(
+        return self._chunks.fold(
             reduce_chunk, dict(zip(self._used.tolist(), places, strict=True)), merge
         )
 
@@ -138,7 +138,7 @@ class ChunkedRows(Rows):
             for number, start, share in zip(self._used, starts, shares, strict=True)
             if len(share)
         }
-        answers = stack(self.points.fold(lambda *both: [function(*both)], questions, add))
+        answers = stack(self._chunks.fold(lambda *both: [function(*both)], questions, add))
         return answers if (np.diff(order) == 1).all() else answers[np.argsort(order)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from kcpca import _checks
 from kcpca._parallel.threads import over_chunks
 from kcpca._rows.block import block_rows
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
     values: Any
     weights: Any
 
-    def checked(self) -> tuple[Points, Array | None]:
+    def checked(self) -> tuple[Matrix, Array | None]:
         return _checks.check_points(self.values), _checks.check_weight_values(self.weights)
 
 
@@ -54,7 +54,7 @@ class Chunks(ABC):
         """Calls the function on each chunk that has an argument, and merges the results in turn."""
 
     @abstractmethod
-    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+    def map(self, function: Callable[[Matrix], Array], dtype: Any, *width: int) -> Array:
         """The function's results for all the rows. It is given checked ones."""
 
 
@@ -89,7 +89,7 @@ class ArrayChunks(Chunks):
 
         return reduce(merge, over_chunks(work, list(arguments), self._n_jobs))
 
-    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+    def map(self, function: Callable[[Matrix], Array], dtype: Any, *width: int) -> Array:
         n_bytes = self.shape[0] * np.prod(width) * np.dtype(dtype).itemsize
         _checks.check_memory(n_bytes, "The result", "Pass fewer rows at a time.")
         result = np.empty((self.shape[0], *width), dtype)

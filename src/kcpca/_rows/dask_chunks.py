@@ -16,7 +16,7 @@ from kcpca import _checks
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import one_engine_thread
 from kcpca._rows.chunks import Chunk, Chunks
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ class DaskChunks(Chunks):
             ]
         return results[0].compute()
 
-    def map(self, function: Callable[[Points], Array], dtype: Any, *width: int) -> Array:
+    def map(self, function: Callable[[Matrix], Array], dtype: Any, *width: int) -> Array:
         work, none = delayed(_Work(function, self._n_jobs)), np.empty((0, *width), dtype)
         return da.map_blocks(
             partial(_map_chunk, none),
@@ -122,7 +122,7 @@ def _as_array(values: Any, name: str) -> Any:
     return values.map_partitions(partial(_partition_values, none, name), meta=none)
 
 
-def _partition_values(none: Array, name: str, frame: Any) -> Points:
+def _partition_values(none: Array, name: str, frame: Any) -> Matrix:
     return _checks.as_points(frame, name) if len(frame) else none
 
 

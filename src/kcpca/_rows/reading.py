@@ -8,10 +8,10 @@ import numpy as np
 from kcpca import _checks
 from kcpca._rows.block import add_fields, block_rows
 from kcpca._rows.chunks import ArrayChunks, Chunk, Chunks
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix, Points
 
 
-def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Points | Chunks:
+def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Matrix | Chunks:
     """Checked rows; or of Dask's rows, or an array of more than a block, its unchecked chunks."""
     X = X if type(X) is np.ndarray else _checks.unlabelled(X)
     if isinstance(X, np.ndarray) or _checks.is_stored(X):
@@ -27,14 +27,14 @@ def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Points | Chunks:
 
 
 def map_rows(
-    points: Points | Chunks, function: Callable[[Points], Array], dtype: Any, *width: int
+    points: Points | Chunks, function: Callable[[Any], Array], dtype: Any, *width: int
 ) -> Array:
     """A result for each row, which is lazy if they are."""
     return points.map(function, dtype, *width) if isinstance(points, Chunks) else function(points)
 
 
 def sum_rows(
-    points: Points | Chunks, function: Callable[[Points], Array], sample_weight: Any
+    points: Points | Chunks, function: Callable[[Any], Array], sample_weight: Any
 ) -> tuple[float, float]:
     """The weighted sum of a number for each row, and the sum of the weights."""
 
@@ -54,8 +54,8 @@ def sum_rows(
 
 
 def each_chunk(
-    points: Points | Chunks, sample_weight: Any = None
-) -> Iterator[tuple[Points, Array | None]]:
+    points: Matrix | Chunks, sample_weight: Any = None
+) -> Iterator[tuple[Matrix, Array | None]]:
     """Checked rows and their weights, in order and in this process. Those may all be zero."""
     if not isinstance(points, Chunks):
         weights = _checks.check_weight_shape(sample_weight, points.shape[0])

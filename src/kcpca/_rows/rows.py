@@ -8,6 +8,7 @@ import numpy as np
 
 from kcpca._engine import stored_values_per_row
 from kcpca._rows.block import Block, Moments, block_rows
+from kcpca._rows.chunks import Chunks
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")
@@ -28,7 +29,9 @@ class Rows:
         self, points: Points, weights: Array | None = None, unit: float | None = 1
     ) -> None:
         """Our weights are the caller's over the unit. None takes the largest as the unit."""
-        self.points = self.example = points  # the second shows the kind and density of the rows
+        self.points: Points | Chunks = points
+        self.held = points  # which rows in chunks lack
+        self.example = points  # shows the kind and density of the rows
         self._kept = None if weights is None or weights.all() else np.flatnonzero(weights)
         self.n_given: int = points.shape[0]
         self.n_rows = self.n_given if self._kept is None else len(self._kept)
@@ -60,7 +63,7 @@ class Rows:
         return every
 
     def take(self, indices: Array) -> Points:
-        return self.points[indices if self._kept is None else self._kept[indices]]
+        return self.held[indices if self._kept is None else self._kept[indices]]
 
     def fetch(self, indices: Array) -> None:
         """Gives notice that rows will be taken from among these, which are in order."""
@@ -69,7 +72,7 @@ class Rows:
         return np.ones(self.n_rows) if self._weights is None else self._weights
 
     def whole(self) -> Block:
-        return Block(self.of_kept(self.points), self.weights(), 0)
+        return Block(self.held if self._kept is None else self.held[self._kept], self.weights(), 0)
 
     def everything(self) -> Sample:
         return Sample(np.arange(self.n_rows), self.weights(), np.ones(self.n_rows))
@@ -81,7 +84,7 @@ class Rows:
 
         The two functions may be sent to other processes, so they must not refer to these rows.
         """
-        size = block_rows(max(width, stored_values_per_row(self.points)))
+        size = block_rows(max(width, stored_values_per_row(self.held)))
         return reduce(merge, (function(self._block(i, size)) for i in range(0, self.n_rows, size)))
 
     def moments(self) -> Moments:
@@ -105,6 +108,6 @@ class Rows:
         if size >= self.n_rows:
             return self.whole()
         index = slice(first, min(first + size, self.n_rows))
-        points = self.points[index if self._kept is None else self._kept[index]]
+        points = self.held[index if self._kept is None else self._kept[index]]
         weights = np.ones(index.stop - first) if self._weights is None else self._weights[index]
         return Block(points, weights, first)

@@ -9,12 +9,12 @@ from kcpca._rows import Moments
 from kcpca._stream.calibration import ScoreMoments, calibrated
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
-from kcpca._typing import Array, Points, saved_as
+from kcpca._typing import Array, Matrix, saved_as
 
 
 @saved_as("fit sample", "points weights chances moments scores")
 class FitSample(NamedTuple):
-    points: Points
+    points: Matrix
     weights: Array  # over their chances, in the user's unit
     # Only a sample has the rest. Fits left one in state version 1.
     chances: Array = np.ones(0)

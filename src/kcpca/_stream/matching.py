@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._engine import Engine, Kernel, features
+from kcpca._engine import Engine, Kernel, as_dense, features
 from kcpca._neighbours import main_axes
 from kcpca._rows import Rows
 from kcpca._stream.groups import Groups
@@ -46,7 +46,7 @@ class Cells:
     def __init__(self, rows: Rows, labels: Array, engine: Engine, rng: np.random.Generator) -> None:
         self._engine, self._labels, self._dtype = engine, labels, rows.points.dtype
         is_cosine = engine.kernel.name == "cosine"
-        points = features(engine.kernel, rows.points) if is_cosine else rows.points
+        points = features(engine.kernel, rows.held) if is_cosine else as_dense(rows.held)
         self._points = self._coordinates = np.ascontiguousarray(points, np.float64)
         centres = np.zeros(labels.max() + 1, np.intp)
         centres[labels] = np.arange(len(labels))  # any row of the cell will do

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from kcpca._engine import Engine, Kernel
+from kcpca._engine import Engine, Kernel, as_matrix
 from kcpca._kpca import Directions, Fit
 from kcpca._rows import Moments
 from kcpca._typing import Array, Points, saved_as
@@ -77,7 +77,7 @@ class StandIns(NamedTuple):
         """
         engine = Engine(self.kernel, n_jobs=fit.engine.n_jobs)
         points, (known, truth) = self.directions.expansion.points, self._known(engine)
-        scores = fit.expansion.project(fit.engine.in_float64(), points.astype(float))
+        scores = fit.expansion.project(fit.engine.in_float64(), as_matrix(points).astype(float))
         shares, sizes = self.shares[:, None], np.append(self.directions.variances, 1)[:, None]
         mixing = truth.T @ scores / sizes
         followed = known @ mixing

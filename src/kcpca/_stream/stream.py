@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcpca import _checks
-from kcpca._engine import Engine, Kernel
+from kcpca._engine import Engine, Kernel, as_matrix
 from kcpca._kpca import Approximation, Directions
 from kcpca._rows import Chunks, Rows, each_chunk
 from kcpca._stream.admission import check_batch
@@ -84,7 +84,8 @@ class Stream(NamedTuple):
         summary, n_rows = self.summary, 0
         for values, weights in each_chunk(points, sample_weight):
             if weights is None or weights.any():
-                batch = Weighted(*Rows(values, weights).whole()[:2])
+                kept, weights, _ = Rows(values, weights).whole()
+                batch = Weighted(as_matrix(kept), weights)
                 summary = summary.extended(batch, summary_size(values, tol), engine_for)
                 check_batch(batch, summary, engine_for)
                 n_rows += batch.n_rows

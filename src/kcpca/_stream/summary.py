@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine, Kernel, stored_values_per_row
+from kcpca._engine import Engine, Kernel, as_matrix, stored_values_per_row
 from kcpca._rows import Moments, Rows
 from kcpca._stream.stand_ins import StandIns
 from kcpca._stream.thinning import thin
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
     @classmethod
     def after(cls, stand_ins: StandIns, dtype: np.dtype[Any], seed: int) -> "Summary":
         kernel, moments = stand_ins.kernel, stand_ins.moments
-        points = stand_ins.directions.expansion.points.astype(dtype, copy=False)
+        points = as_matrix(stand_ins.directions.expansion.points).astype(dtype, copy=False)
         first = Weighted(points, stand_ins.shares * moments.weight)
         return cls([], [first], moments, kernel, seed, stand_ins=stand_ins)
 

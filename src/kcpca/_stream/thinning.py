@@ -7,7 +7,7 @@ cell's own mean and covariance, and only the higher moments are left to chance.
 
 import numpy as np
 
-from kcpca._engine import Engine
+from kcpca._engine import Engine, as_matrix
 from kcpca._rows import Rows, add_fields
 from kcpca._rows.conditioning import condition
 from kcpca._stream.matching import Cells, Members, may_move
@@ -49,7 +49,7 @@ def thin(
         sample = Members(order[at[kept]], shares)
         new_chances.append(chances[sample.indices] * np.minimum(weights[at[kept]] / shares, 1))
         if cells is None:
-            points = rows.points[sample.indices]
+            points = as_matrix(rows.take(sample.indices))
         else:
             points, shares = cells.matched(
                 sample, add_fields(cells.sums(members(is_old)), new_sums)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcpca._engine import stack
 from kcpca._rows import Rows
-from kcpca._typing import Array, Points, saved_as
+from kcpca._typing import Array, Matrix, saved_as
 
 # Independent versions of what has been thinned. Their mean is used, and they differ by its error.
 N_REPLICAS = 4
@@ -15,7 +15,7 @@ N_REPLICAS = 4
 
 @saved_as("weighted", "points weights")
 class Weighted(NamedTuple):
-    points: Points
+    points: Matrix
     weights: Array  # above 0, in the user's unit
 
     @classmethod

@@ -14,7 +14,7 @@ from kcpca._eigen import signs
 from kcpca._engine import Progress, as_dense
 from kcpca._parallel.turns import writing
 from kcpca._rows import each_chunk, map_rows, read
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix, Points
 from kcpca.decomposition._ccipca_update import update
 
 DENSIFIED_VALUES = 1 << 17
@@ -135,12 +135,12 @@ class CCIPCA(LinearMap):
         model._check_fitted()
         count = len(model.components_)
         scores = read(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
-        _checks.check_score_width(scores, count)
+        _checks.check_score_width(scores.shape[1], count)
         # With the mean as one more component, the result is written once.
         rebuild = partial(_rebuilt_rows, np.vstack([model.components_, model.mean_]))
         return map_rows(scores, rebuild, scores.dtype, len(model.mean_))
 
-    def _learn(self, points: Points, progress: Progress) -> None:
+    def _learn(self, points: Matrix, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)
         mean = self.mean_.copy()
         directions = self._directions.copy()
@@ -177,7 +177,7 @@ def _rebuilt_rows(components_and_mean: Array, scores: Points) -> Array:
     return (padded @ components_and_mean).astype(scores.dtype, copy=False)
 
 
-def _dense_blocks(points: Points) -> Iterator[Array]:
+def _dense_blocks(points: Matrix) -> Iterator[Array]:
     step = 1 + DENSIFIED_VALUES // points.shape[1]
     for part, _ in each_chunk(points):
         for first in range(0, part.shape[0], step):

@@ -133,17 +133,19 @@ class KernelComponents(KernelEstimator):
         return self.n_components_
 
     @contextmanager
-    def _showing(self, stage: str, engine: Engine, points: Points) -> Iterator[Engine]:
+    def _showing(self, stage: str, engine: Engine, points: Points | Chunks) -> Iterator[Engine]:
         is_lazy = isinstance(points, Chunks) and points.is_remote
         with Progress.shown(self.verbose and not is_lazy) as progress:
             progress.start(stage, points.shape[0] * len(self._expansion.mean))
             yield engine._replace(progress=progress)
 
-    def _project(self, engine: Engine, points: Points) -> Array:
+    def _project(self, engine: Engine, points: Points | Chunks) -> Array:
         project = partial(self._expansion.project, engine)
         return map_rows(points, project, points.dtype, self.n_components_)
 
-    def _scorer(self, engine: Engine, points: Points, diagonal: Any) -> Callable[[Points], Array]:
+    def _scorer(
+        self, engine: Engine, points: Points | Chunks, diagonal: Any
+    ) -> Callable[[Points], Array]:
         if engine.kernel.name == "sigmoid" or np.isnan(self.explained_variance_ratio_).any():
             raise ValueError(
                 "This kernel has negative eigenvalues, so it has no distances to score."
@@ -159,7 +161,7 @@ class KernelComponents(KernelEstimator):
     def _inverse_transform(self, inverse: Inverse, X: Any) -> Array:
         n_jobs, count = self._n_jobs(), self.n_components_
         scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
-        _checks.check_score_width(scores, count)
+        _checks.check_score_width(scores.shape[1], count)
         predict = partial(inverse.predict, n_jobs=n_jobs)
         return map_rows(scores, predict, scores.dtype, inverse.expansion.width)
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
-from kcpca._base.deferred import from_snapshot
+from kcpca._base.deferred import Deferred
 from kcpca._base.kernel_estimator import check_row_labels
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, as_matrix, own_copy
@@ -34,15 +34,7 @@ from kcpca._subsets import PARTITIONS, Recipe
 from kcpca._typing import Array, Matrix, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
-# What a stream finds only when one of them is read.
-RESULTS = (
-    *("eigenvalues_", "explained_variance_", "explained_variance_ratio_", "approximation_error_"),
-    *("n_components_", "gamma_", "n_landmarks_", "subset_labels_", "subset_ranks_"),
-)
-SOLUTION = (*RESULTS, "_kernel", "_float32", "_expansion", "_landmark_weights", "_inverse")
 
-
-@from_snapshot(RESULTS)
 class KCKPCA(KernelComponents):
     """Kernel PCA in time proportional to the rows, with a checked error.
 
@@ -142,7 +134,20 @@ class KCKPCA(KernelComponents):
 
     _stream: Stream
     _saved_as: ClassVar = {"_stream": "stream", "_landmark_weights": "landmark_weights"}
-    _built_on_read = ("landmarks_", *RESULTS)
+
+    # What a stream finds only when one of them is read.
+    eigenvalues_: Any = Deferred()
+    explained_variance_: Any = Deferred()
+    explained_variance_ratio_: Any = Deferred()
+    approximation_error_: Any = Deferred()
+    n_components_: Any = Deferred()
+    gamma_: Any = Deferred()
+    n_landmarks_: Any = Deferred()
+    subset_labels_: Any = Deferred()
+    subset_ranks_: Any = Deferred()
+    _deferred = tuple(name for name, value in vars().items() if isinstance(value, Deferred))
+    _built_on_read = ("landmarks_", *_deferred)
+    _solution = (*_deferred, "_kernel", "_float32", "_expansion", "_landmark_weights", "_inverse")
 
     def __init__(
         self,
@@ -369,13 +374,13 @@ class KCKPCA(KernelComponents):
         model = self._with_state(state)
         if "_expansion" not in model.__dict__ and model._has_batches:
             doubt = model._solve_stream()
-            state.update({name: model.__dict__[name] for name in SOLUTION})
+            state.update({name: model.__dict__[name] for name in self._solution})
             if doubt:
                 warn(doubt, ConvergenceWarning)
         return model
 
     def _forget_solution(self) -> None:
-        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in SOLUTION}
+        self.__dict__ = {k: v for k, v in self.__dict__.items() if k not in self._solution}
 
     @property
     def _has_batches(self) -> bool:

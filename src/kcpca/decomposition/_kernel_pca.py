@@ -221,13 +221,11 @@ class KernelPCA(KernelComponents):
 
             count = min(target.needed(fit), rows.points.shape[0])
             self._keep(fit, len(fit.eigenvalues) if self.remove_zero_eig else count, rows)
-            self._keep_rows(
-                _checks.check_points(X) if self.kernel == "precomputed" else rows.points
-            )
+            self._keep_rows(_checks.check_points(X) if self.kernel == "precomputed" else rows.held)
             if fit.scores is not None and rows.has_all:
                 scores = first_columns(fit.scores, self.n_components_)
             else:
-                scores = self._expansion.project(fit.engine, rows.points)
+                scores = self._expansion.project(fit.engine, rows.held)
             scores = np.ascontiguousarray(scores, rows.points.dtype)
             roots = np.sqrt(first_columns(fit.eigenvalues, self.n_components_) * rows.unit_weight)
             self.eigenvectors_ = (scores / np.where(roots, roots, 1)).astype(
