@@ -12,7 +12,7 @@ class KernelMatrix:
         kernel: Kernel,
         X: Array,
         Y: Array | None,
-        single: bool,
+        float32: bool,
         n_jobs: int | None,
         report: Callable[[int], object] | None,
     ) -> None: ...

@@ -1,35 +1,34 @@
-"""The fused loops as Python calls them."""
+"""The fused loops as Python calls them.
+
+The way down from here to the register tile, all in _loops/:
+
+1. sweep.pyx plans a call, and shares its tasks among OpenMP's threads. It needs no Python.
+2. schedule.pxd cuts K into those tasks, a block of X against a block of Y, in a fixed order.
+3. epilogues.pyx has what one thread makes of a task: a product, labels, or K itself.
+   select.pyx has the epilogue that finds neighbours, and boxes.pyx lets it pass over far rows.
+4. walk.pyx leads an epilogue through its task, a few thousand kernel values at a time.
+5. tiles.pyx chooses the instruction set, and each kernel's formula and precision. It converts rows.
+6. simd/tile.h declares the register tile, simd/tile_body.h holds it, and simd/vector_math.h has
+   the kernel functions. simd/tile.c builds them for each instruction set.
+"""
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from kcpca._loops.epilogues cimport ASSIGN, MULTIPLY, POWER_STEP, SELECT, Epilogue, Plan
-from kcpca._parallel.openmp cimport thread_count
-from kcpca._loops.select cimport Selector
+from kcpca._loops.boxes cimport BRANCH_ROWS
+from kcpca._loops.epilogues cimport assign, power_step
+from kcpca._loops.select cimport Selector, select
 from kcpca._loops.sweep cimport (
-    GOING,
-    NO_MEMORY,
-    NOT_FINITE,
-    Outcome,
-    Sweep,
-    advance,
-    begin,
-    choose_schedule,
-    end,
-    is_worth_threads,
-    open_plan,
-    plan_diagonal,
-    plan_product,
-    plan_store,
-)
+    GOING, NO_MEMORY, NOT_FINITE, Outcome, Sweep, advance, begin, end, is_worth_threads, open_plan,
+    plan_diagonal, plan_product, plan_store, schedule_blocks, schedule_rows)
 from kcpca._loops.tiles cimport PRECOMPUTED, KernelSpec, Matrix, release_frame, specify, view
+from kcpca._loops.walk cimport Plan
+from kcpca._parallel.openmp cimport thread_count
 
 import numpy as np
 
 
 cdef const double* address(const double[::1] values):
-    if values is None:
-        return NULL
-    return &values[0]
+    return NULL if values is None else &values[0]
 
 
 cdef class KernelMatrix:
@@ -42,7 +41,7 @@ cdef class KernelMatrix:
     X, Y : ndarray
         Aligned, finite, float32 or float64, with any strides. Passing one array twice halves
         the work.
-    single : bool
+    float32 : bool
         Whether the work may be done in float32.
     n_jobs : int or None
     report : callable or None
@@ -52,7 +51,7 @@ cdef class KernelMatrix:
     cdef Plan plan
     cdef object kernel, n_jobs, report, kept_alive
 
-    def __init__(self, kernel, X, Y, bint single, n_jobs, report):
+    def __init__(self, kernel, X, Y, bint float32, n_jobs, report):
         cdef KernelSpec spec = specify(kernel)
         cdef Matrix x = view(X), y = Matrix(NULL, x.n_columns, x.n_columns, 0, 0, False)
         cdef bint is_symmetric = X is Y, is_open
@@ -65,7 +64,7 @@ cdef class KernelMatrix:
         self.kernel, self.n_jobs, self.report = kernel, n_jobs, report
         self.kept_alive = X, Y, origin
         with nogil:
-            is_open = open_plan(&self.plan, &spec, x, y, is_symmetric, single)
+            is_open = open_plan(&self.plan, &spec, x, y, is_symmetric, float32)
         if not is_open:
             raise MemoryError("Cannot allocate the engine's working space.")
 
@@ -86,10 +85,10 @@ cdef class KernelMatrix:
 
     def select(self, Selector selector, Py_ssize_t first_row):
         """Offers the values to the selector, in which our rows start at `first_row`."""
-        cdef Plan plan = self.start(SELECT, None)
+        cdef Plan plan = self.plan
         selector.selection.first_row = first_row
-        plan.selection = &selector.selection
-        choose_schedule(&plan, plan.is_symmetric, False)
+        plan.epilogue, plan.context = select, &selector.selection
+        schedule_blocks(&plan, BRANCH_ROWS, 1)
         self.run(&plan)
 
     def store(self, out, bint is_upper_only=False):
@@ -108,12 +107,10 @@ cdef class KernelMatrix:
 
     def multiply(self, V, const double[::1] offset, out, const double[:, ::1] factors=None):
         """out = K V - offset. With factors, each entry of K' is first multiplied by its own."""
-        cdef Plan plan = self.start(MULTIPLY, V)
+        cdef Plan plan = self.plan_with(V)
         plan.offset = address(offset)
         if factors is not None:
-            if plan.is_symmetric or (len(factors), factors.shape[1]) != (
-                plan.y.n_rows, plan.x.n_rows
-            ):
+            if plan.is_symmetric or (<object>factors).shape != (plan.y.n_rows, plan.x.n_rows):
                 raise ValueError("The engine needs factors in the shape of K', and Y not X.")
             plan.factors = &factors[0, 0]
         plan_product(&plan, view(out))
@@ -126,7 +123,7 @@ cdef class KernelMatrix:
 
         With V the memberships of clusters, or their changes, this is the kernel K-means update.
         """
-        cdef Plan plan = self.start(MULTIPLY, None)
+        cdef Plan plan = self.plan
         plan.n_layers = columns.shape[0]
         plan.v_columns, plan.v_values = <const ptrdiff_t*>&columns[0, 0], &values[0, 0]
         plan_product(&plan, view(out))
@@ -134,10 +131,10 @@ cdef class KernelMatrix:
 
     def power_step(self, V, const double[::1] offset, const double[::1] weights):
         """With [Z, m] = K V - offset, returns K' diag(weights) [Z, 1], and |z|^2 + 2 m by row."""
-        cdef Plan plan = self.start(POWER_STEP, V)
+        cdef Plan plan = self.plan_with(V)
         explained = np.empty(plan.x.n_rows)
-        plan.out, plan.offset = view(explained[:, None]), &offset[0]
-        return self.run_and_return(&plan, weights), explained
+        plan.epilogue, plan.out, plan.offset = power_step, view(explained[:, None]), &offset[0]
+        return self.run_and_send_back(&plan, weights), explained
 
     def assign(
         self, V, const double[::1] norms, double margin, const double[::1] weights, bint with_sums
@@ -147,20 +144,19 @@ cdef class KernelMatrix:
         Returns each row's label; its least norms - 2 K V; and, if asked, K' times the weighted
         memberships. A higher label wins only by more than `margin`.
         """
-        cdef Plan plan = self.start(ASSIGN, V)
+        cdef Plan plan = self.plan_with(V)
         least, labels = np.empty(plan.x.n_rows), np.empty(plan.x.n_rows, np.intp)
         cdef Py_ssize_t[::1] label_view = labels
         plan.out, plan.labels = view(least[:, None]), <ptrdiff_t*>&label_view[0]
-        plan.offset, plan.margin = &norms[0], margin
+        plan.epilogue, plan.offset, plan.margin = assign, &norms[0], margin
         if with_sums:
-            return labels, least, self.run_and_return(&plan, weights)
-        choose_schedule(&plan, False, False)
+            return labels, least, self.run_and_send_back(&plan, weights)
+        schedule_rows(&plan, False)
         self.run(&plan)
         return labels, least, None
 
-    cdef Plan start(self, Epilogue epilogue, V) except *:
+    cdef Plan plan_with(self, V) except *:
         cdef Plan plan = self.plan
-        plan.epilogue = epilogue
         if V is not None:
             plan.v = view(V)
             plan.n_outputs = plan.v.n_columns
@@ -168,16 +164,16 @@ cdef class KernelMatrix:
                 raise ValueError("The engine needs one row of V for each row of Y.")
         return plan
 
-    cdef run_and_return(self, Plan* plan, const double[::1] weights):
+    cdef run_and_send_back(self, Plan* plan, const double[::1] weights):
         plan.weights = address(weights)
-        choose_schedule(plan, False, True)
+        schedule_rows(plan, True)
         slots = np.empty((plan.n_outputs, plan.schedule.n_slots * plan.y.n_rows))
         plan.back = view(slots.T)
         self.run(plan)
         return slots.reshape(plan.n_outputs, -1, plan.y.n_rows).sum(axis=1).T
 
     cdef run(self, const Plan* plan):
-        """Runs the schedule, coming back between waves of tasks for Ctrl-C and progress."""
+        """Runs the schedule, coming back between tasks for Ctrl-C and progress."""
         cdef Sweep sweep
         cdef int n_threads = thread_count(self.n_jobs) if is_worth_threads(plan) else 1
         cdef Outcome outcome = begin(&sweep, plan, n_threads)

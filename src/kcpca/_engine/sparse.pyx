@@ -4,9 +4,9 @@ from cython.parallel cimport prange
 from libc.math cimport fabs
 from libc.string cimport memset
 
+from kcpca._loops.tiles cimport double_tiles, formula_on_sums, tile_formula
 from kcpca._parallel.crowding cimport team_size
 from kcpca._parallel.openmp cimport thread_count
-from kcpca._loops.tiles cimport double_tiles, formula_on_sums, tile_formula
 
 import numpy as np
 
@@ -44,12 +44,9 @@ cdef class SparseRows:
         """The sum of |x|^power over each row."""
         cdef double[::1] sizes = np.zeros(self.n_rows)
         cdef Py_ssize_t i, a
-        cdef double size
         for i in range(self.n_rows if power else 0):
-            size = 0
             for a in range(self.starts[i], self.starts[i + 1]):
-                size += size_of(self.values[a], power)
-            sizes[i] = size
+                sizes[i] += size_of(self.values[a], power)
         return sizes
 
 

@@ -4,7 +4,7 @@ from libc.math cimport fabs
 cdef enum:
     N_AXES = 8
     LEAF_ROWS = 32
-    BRANCH_ROWS = 192  # whole groups, and whole chunks, of the engine's rows
+    BRANCH_ROWS = 192  # a multiple of a walk's lanes, and of its bands
 
 
 cdef class Boxes:

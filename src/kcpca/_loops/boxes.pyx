@@ -55,7 +55,7 @@ cdef inline void widen(double* box, const double* low, const double* high) noexc
 cdef void arrange(
     const double* places, Py_ssize_t* order, double* keys, Py_ssize_t count
 ) noexcept nogil:
-    """Halves the rows again and again, at places where the engine's own runs of rows end."""
+    """Halves the rows again and again, at places where a walk's lanes and bands end."""
     if count <= LEAF_ROWS:
         return
     cdef Py_ssize_t unit = BRANCH_ROWS, i
@@ -97,11 +97,11 @@ cdef void partition(
 ) noexcept nogil:
     """Puts the `half` lowest keys first, by Hoare's method."""
     cdef Py_ssize_t low = 0, high = count - 1, i, j
-    cdef unsigned long long luck = 1
+    cdef unsigned long long state = 1
     cdef double pivot
     while low < high:
-        luck = luck * 6364136223846793005ULL + 1
-        i, j, pivot = low, high, keys[low + <Py_ssize_t>(luck >> 24) % (high - low + 1)]
+        state = state * 6364136223846793005ULL + 1
+        i, j, pivot = low, high, keys[low + <Py_ssize_t>(state >> 24) % (high - low + 1)]
         while i <= j:
             while keys[i] < pivot:
                 i += 1

@@ -1,5 +1,7 @@
 # Cuts a kernel matrix into blocks, and orders them in rounds. No two tasks of a round add to the
 # same rows, and the order depends on shapes alone: results have the same bits on any thread count.
+# A *task* is a block of X against a block of Y. A *slot* is a copy of the result, so that tasks
+# which add to the same rows can share a round; the slots are summed at the end.
 
 from kcpca._loops.tiles cimport ceil_divide, round_up
 

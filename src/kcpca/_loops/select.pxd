@@ -1,6 +1,7 @@
-from kcpca._loops.tiles cimport Tiles
+from kcpca._loops.schedule cimport Task
+from kcpca._loops.walk cimport Plan, Workspace
 
-# Row i of X owns keys[starts[i]:starts[i + 1]], and the same part of `ids`.
+# Row i of X owns keys[starts[i]:starts[i + 1]], and the same slice of `ids`.
 ctypedef struct Selection:
     double* keys  # squared distances
     Py_ssize_t* ids
@@ -15,7 +16,7 @@ ctypedef struct Selection:
     const double* bounds
     const double* x  # rows for exact distances, or NULL if the values are exact
     const double* y
-    Py_ssize_t depth
+    Py_ssize_t n_features
     const Py_ssize_t* y_ids
     const Py_ssize_t* classes  # (len(x),): where Y is X, pairs within one are left out; or NULL
     Py_ssize_t first_row  # of X in the current sweep
@@ -27,10 +28,4 @@ cdef class Selector:
     cdef object kept_alive
 
 
-cdef bint may_serve(
-    const Selection* s, Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x,
-    bint has_mirror) noexcept nogil
-cdef void select(
-    const Selection* selection, const Tiles* tiles, const void* values, Py_ssize_t stride,
-    Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x, bint has_mirror
-) noexcept nogil
+cdef void select(const Plan* plan, Workspace* space, const Task* task) noexcept nogil

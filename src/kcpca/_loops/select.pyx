@@ -6,9 +6,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from kcpca._loops.boxes cimport LEAF_ROWS, N_AXES, Boxes, enclose, squared_gap
+from kcpca._loops.tiles cimport SUM_SQUARES, Tiles, ceil_divide, double_tiles
+from kcpca._loops.walk cimport (
+    BAND_STRIDE, MOST_BAND_ROWS, MOST_LANES, Walk, band_rows, evaluate_band, next_band, next_lanes,
+    start_walk)
 from kcpca._parallel.crowding cimport team_size
 from kcpca._parallel.openmp cimport thread_count
-from kcpca._loops.tiles cimport SUM_SQUARES, ceil_divide, double_tiles, round_up
 
 import numpy as np
 
@@ -18,8 +21,6 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    MOST_ROWS = 192
-    MOST_LANES = 64
     MOST_FORESEEN = 32  # neighbours
 
 
@@ -51,7 +52,7 @@ cdef class Selector:
         cdef const double[:, ::1] x, y
         if exact_rows is not None:
             x, y = exact_rows
-            s.x, s.y, s.depth = &x[0, 0], &y[0, 0], x.shape[1]
+            s.x, s.y, s.n_features = &x[0, 0], &y[0, 0], x.shape[1]
         self.kept_alive = starts, y_ids, slack, floors, exact_rows
 
     def skip_within(self, const Py_ssize_t[::1] classes):
@@ -69,6 +70,26 @@ cdef class Selector:
         cdef int n_threads = thread_count(n_jobs) if s.starts[stop] - s.starts[first] > 9999 else 1
         for i in prange(first, stop, nogil=True, num_threads=team_size(n_threads)):
             sort_heap(s.keys + s.starts[i], s.ids + s.starts[i], s.starts[i + 1] - s.starts[i])
+
+
+cdef void select(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
+    """Offers each row's largest values to the Selection that is the plan's context."""
+    cdef const Selection* s = <const Selection*>plan.context
+    cdef const Tiles* tiles = plan.frame.tiles
+    if not may_serve(s, task.y_first, task.y_count, task.x_first, task.x_count, task.has_mirror):
+        return
+    cdef Walk walk = start_walk(plan, space, task)
+    while next_lanes(&walk):
+        # A row's best neighbours are likely in its own band, and it is quickest to meet them first.
+        if plan.is_symmetric and not task.has_mirror:
+            walk.first_band = (walk.x_first + walk.n_x // 2 - task.y_first) // band_rows(tiles)
+        while next_band(&walk):
+            if may_serve(s, walk.y_first, walk.n_y, walk.x_first, walk.n_x, task.has_mirror):
+                evaluate_band(&walk, -INFINITY)
+                if tiles.item_size == 4:
+                    offer_band(s, &walk, <float*>walk.values)
+                else:
+                    offer_band(s, &walk, <double*>walk.values)
 
 
 cdef inline void set_floor(const Selection* s, Py_ssize_t row, double key) noexcept nogil:
@@ -148,8 +169,8 @@ cdef bint reaches(
 
 
 cdef void foresee(
-    const Selection* s, const floating* values, Py_ssize_t stride, Py_ssize_t n_y,
-    Py_ssize_t x_first, Py_ssize_t n_x, Py_ssize_t count
+    const Selection* s, const floating* values, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x,
+    Py_ssize_t count
 ) noexcept nogil:
     """Raises the floors of empty heaps to where these values will, which spares most offers."""
     cdef floating best[MOST_FORESEEN][MOST_LANES]
@@ -161,7 +182,7 @@ cdef void foresee(
             best[rank][i] = rest[i] = -INFINITY
     for r in range(n_y):
         for i in range(n_x):
-            rest[i] = values[r * stride + i]
+            rest[i] = values[r * BAND_STRIDE + i]
         for rank in range(min(count, r + 1)):
             for i in range(MOST_LANES):
                 higher = best[rank][i] if best[rank][i] > rest[i] else rest[i]
@@ -172,42 +193,29 @@ cdef void foresee(
             s, i, (s.slack[i] - best[count - 1][i - x_first] / s.scale) * (1 + 3 * s.error))
 
 
-cdef void select(
-    const Selection* selection, const Tiles* tiles, const void* values, Py_ssize_t stride,
-    Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x, bint has_mirror
-) noexcept nogil:
-    """Takes values[row of Y, row of X]. With a mirror, Y is X, and its rows are served too."""
-    x_first += selection.first_row
-    if tiles.item_size == 4:
-        typed_select(
-            selection, tiles, <float*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
-    else:
-        typed_select(
-            selection, tiles, <double*>values, stride, y_first, n_y, x_first, n_x, has_mirror)
-
-
-cdef void typed_select(
-    const Selection* s, const Tiles* tiles, floating* values, Py_ssize_t stride,
-    Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x, bint has_mirror
-) noexcept nogil:
-    cdef floating y_floors[MOST_ROWS]
+cdef void offer_band(const Selection* s, const Walk* walk, floating* values) noexcept nogil:
+    """With a mirror, Y is X, and the band's rows are served too."""
+    cdef Py_ssize_t x_first = s.first_row + walk.x_first, n_x = walk.n_x
+    cdef Py_ssize_t y_first = walk.y_first, n_y = walk.n_y
+    cdef bint has_mirror = walk.task.has_mirror
+    cdef floating y_floors[MOST_BAND_ROWS]
     cdef floating x_floors[MOST_LANES]
-    cdef uint64_t masks[MOST_ROWS]
+    cdef uint64_t masks[MOST_BAND_ROWS]
     cdef uint64_t mask, real_lanes = ~<uint64_t>0 >> (64 - n_x)
-    cdef Py_ssize_t n_lanes = round_up(n_x, tiles.lanes), r, i, j, hit, n_rows_hit = 0
-    cdef Py_ssize_t hit_rows[MOST_ROWS]
+    cdef Py_ssize_t n_lanes = walk.n_lanes, r, i, j, hit, n_rows_hit = 0
+    cdef Py_ssize_t hit_rows[MOST_BAND_ROWS]
     cdef const Tiles* exact = double_tiles()
     cdef double value, key
     cdef bint serves_x, serves_y
     cdef Py_ssize_t count = s.starts[x_first + 1] - s.starts[x_first]
     if s.x and not (s.counts or s.classes) and count <= MOST_FORESEEN:
         if s.floors[x_first] == -INFINITY:
-            foresee(s, values, stride, n_y, x_first, n_x, count)
+            foresee(s, values, n_y, x_first, n_x, count)
     for i in range(n_lanes):
         x_floors[i] = s.floors[x_first + i] if i < n_x else INFINITY
     for r in range(n_y):
         y_floors[r] = s.floors[y_first + r] if has_mirror else INFINITY
-    tiles.above(y_floors, x_floors, values, stride, n_y, n_lanes, masks)
+    walk.plan.frame.tiles.above(y_floors, x_floors, values, BAND_STRIDE, n_y, n_lanes, masks)
 
     for r in range(n_y):  # without a branch, since about half the rows have a hit
         hit_rows[n_rows_hit] = r
@@ -218,11 +226,11 @@ cdef void typed_select(
         while mask:
             i = x_first + lowest_bit(mask)
             mask &= mask - 1
-            value = values[r * stride + i - x_first]  # the floors may have risen since
+            value = values[r * BAND_STRIDE + i - x_first]  # the floors may have risen since
             serves_x, serves_y = value > s.floors[i], has_mirror and value > s.floors[j]
             if (serves_x | serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
                 key = 0 - (value if not s.x else exact.between(
-                    SUM_SQUARES, s.x + i * s.depth, s.y + j * s.depth, s.depth))
+                    SUM_SQUARES, s.x + i * s.n_features, s.y + j * s.n_features, s.n_features))
                 offer(s, i if serves_x else j, key, s.y_ids[j if serves_x else i])
                 if serves_x & serves_y:
                     offer(s, j, key, s.y_ids[i])

@@ -6,40 +6,13 @@ Nothing here needs Python.
 from cython.parallel cimport prange, threadid
 from libc.stdlib cimport free, malloc
 
-from kcpca._loops.boxes cimport BRANCH_ROWS
-from kcpca._parallel.crowding cimport team_size
-from kcpca._loops.epilogues cimport (
-    ASSIGN,
-    DIAGONAL,
-    FEW_ROWS,
-    MULTIPLY,
-    MULTIPLY_FEW,
-    POWER_STEP,
-    SELECT,
-    STORE,
-    lay_out,
-    run_task,
-)
+from kcpca._loops.epilogues cimport diagonal, multiply, multiply_few, store
 from kcpca._loops.schedule cimport (
-    ALONG_X,
-    ALONG_Y,
-    ANY_ORDER,
-    ROUND_ROBIN,
-    Split,
-    Task,
-    find_task,
-    schedule,
-    split,
-)
+    ALONG_X, ALONG_Y, ANY_ORDER, ROUND_ROBIN, Split, Task, find_task, schedule, split)
 from kcpca._loops.tiles cimport (
-    MAP_POWER,
-    PRECOMPUTED,
-    TILE_ROWS,
-    ceil_divide,
-    choose_frame,
-    round_up,
-    set_entry,
-)
+    MAP_POWER, PRECOMPUTED, TILE_ROWS, ceil_divide, choose_frame, round_up, set_entry)
+from kcpca._loops.walk cimport FEATURES_IN_LANES, FEW_ROWS, NO_LANES, Y_IN_LANES, lay_out
+from kcpca._parallel.crowding cimport team_size
 
 # Work is counted in multiply-adds.
 cdef double WORK_FOR_THREADS = 2e6  # less is done before a second thread wakes
@@ -48,35 +21,83 @@ cdef Py_ssize_t SLOT_BYTES = 16 << 20
 
 
 cdef bint open_plan(
-    Plan* plan, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint single
+    Plan* plan, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint float32
 ) noexcept nogil:
     """Starts a plan of zeros. Its frame must be released. Returns false if memory is short."""
     plan.x, plan.y, plan.is_symmetric = x, y, is_symmetric
     plan.is_precomputed = kernel.kind == PRECOMPUTED
     # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
     plan.has_few_rows = x.n_rows <= FEW_ROWS and y.n_rows > 96 and not (
-        plan.is_precomputed or (single and x.is_double))
-    return choose_frame(&plan.frame, kernel, x, y, is_symmetric, single, plan.has_few_rows)
+        plan.is_precomputed or (float32 and x.is_double))
+    return choose_frame(&plan.frame, kernel, x, y, is_symmetric, float32, plan.has_few_rows)
 
 
 cdef void plan_store(Plan* plan, Matrix out, bint is_upper_only) noexcept nogil:
-    plan.epilogue, plan.out, plan.is_upper_only = STORE, out, is_upper_only
+    cdef Py_ssize_t n_x = plan.x.n_rows, n_y = plan.y.n_rows, lanes = plan.frame.tiles.lanes
+    plan.epilogue, plan.layout, plan.out, plan.is_upper_only = store, Y_IN_LANES, out, is_upper_only
     plan.rounds_values = plan.frame.tiles.item_size == 8 and not out.is_double
     # Narrow rows are quicker to evaluate twice, to the same bits, than to mirror.
-    choose_schedule(plan, plan.is_symmetric and (is_upper_only or plan.x.n_columns > 16), False)
+    if plan.is_symmetric and (is_upper_only or plan.x.n_columns > 16):
+        schedule_blocks(plan, lanes, 1)
+        return
+    # Long blocks of Y, so that the result is written nearly in order.
+    cdef Py_ssize_t most = rows_within(plan, 4 << 20, 512 if plan.rounds_values else 1 << 15)
+    cdef Split y = split(n_y, most, lanes)
+    # Threads that fill one huge page of fresh memory would wait for each other.
+    most = max(96, min(n_x // 16, (1 << 20) // n_y)) if y.n_blocks == 1 else 512
+    if plan.x.n_columns > 128:
+        most = rows_within(plan, 0, most)
+    plan.schedule = schedule(ANY_ORDER, split(n_x, most, TILE_ROWS), y, 1)
 
 
 cdef void plan_diagonal(Plan* plan, Matrix out) noexcept nogil:
-    plan.epilogue, plan.out, plan.y.n_rows = DIAGONAL, out, 1
-    choose_schedule(plan, False, False)
+    cdef Split x = split(plan.x.n_rows, rows_within(plan, 1 << 16, 1024), 1)
+    plan.epilogue, plan.layout, plan.out, plan.y.n_rows = diagonal, NO_LANES, out, 1
+    plan.schedule = schedule(ANY_ORDER, x, Split(1, 1, 1), 1)
 
 
 cdef void plan_product(Plan* plan, Matrix out) noexcept nogil:
     """Once V is set."""
-    plan.epilogue = MULTIPLY_FEW if plan.has_few_rows and plan.v.data else MULTIPLY
-    plan.n_outputs = out.n_columns
-    plan.out = plan.back = out
-    choose_schedule(plan, plan.is_symmetric, False)
+    plan.n_outputs, plan.out, plan.back = out.n_columns, out, out
+    cdef Py_ssize_t n_y = plan.y.n_rows, most_slots = slots_within(plan, plan.x.n_rows)
+    cdef Split y = split(n_y, max(1024, n_y // 2 + 1) if n_y < 16384 else 8192, TILE_ROWS)
+    if plan.has_few_rows and plan.v.data:
+        plan.epilogue, plan.layout = multiply_few, FEATURES_IN_LANES
+        plan.schedule = schedule(ALONG_Y, split_x(plan), y, min(y.n_blocks, most_slots))
+    else:
+        plan.epilogue = multiply
+        schedule_blocks(plan, plan.frame.tiles.lanes, most_slots)
+
+
+cdef void schedule_blocks(Plan* plan, Py_ssize_t multiple, Py_ssize_t most_slots) noexcept nogil:
+    """For an epilogue that can take Y a block at a time, and mirrors if Y is X.
+
+    The blocks of a symmetric K are whole multiples of `multiple` rows.
+    """
+    cdef Py_ssize_t n_x = plan.x.n_rows
+    cdef Split x, y
+    if plan.is_symmetric:
+        x = split(n_x, rows_within(plan, 1 << 20, min(1024, max(96, n_x // 12))), multiple)
+        plan.schedule = schedule(ROUND_ROBIN, x, x, 1)
+        return
+    y = split(plan.y.n_rows, rows_within(plan, 2 << 20, 4096), TILE_ROWS)
+    x = split(n_x, 512, plan.frame.tiles.lanes) if y.n_blocks > 1 else split_x(plan)
+    plan.schedule = schedule(ALONG_Y, x, y, max(1, min(16 // x.n_blocks, y.n_blocks, most_slots)))
+
+
+cdef void schedule_rows(Plan* plan, bint sends_back) noexcept nogil:
+    """For an epilogue that needs whole rows of K."""
+    cdef Split x = split_x(plan), y = Split(plan.y.n_rows, plan.y.n_rows, 1)
+    cdef Py_ssize_t n_slots = min(x.n_blocks, slots_within(plan, y.count)) if sends_back else 1
+    plan.schedule = schedule(ALONG_X if sends_back else ANY_ORDER, x, y, n_slots)
+
+
+cdef Split split_x(const Plan* plan) noexcept nogil:
+    return split(plan.x.n_rows, min(1024, max(64, plan.x.n_rows // 8)), plan.frame.tiles.lanes)
+
+
+cdef Py_ssize_t slots_within(const Plan* plan, Py_ssize_t n_rows) noexcept nogil:
+    return min(16, max(1, SLOT_BYTES // max(1, 8 * plan.n_outputs * n_rows)))
 
 
 cdef Py_ssize_t rows_within(const Plan* plan, Py_ssize_t n_bytes, Py_ssize_t most) noexcept nogil:
@@ -87,49 +108,12 @@ cdef Py_ssize_t rows_within(const Plan* plan, Py_ssize_t n_bytes, Py_ssize_t mos
     return min(most, max(enough, n_bytes // row_bytes))
 
 
-cdef void choose_schedule(Plan* plan, bint is_symmetric, bint sends_back) noexcept nogil:
-    cdef Py_ssize_t n_x = plan.x.n_rows, n_y = plan.y.n_rows, lanes = plan.frame.tiles.lanes
-    cdef Py_ssize_t slot_bytes = 8 * plan.n_outputs * (n_y if sends_back else n_x)
-    cdef Py_ssize_t most_slots = max(1, SLOT_BYTES // max(1, slot_bytes))
-    if plan.epilogue == SELECT:
-        most_slots = 1
-    cdef Py_ssize_t multiple = BRANCH_ROWS if plan.epilogue == SELECT else lanes, most
-    cdef Split x = split(n_x, min(1024, max(64, n_x // 8)), lanes), y = Split(n_y, n_y, 1)
-
-    if plan.epilogue == DIAGONAL:
-        x = split(n_x, rows_within(plan, 1 << 16, 1024), 1)
-        plan.schedule = schedule(ANY_ORDER, x, y, 1)
-    elif plan.epilogue == MULTIPLY_FEW:
-        y = split(n_y, max(1024, n_y // 2 + 1) if n_y < 16384 else 8192, TILE_ROWS)
-        plan.schedule = schedule(ALONG_Y, x, y, min(16, y.n_blocks, most_slots))
-    elif sends_back:
-        plan.schedule = schedule(ALONG_X, x, y, min(x.n_blocks, 16, most_slots))
-    elif plan.epilogue in (ASSIGN, POWER_STEP):
-        plan.schedule = schedule(ANY_ORDER, x, y, 1)
-    elif is_symmetric:
-        x = split(n_x, rows_within(plan, 1 << 20, min(1024, max(96, n_x // 12))), multiple)
-        plan.schedule = schedule(ROUND_ROBIN, x, x, 1)
-    elif plan.epilogue == STORE:
-        # Long stretches of Y, so that the result is written nearly in order.
-        y = split(n_y, rows_within(plan, 4 << 20, 512 if plan.rounds_values else 1 << 15), lanes)
-        # Threads that fill one huge page of fresh memory would wait for each other.
-        most = max(96, min(n_x // 16, (1 << 20) // n_y)) if y.n_blocks == 1 else 512
-        x = split(n_x, most if plan.x.n_columns <= 128 else rows_within(plan, 0, most), TILE_ROWS)
-        plan.schedule = schedule(ANY_ORDER, x, y, 1)
-    else:
-        y = split(n_y, rows_within(plan, 2 << 20, 4096), TILE_ROWS)
-        if y.n_blocks > 1:
-            x = split(n_x, 512, lanes)
-        plan.schedule = schedule(
-            ALONG_Y, x, y, max(1, min(16 // x.n_blocks, y.n_blocks, most_slots)))
-
-
 cdef double work_per_value(const Plan* plan) noexcept nogil:
     cdef double degree = plan.frame.formula.degree
     cdef bint is_scalar = plan.frame.formula.map == MAP_POWER and (degree % 1 or degree > 64)
-    cdef Py_ssize_t depth = 0 if plan.is_precomputed else plan.x.n_columns
-    cdef double work = depth + plan.v.n_columns + (500 if is_scalar else 16)
-    return 12 * work if plan.epilogue == MULTIPLY_FEW else work  # mostly, reading Y and V
+    cdef Py_ssize_t n_features = 0 if plan.is_precomputed else plan.x.n_columns
+    cdef double work = n_features + plan.v.n_columns + (500 if is_scalar else 16)
+    return 12 * work if plan.layout == FEATURES_IN_LANES else work  # mostly, reading Y and V
 
 
 cdef Py_ssize_t try_task(
@@ -139,18 +123,8 @@ cdef Py_ssize_t try_task(
     cdef Task task
     if not find_task(&plan.schedule, round, index, &task):
         return 0
-    run_task(plan, space, &task)
+    plan.epilogue(plan, space, &task)
     return task.x_count * task.y_count * (1 + task.has_mirror)
-
-
-cdef Py_ssize_t run_tasks(
-    const Plan* plan, Workspace** spaces, int n_threads, Py_ssize_t round, Py_ssize_t first,
-    Py_ssize_t stop
-) noexcept nogil:
-    cdef Py_ssize_t index, n_values = 0
-    for index in prange(first, stop, schedule="dynamic", num_threads=team_size(n_threads)):
-        n_values += try_task(plan, spaces[threadid()], round, index)
-    return n_values
 
 
 cdef bint is_worth_threads(const Plan* plan) noexcept nogil:
@@ -164,10 +138,10 @@ cdef Outcome begin(Sweep* sweep, const Plan* plan, int n_threads) noexcept nogil
     cdef Py_ssize_t values_between_polls = <Py_ssize_t>(WORK_BETWEEN_POLLS / work_per_value(plan))
     sweep.plan, sweep.n_threads = plan[0], min(plan.schedule.n_tasks, n_threads)
     sweep.round, sweep.first, sweep.slots, sweep.result = 0, 0, NULL, plan.out
-    sweep.wave = sweep.n_threads * ceil_divide(
+    sweep.tasks_per_poll = sweep.n_threads * ceil_divide(
         values_between_polls + 1, plan.schedule.x.size * plan.schedule.y.size)
     sweep.spaces = new_workspaces(plan, sweep.n_threads)
-    if plan.epilogue in (MULTIPLY, MULTIPLY_FEW) and plan.schedule.n_slots > 1:
+    if plan.schedule.order == ALONG_Y and plan.schedule.n_slots > 1:
         sweep.slots = <double*>malloc(8 * n_rows * width)
         sweep.plan.out = Matrix(<char*>sweep.slots, n_rows, width, 8 * width, 8, True)
         if not sweep.slots:
@@ -176,11 +150,13 @@ cdef Outcome begin(Sweep* sweep, const Plan* plan, int n_threads) noexcept nogil
 
 
 cdef Outcome advance(Sweep* sweep) noexcept nogil:
-    """Runs one wave of tasks."""
+    """Runs the next tasks: as many as the caller may wait for between two polls."""
     cdef const Plan* plan = &sweep.plan
-    cdef Py_ssize_t stop = min(plan.schedule.n_tasks, sweep.first + sweep.wave)
-    cdef int thread
-    sweep.n_values = run_tasks(plan, sweep.spaces, sweep.n_threads, sweep.round, sweep.first, stop)
+    cdef Py_ssize_t stop = min(plan.schedule.n_tasks, sweep.first + sweep.tasks_per_poll)
+    cdef Py_ssize_t thread, i, n_values = 0
+    for i in prange(sweep.first, stop, schedule="dynamic", num_threads=team_size(sweep.n_threads)):
+        n_values += try_task(plan, sweep.spaces[threadid()], sweep.round, i)
+    sweep.n_values = n_values
     for thread in range(sweep.n_threads):
         if not sweep.spaces[thread].all_finite:
             return NOT_FINITE

@@ -1,10 +1,10 @@
-# Operands for the register tile. _simd/tile.h documents the C side.
+# Operands for the register tile. simd/tile.h documents the C side.
 
 from libc.stdint cimport int32_t, uint64_t
 
 
 cdef extern from "tile.h" nogil:
-    enum: TILE_ROWS, RECURRENCE_LANES, PATH_LANES
+    enum: TILE_ROWS, RECURRENCE_LANES, PATH_LANES, CACHED_PANEL_BYTES
 
     ctypedef enum tile_sum:
         SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
@@ -64,11 +64,10 @@ cdef extern from "tile.h" nogil:
         bint (*relax)(const Graph*, ptrdiff_t, void*) noexcept nogil
 
 
-ctypedef enum KernelKind:  # the first six have the numbers that cython_api.pxd publishes
-    RBF, POLY, LINEAR, SIGMOID, COSINE, LAPLACIAN, PRECOMPUTED
-    MINUS_SQEUCLIDEAN, MINUS_CITYBLOCK, SCREENING
+ctypedef enum KernelKind:  # an index into RECIPES in tiles.pyx; only these need a name
+    COSINE = 4, PRECOMPUTED = 6
 
-# _engine.Kernel, for code that runs without Python.
+# _engine.kernel.Kernel, for code that runs without Python.
 ctypedef struct KernelSpec:
     KernelKind kind
     double gamma, degree, coef0
@@ -91,7 +90,7 @@ cdef Matrix view(object array) except *
 cdef KernelSpec specify(object kernel) except *
 cdef tile_formula formula_on_sums(object kernel) except *
 cdef bint choose_frame(
-    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint single,
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint float32,
     bint is_brief
 ) noexcept nogil
 cdef void release_frame(Frame* frame) noexcept nogil
@@ -143,6 +142,17 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
 cdef inline void* past(const Tiles* tiles, const void* values, Py_ssize_t count) noexcept nogil:
     """The address `count` values further on."""
     return <char*>values + count * tiles.item_size
+
+
+cdef inline double value_at(const Tiles* tiles, const void* values, Py_ssize_t i) noexcept nogil:
+    return (<double*>values)[i] if tiles.item_size == 8 else (<float*>values)[i]
+
+
+cdef inline void set_value(const Tiles* tiles, void* values, Py_ssize_t i, double x) noexcept nogil:
+    if tiles.item_size == 8:
+        (<double*>values)[i] = x
+    else:
+        (<float*>values)[i] = <float>x
 
 
 cdef inline Py_ssize_t row_stride(const Tiles* tiles, Py_ssize_t n_columns) noexcept nogil:

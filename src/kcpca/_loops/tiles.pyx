@@ -8,7 +8,7 @@ from libc.string cimport memcpy, strcmp
 
 import os
 
-cdef double SINGLE_ERROR = 1e-5, DOUBLE_ERROR = 1e-12  # as the manual promises of kernel values
+cdef double FLOAT32_VALUE_ERROR = 1e-5, FLOAT64_VALUE_ERROR = 1e-12  # as the manual promises
 
 
 cdef extern from "tile.h":
@@ -58,10 +58,28 @@ cdef Matrix view(object array) except *:
         PyBuffer_Release(&buffer)
 
 
-cdef dict KINDS = {
-    "rbf": RBF, "poly": POLY, "linear": LINEAR, "sigmoid": SIGMOID, "cosine": COSINE,
-    "laplacian": LAPLACIAN, "precomputed": PRECOMPUTED, "minus_sqeuclidean": MINUS_SQEUCLIDEAN,
-    "minus_cityblock": MINUS_CITYBLOCK, "screening": SCREENING}
+ctypedef struct Recipe:
+    const char* name
+    tile_sum sum
+    tile_map map
+
+# Each kernel is a map of a sum over the features. The first six have the numbers that
+# cython_api.pxd publishes, and KernelKind has two numbers too: add new ones at the end.
+cdef Recipe* RECIPES = [
+    Recipe(b"rbf", SUM_SQUARES, MAP_EXP),
+    Recipe(b"poly", SUM_PRODUCTS, MAP_POWER),
+    Recipe(b"linear", SUM_PRODUCTS, MAP_NONE),
+    Recipe(b"sigmoid", SUM_PRODUCTS, MAP_TANH),
+    Recipe(b"cosine", SUM_PRODUCTS, MAP_NONE),
+    Recipe(b"laplacian", SUM_ABSOLUTE, MAP_EXP),
+    Recipe(b"precomputed", SUM_PRODUCTS, MAP_NONE),
+    Recipe(b"minus_sqeuclidean", SUM_SQUARES, MAP_NONE),
+    Recipe(b"minus_cityblock", SUM_ABSOLUTE, MAP_NONE),
+    Recipe(b"screening", SUM_EXPANDED, MAP_NONE),
+    Recipe(NULL, SUM_PRODUCTS, MAP_NONE)]
+cdef dict KINDS = {}
+while RECIPES[len(KINDS)].name:
+    KINDS[RECIPES[len(KINDS)].name.decode()] = len(KINDS)
 
 
 cdef KernelSpec specify(object kernel) except *:
@@ -73,25 +91,15 @@ cdef KernelSpec specify(object kernel) except *:
 
 cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) noexcept nogil:
     """Sums direct differences for the kernels that depend on distance."""
-    cdef KernelKind kind = kernel.kind
+    cdef Recipe recipe = RECIPES[<int>kernel.kind]
     cdef double gamma = kernel.gamma
     cdef tile_formula* formula = &frame.formula
     formula[0] = tile_formula(
-        SUM_PRODUCTS, MAP_NONE, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
-    frame.shift, frame.owned, frame.scale, frame.unit_rows = kernel.origin, NULL, 1, kind == COSINE
-
-    if kind in (RBF, MINUS_SQEUCLIDEAN):
-        formula.sum = SUM_SQUARES
-    elif kind in (LAPLACIAN, MINUS_CITYBLOCK):
-        formula.sum = SUM_ABSOLUTE
-    elif kind == SCREENING:
-        formula.sum, frame.scale = SUM_EXPANDED, gamma
-    if kind in (RBF, LAPLACIAN):
-        formula.map = MAP_EXP
-    elif kind == POLY:
-        formula.map = MAP_POWER
-    elif kind == SIGMOID:
-        formula.map = MAP_TANH_LESS_ONE if kernel.drop_limit else MAP_TANH
+        recipe.sum, recipe.map, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
+    if recipe.map == MAP_TANH and kernel.drop_limit:
+        formula.map = MAP_TANH_LESS_ONE
+    frame.shift, frame.owned, frame.unit_rows = kernel.origin, NULL, kernel.kind == COSINE
+    frame.scale = gamma if recipe.sum == SUM_EXPANDED else 1
 
     # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
     cdef int power = 1 if formula.sum == SUM_ABSOLUTE else 2
@@ -121,24 +129,18 @@ cdef double largest_square(
     cdef Py_ssize_t index, i
     cdef double biases[16]
     cdef double largest = 0
-    cdef Matrix part
+    cdef Matrix block
     cdef Operand converted = Operand(
         malloc(count * stride * tiles.item_size), &biases[0], 0, stride)
     if not converted.values:
         return INFINITY
     for index in range(ceil_divide(rows.n_rows, count)):
-        part = some_rows(rows, index * count, min(count, rows.n_rows - index * count))
-        tiles.convert(&part, centre, scale, &converted)
-        for i in range(part.n_rows):
-            largest = max(largest, squared_length(tiles, biases, i))
+        block = some_rows(rows, index * count, min(count, rows.n_rows - index * count))
+        tiles.convert(&block, centre, scale, &converted)
+        for i in range(block.n_rows):
+            largest = max(largest, -2 * value_at(tiles, biases, i))
     free(converted.values)
     return largest
-
-
-cdef inline double squared_length(
-    const Tiles* tiles, const void* biases, Py_ssize_t row
-) noexcept nogil:
-    return -2 * ((<double*>biases)[row] if tiles.item_size == 8 else (<float*>biases)[row])
 
 
 cdef bint magnifies_rounding(
@@ -148,7 +150,7 @@ cdef bint magnifies_rounding(
     cdef const tile_formula* formula = &frame.formula
     # The error of x.y, over |x| |y|. It is at its worst where equal terms all round one way.
     cdef double rounding = FLT_EPSILON * (2.5 + min(x.n_columns, 128) / 7.0)
-    cdef double most = SINGLE_ERROR / rounding, x_square, y_square
+    cdef double most = FLOAT32_VALUE_ERROR / rounding, x_square, y_square
     if formula.map == MAP_POWER:
         # A power multiplies the relative error of its base, in which a negative coef0 may cancel.
         return formula.degree > most or formula.coef0 < 0
@@ -162,41 +164,41 @@ cdef bint magnifies_rounding(
 
 
 cdef bint choose_frame(
-    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint single,
+    Frame* frame, const KernelSpec* kernel, Matrix x, Matrix y, bint is_symmetric, bint float32,
     bint is_brief
 ) noexcept nogil:
     """Picks the fastest way that keeps the kernel's values accurate.
 
-    `single` allows float32. Brief work would not repay a shift or a scale.
+    `float32` allows that precision. Brief work would not repay a shift or a scale.
     Returns false if memory is short.
     """
-    set_formula(frame, kernel, not (is_brief and not single and 1e-50 < kernel.gamma < 1e50))
-    frame.tiles = chosen.float32 if single else chosen.float64
-    frame.widens = single and magnifies_rounding(frame, x, y, is_symmetric)
+    set_formula(frame, kernel, not (is_brief and not float32 and 1e-50 < kernel.gamma < 1e50))
+    frame.tiles = chosen.float32 if float32 else chosen.float64
+    frame.widens = float32 and magnifies_rounding(frame, x, y, is_symmetric)
     if frame.widens:
         frame.tiles = chosen.float64
 
-    cdef Py_ssize_t depth = x.n_columns
-    cdef bint narrows = single and (x.is_double or y.is_double)
-    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and depth > 2 and not is_brief
+    cdef Py_ssize_t n_features = x.n_columns
+    cdef bint narrows = float32 and (x.is_double or y.is_double)
+    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and n_features > 2 and not is_brief
     if kernel.origin or frame.formula.map != MAP_EXP or not (narrows or may_expand):
         return True
 
     # Rounding matters only for pairs that are close, so the spread of either side bounds it.
     # Y is asked unless it is long, so that a row's result does not depend on its batch.
     cdef Matrix anchor = x if y.n_rows > max(4096, x.n_rows) else y
-    frame.owned = <double*>malloc(8 * depth)
+    frame.owned = <double*>malloc(8 * n_features)
     if not frame.owned:
         return False
     find_centre(anchor, frame.owned)
     cdef double reach = largest_square(chosen.float64, anchor, frame.owned, frame.scale)
     reach *= frame.formula.factor / M_LOG2E  # gamma |y - centre|^2
 
-    if narrows and reach * (depth if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
-        frame.tiles, single, narrows = chosen.float64, False, False
-    cdef double rounding = reach * (4 + sqrt(min(depth, 128)))
+    if narrows and reach * (n_features if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
+        frame.tiles, float32, narrows = chosen.float64, False, False
+    cdef double rounding = reach * (4 + sqrt(min(n_features, 128)))
     if may_expand and rounding < (
-        SINGLE_ERROR / FLT_EPSILON if single else DOUBLE_ERROR / DBL_EPSILON
+        FLOAT32_VALUE_ERROR / FLT_EPSILON if float32 else FLOAT64_VALUE_ERROR / DBL_EPSILON
     ):
         frame.formula.sum = SUM_EXPANDED
         frame.scale *= sqrt(2 * frame.formula.factor)  # which rounds no more than the shift does
@@ -235,7 +237,7 @@ cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept n
     for i in range(source.n_rows if frame.unit_rows else 0):
         row = some_rows(source, i, 1)
         one = Operand(past(tiles, rows.values, i * rows.stride), past(tiles, rows.biases, i), 1, 0)
-        norm = squared_length(tiles, rows.biases, i)
+        norm = -2 * value_at(tiles, rows.biases, i)
         tiles.convert(
             &row, NULL, 1 / sqrt(norm) if 1e-24 < norm < 1e24 else inverse_length(row), &one)
 

@@ -59,9 +59,9 @@ def _places(module: str) -> set[int]:
 
     cores: set[int] = set()
     for place in range(runtime.omp_get_num_places()):
-        numbers = (c_int * runtime.omp_get_place_num_procs(place))()
-        runtime.omp_get_place_proc_ids(place, numbers)
-        cores.update(numbers)
+        ids = (c_int * runtime.omp_get_place_num_procs(place))()
+        runtime.omp_get_place_proc_ids(place, ids)
+        cores.update(ids)
     return cores
 
 

@@ -1,15 +1,7 @@
 """Weighted sums of rows and of their squares, about a point, in one pass."""
 
 from kcpca._loops.tiles cimport (
-    Matrix,
-    Operand,
-    Tiles,
-    ceil_divide,
-    double_tiles,
-    round_up,
-    some_rows,
-    view,
-)
+    Matrix, Operand, Tiles, ceil_divide, double_tiles, round_up, some_rows, view)
 
 import numpy as np
 
@@ -17,21 +9,21 @@ import numpy as np
 def dense_sums(points, const double[::1] weights, const double[::1] origin):
     """The sums of w (x - origin) and of w |x - origin|^2."""
     cdef const Tiles* tiles = double_tiles()
-    cdef Matrix x = view(points), part
-    cdef Py_ssize_t stride = round_up(x.n_columns, tiles.lanes), number, first, i
-    cdef Py_ssize_t chunk = max(1, min(128, x.n_rows, 4096 // stride))
-    cdef double[::1] rows = np.zeros(chunk * stride), biases = np.empty(chunk)
+    cdef Matrix x = view(points), block
+    cdef Py_ssize_t stride = round_up(x.n_columns, tiles.lanes), index, first, i
+    cdef Py_ssize_t size = max(1, min(128, x.n_rows, 4096 // stride))
+    cdef double[::1] rows = np.zeros(size * stride), biases = np.empty(size)
     cdef double[::1] sums = np.zeros(stride)
     cdef Operand shifted = Operand(&rows[0], &biases[0], 0, stride)
     cdef double squares = 0, some
     with nogil:
-        for number in range(ceil_divide(x.n_rows, chunk)):
-            first, some = number * chunk, 0
-            part = some_rows(x, first, min(chunk, x.n_rows - first))
-            tiles.convert(&part, &origin[0], 1, &shifted)
+        for index in range(ceil_divide(x.n_rows, size)):
+            first, some = index * size, 0
+            block = some_rows(x, first, min(size, x.n_rows - first))
+            tiles.convert(&block, &origin[0], 1, &shifted)
             tiles.multiply(
-                &weights[first], 0, 1, 1, &rows[0], stride, part.n_rows, stride, &sums[0], 0)
-            for i in range(part.n_rows):
+                &weights[first], 0, 1, 1, &rows[0], stride, block.n_rows, stride, &sums[0], 0)
+            for i in range(block.n_rows):
                 some += weights[first + i] * biases[i]
             squares -= 2 * some
     return np.asarray(sums)[:x.n_columns], squares

@@ -1,28 +1,29 @@
 /* Functions with the columns of a row in the lanes, for one instruction set and precision. */
 
-INLINE real NAMED(between_by)(tile_sum sum, const real *a, const real *b, ptrdiff_t depth) {
+INLINE real NAMED(between_by)(tile_sum sum, const real *a, const real *b, ptrdiff_t n_columns) {
     vec sums[4] = {{0}};
     ptrdiff_t k = 0;
-    for (; k + 4 * WIDTH <= depth; k += 4 * WIDTH)
+    for (; k + 4 * WIDTH <= n_columns; k += 4 * WIDTH)
         UNROLLED for (int v = 0; v < 4; v++)
             sums[v] = NAMED(add_term)(sums[v], sum, load(a + k + v * WIDTH), load(b + k + v * WIDTH));
-    for (; k + WIDTH <= depth; k += WIDTH)
+    for (; k + WIDTH <= n_columns; k += WIDTH)
         sums[0] = NAMED(add_term)(sums[0], sum, load(a + k), load(b + k));
     vec rest = {0};
-    for (; k < depth; k++) rest = NAMED(add_term)(rest, sum, splat(a[k]), splat(b[k]));
+    for (; k < n_columns; k++) rest = NAMED(add_term)(rest, sum, splat(a[k]), splat(b[k]));
     return NAMED(total)((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest[0];
 }
 
-static TARGET double NAMED(between)(tile_sum sum, const void *a, const void *b, ptrdiff_t depth) {
-    return sum == SUM_SQUARES ? NAMED(between_by)(SUM_SQUARES, a, b, depth)
-                              : NAMED(between_by)(SUM_PRODUCTS, a, b, depth);
+static TARGET double NAMED(between)(tile_sum sum, const void *a, const void *b,
+                                    ptrdiff_t n_columns) {
+    return sum == SUM_SQUARES ? NAMED(between_by)(SUM_SQUARES, a, b, n_columns)
+                              : NAMED(between_by)(SUM_PRODUCTS, a, b, n_columns);
 }
 
 INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,
-                           ptrdiff_t stride, ptrdiff_t depth, real *out) {
+                           ptrdiff_t stride, ptrdiff_t n_columns, real *out) {
     for (ptrdiff_t i = 0; i < n_rows; i += WIDTH) {
         vec sums[WIDTH] = {{0}};
-        for (ptrdiff_t k = 0; k < depth; k += WIDTH)
+        for (ptrdiff_t k = 0; k < n_columns; k += WIDTH)
             UNROLLED for (int r = 0; r < WIDTH; r++)
                 sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
                                           load(rows + LEAST(i + r, n_rows - 1) * stride + k));
@@ -31,35 +32,37 @@ INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrd
 }
 
 static TARGET void NAMED(pair)(tile_sum sum, const void *one, const tile_operand *rows,
-                               ptrdiff_t depth, void *out) {
-#define PAIR(sum) NAMED(pair_by)(sum, one, rows->values, rows->count, rows->stride, depth, out)
-    if (sum == SUM_SQUARES) PAIR(SUM_SQUARES);
-    else if (sum == SUM_ABSOLUTE) PAIR(SUM_ABSOLUTE);
-    else PAIR(SUM_PRODUCTS);
+                               ptrdiff_t n_columns, void *out) {
+#define PAIR(sum) NAMED(pair_by)(sum, one, rows->values, rows->count, rows->stride, n_columns, out)
+    switch (sum) { /* with no default, so that the compiler asks for each sum */
+    case SUM_SQUARES: PAIR(SUM_SQUARES); break;
+    case SUM_ABSOLUTE: PAIR(SUM_ABSOLUTE); break;
+    case SUM_PRODUCTS: case SUM_EXPANDED: PAIR(SUM_PRODUCTS);
+    }
 }
 
 static TARGET void NAMED(symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share,
                                     ptrdiff_t n_shares, const void *in_, void *out_) {
-    enum { BAND = 4 }; /* rows that meet each vector of `in` and `out` together */
+    enum { ROWS = 4 }; /* that meet each vector of `in` and `out` together */
     const real *restrict in = in_;
     real *restrict out = memset(out_, 0, order * sizeof(real));
-    for (ptrdiff_t i = share * BAND; i < order; i += n_shares * BAND) {
-        const real *band = (const real *)matrix + i * order;
-        const ptrdiff_t first = LEAST(order, i + BAND + (order - i - BAND + WIDTH * BAND) % WIDTH);
-        vec sums[BAND] = {{0}}, own[BAND];
-        UNROLLED for (int r = 0; r < BAND; r++) own[r] = splat(in[LEAST(i + r, order - 1)]);
+    for (ptrdiff_t i = share * ROWS; i < order; i += n_shares * ROWS) {
+        const real *rows = (const real *)matrix + i * order;
+        const ptrdiff_t first = LEAST(order, i + ROWS + (order - i - ROWS + WIDTH * ROWS) % WIDTH);
+        vec sums[ROWS] = {{0}}, own[ROWS];
+        UNROLLED for (int r = 0; r < ROWS; r++) own[r] = splat(in[LEAST(i + r, order - 1)]);
         for (ptrdiff_t j = first; j < order; j += WIDTH) {
             vec mirrored = load(out + j);
-            UNROLLED for (int r = 0; r < BAND; r++) {
+            UNROLLED for (int r = 0; r < ROWS; r++) {
                 /* volatile, or GCC loads it once for each use */
-                vec entries = *(const volatile NAMED(unaligned) *)(band + r * order + j);
+                vec entries = *(const volatile NAMED(unaligned) *)(rows + r * order + j);
                 sums[r] += entries * load(in + j);
                 mirrored += entries * own[r];
             }
             store(out + j, mirrored);
         }
-        UNROLLED for (int r = 0; r < BAND; r++) if (i + r < order) {
-            const real *row = band + r * order;
+        UNROLLED for (int r = 0; r < ROWS; r++) if (i + r < order) {
+            const real *row = rows + r * order;
             real sum = NAMED(total)(sums[r]) + row[i + r] * in[i + r];
             for (ptrdiff_t j = i + r + 1; j < first; j++)
                 sum += row[j] * in[j], out[j] += row[j] * in[i + r];
@@ -71,19 +74,19 @@ static TARGET void NAMED(symmetric)(const void *matrix, ptrdiff_t order, ptrdiff
 static TARGET void NAMED(recur)(const tile_graph *graph, ptrdiff_t first, ptrdiff_t stop,
                                 const double factors[3], const void *in_, ptrdiff_t n_lanes,
                                 void *out_) {
-    enum { SPAN = RECURRENCE_LANES / WIDTH ? RECURRENCE_LANES / WIDTH : 1 };
+    enum { VECTORS = RECURRENCE_LANES / WIDTH ? RECURRENCE_LANES / WIDTH : 1 };
     const real *in = in_, a = factors[0], b = factors[1], c = factors[2];
     for (ptrdiff_t i = first; i < stop; i++)
-        for (ptrdiff_t j = 0; j + SPAN * WIDTH <= n_lanes; j += SPAN * WIDTH) {
-            vec sums[2][SPAN] = {{{0}}}; /* two chains of additions overlap */
+        for (ptrdiff_t j = 0; j + VECTORS * WIDTH <= n_lanes; j += VECTORS * WIDTH) {
+            vec sums[2][VECTORS] = {{{0}}}; /* two chains of additions overlap */
             ptrdiff_t e = graph->starts[i];
 #define ADD_EDGE(chain)                                                                          \
-    UNROLLED for (int v = 0; v < SPAN; v++)                                                      \
+    UNROLLED for (int v = 0; v < VECTORS; v++)                                                      \
         sums[chain][v] += (real)graph->weights[e + chain] *                                      \
                           load(in + graph->targets[e + chain] * n_lanes + j + v * WIDTH);
             for (; e + 1 < graph->starts[i + 1]; e += 2) { ADD_EDGE(0) ADD_EDGE(1) }
             if (e < graph->starts[i + 1]) { ADD_EDGE(0) }
-            UNROLLED for (int v = 0; v < SPAN; v++) {
+            UNROLLED for (int v = 0; v < VECTORS; v++) {
                 const ptrdiff_t at = i * n_lanes + j + v * WIDTH;
                 real *out = (real *)out_ + at;
                 store(out, a * (sums[0][v] + sums[1][v]) + b * load(in + at) + c * load(out));
@@ -92,18 +95,18 @@ static TARGET void NAMED(recur)(const tile_graph *graph, ptrdiff_t first, ptrdif
 }
 
 static TARGET int NAMED(relax)(const tile_graph *graph, ptrdiff_t node, void *lengths) {
-    enum { SPAN = PATH_LANES / WIDTH };
+    enum { VECTORS = PATH_LANES / WIDTH };
     real *own = (real *)lengths + node * PATH_LANES;
-    vec best[SPAN];
-    UNROLLED for (int v = 0; v < SPAN; v++) best[v] = load(own + v * WIDTH);
+    vec best[VECTORS];
+    UNROLLED for (int v = 0; v < VECTORS; v++) best[v] = load(own + v * WIDTH);
     for (ptrdiff_t e = graph->starts[node]; e < graph->starts[node + 1]; e++) {
         const real *other = (const real *)lengths + (ptrdiff_t)graph->targets[e] * PATH_LANES;
         const vec weight = splat(graph->weights[e]);
-        UNROLLED for (int v = 0; v < SPAN; v++)
+        UNROLLED for (int v = 0; v < VECTORS; v++)
             best[v] = NAMED(lesser)(best[v], load(other + v * WIDTH) + weight);
     }
     bits is_shorter = {0};
-    UNROLLED for (int v = 0; v < SPAN; v++) {
+    UNROLLED for (int v = 0; v < VECTORS; v++) {
         is_shorter |= (bits)(best[v] < load(own + v * WIDTH));
         store(own + v * WIDTH, best[v]);
     }

@@ -49,16 +49,7 @@
 #define EXTREME(op) BY_PRECISION(_mm512_##op##_ps, _mm512_##op##_pd)
 #define SIGNS(v) BY_PRECISION(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)(v))
 #include "tile_precisions.h"
-
-static const tile_instruction_set built[] = {
-    INSTRUCTION_SET(baseline), INSTRUCTION_SET(avx2), INSTRUCTION_SET(avx512)};
-
-static int count_supported(void) {
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 1;
-    int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                     __builtin_cpu_supports("avx512vl");
-    return has_avx512 ? 3 : 2;
-}
+#define MORE_SETS INSTRUCTION_SET(avx2), INSTRUCTION_SET(avx512)
 
 #elif defined(__aarch64__)
 
@@ -69,17 +60,19 @@ static int count_supported(void) {
 #define TILE_VECTORS 4
 #define EXTREME(op) BY_PRECISION(v##op##nmq_f32, v##op##nmq_f64)
 #include "tile_precisions.h"
-
-static const tile_instruction_set built[] = {INSTRUCTION_SET(baseline), INSTRUCTION_SET(neon)};
-static int count_supported(void) { return 2; }
+#define MORE_SETS INSTRUCTION_SET(neon)
 
 #else
-
-static const tile_instruction_set built[] = {INSTRUCTION_SET(baseline)};
-static int count_supported(void) { return 1; }
-
+#define MORE_SETS
 #endif
 
 const tile_instruction_set *tile_supported(int index) {
-    return index < count_supported() ? &built[index] : NULL;
+    static const tile_instruction_set built[] = {INSTRUCTION_SET(baseline), MORE_SETS};
+    int count = sizeof built / sizeof *built;
+#if defined(__x86_64__)
+#define HAS __builtin_cpu_supports
+    if (!(HAS("avx512f") && HAS("avx512dq") && HAS("avx512vl"))) count = 2;
+    if (!(HAS("avx2") && HAS("fma"))) count = 1;
+#endif
+    return index < count ? &built[index] : NULL;
 }

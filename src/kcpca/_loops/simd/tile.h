@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 enum { TILE_ROWS = 6, RECURRENCE_LANES = 8, PATH_LANES = 32 };
+enum { CACHED_PANEL_BYTES = 224 << 10 }; /* so many stay in the second-level cache */
 
 /* What a tile sums over the columns. Distances are negated, ready for an exponential. */
 typedef enum {
@@ -69,7 +70,8 @@ typedef struct {
 
     /* out[row, lane] = the formula's value. Returns whether all of them are finite. */
     int (*evaluate)(const tile_formula *formula, const tile_operand *rows,
-                    const tile_operand *panels, ptrdiff_t depth, void *out, ptrdiff_t out_stride);
+                    const tile_operand *panels, ptrdiff_t n_features, void *out,
+                    ptrdiff_t out_stride);
 
     /* Replaces sums by the formula's values. Returns whether all of them are finite. */
     int (*map)(const tile_formula *formula, void *sums, ptrdiff_t count);
@@ -99,11 +101,11 @@ typedef struct {
     /* The rest need no tile. */
 
     /* The sum of products or of squares between two rows. */
-    double (*between)(tile_sum sum, const void *a, const void *b, ptrdiff_t depth);
+    double (*between)(tile_sum sum, const void *a, const void *b, ptrdiff_t n_columns);
 
     /* out[r] = the sum between one converted row and row r, with the columns in the lanes.
      * `out` has room for whole vectors. */
-    void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t depth,
+    void (*pair)(tile_sum sum, const void *one, const tile_operand *rows, ptrdiff_t n_columns,
                  void *out);
 
     /* out = one of n_shares that add up to matrix times in.

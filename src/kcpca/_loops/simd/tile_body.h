@@ -5,21 +5,19 @@
 
 /* Long sums are taken in runs of this many terms, which bounds their rounding error. */
 #define RUN 128
-/* Panels are swept in groups of this size, which stay in the second-level cache. */
-#define PANEL_GROUP_BYTES (224 << 10)
 
 /* Whole vectors come first, in loops of a fixed length. */
 #define CONVERT_ROWS(type, step, shifted)                                                        \
     for (ptrdiff_t i = 0; i < n_rows; i++) {                                                     \
         const char *restrict from = source->data + i * source->row_step;                         \
         real *restrict to = values + i * stride;                                                 \
-        for (ptrdiff_t k = 0; is_scattered && k < depth * (step); k += 64)                       \
+        for (ptrdiff_t k = 0; is_scattered && k < n_columns * (step); k += 64)                   \
             __builtin_prefetch(from + k + LEAST(6, n_rows - 1 - i) * source->row_step);          \
         for (ptrdiff_t first = 0; first < whole; first += WIDTH)                                 \
             UNROLLED for (ptrdiff_t v = 0, k = first; v < WIDTH; v++, k++)                       \
                 to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                \
-        if (whole < depth) store(to + whole, splat(0));                                          \
-        for (ptrdiff_t k = whole; k < LEAST(depth, whole + WIDTH - 1); k++)                      \
+        if (whole < n_columns) store(to + whole, splat(0));                                      \
+        for (ptrdiff_t k = whole; k < LEAST(n_columns, whole + WIDTH - 1); k++)                  \
             to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                    \
     }
 #define CONVERT(type, step)                                                                      \
@@ -27,11 +25,12 @@
 
 static TARGET void NAMED(convert)(const tile_matrix *source, const double *restrict shift,
                                   double scale, const tile_operand *rows) {
-    const ptrdiff_t n_rows = source->n_rows, depth = source->n_columns, step = source->column_step;
-    const ptrdiff_t whole = depth - depth % WIDTH, stride = rows->stride;
+    const ptrdiff_t n_rows = source->n_rows, n_columns = source->n_columns;
+    const ptrdiff_t step = source->column_step, stride = rows->stride;
+    const ptrdiff_t whole = n_columns - n_columns % WIDTH;
     real *const values = rows->values, *const biases = rows->biases;
     /* The processor does not foresee short runs that are far apart. */
-    const int is_scattered = step <= 8 && depth <= 256 && source->row_step > 4096;
+    const int is_scattered = step <= 8 && n_columns <= 256 && source->row_step > 4096;
     /* Constant steps let the compiler use vectors. */
     if (source->is_double && step == 8) { CONVERT(double, 8) }
     else if (source->is_double) { CONVERT(double, step) }
@@ -41,12 +40,12 @@ static TARGET void NAMED(convert)(const tile_matrix *source, const double *restr
     for (ptrdiff_t i = 0; biases && i < n_rows; i += WIDTH) {
         const ptrdiff_t count = LEAST(WIDTH, n_rows - i);
         vec norms = {0};
-        for (ptrdiff_t first = 0; first < depth; first += RUN) {
+        for (ptrdiff_t first = 0; first < n_columns; first += RUN) {
             vec squares[WIDTH] = {{0}};
-            for (ptrdiff_t k = first; k < LEAST(depth, first + RUN); k += WIDTH)
+            for (ptrdiff_t k = first; k < LEAST(n_columns, first + RUN); k += WIDTH)
                 UNROLLED for (int r = 0; r < WIDTH; r++) {
-                    const vec part = load(values + (i + LEAST(r, count - 1)) * stride + k);
-                    squares[r] += part * part;
+                    const vec terms = load(values + (i + LEAST(r, count - 1)) * stride + k);
+                    squares[r] += terms * terms;
                 }
             norms += NAMED(totals)(squares);
         }
@@ -73,29 +72,29 @@ static TARGET void NAMED(transpose)(const void *in_, ptrdiff_t in_stride, ptrdif
             out[j * out_stride + i] = in[i * in_stride + j];
 }
 
-/* The register tile: adds `depth` terms to each of n_rows x LANES sums. */
+/* The register tile: adds n_terms terms to each of n_rows x LANES sums. */
 INLINE void NAMED(accumulate)(vec sums[TILE_ROWS][TILE_VECTORS], tile_sum sum, int n_rows,
                               const real *const rows[TILE_ROWS], ptrdiff_t first, ptrdiff_t step,
-                              const real *panel, ptrdiff_t panel_step, ptrdiff_t depth) {
+                              const real *panel, ptrdiff_t panel_step, ptrdiff_t n_terms) {
     _Pragma("GCC unroll 2")
-    for (ptrdiff_t k = first; depth > 0; depth--, k += step, panel += panel_step)
+    for (ptrdiff_t k = first; n_terms > 0; n_terms--, k += step, panel += panel_step)
         EACH_SUM(n_rows)
             sums[r][v] = NAMED(add_term)(sums[r][v], sum, splat(rows[r][k]), load(panel + v * WIDTH));
 }
 
 /* Rows against panels, with the formula as constants, so that it is applied in registers. */
-INLINE int NAMED(sweep)(tile_sum sum, tile_map map, int whole_degree, int drop_constant,
+INLINE int NAMED(tiles)(tile_sum sum, tile_map map, int whole_degree, int drop_constant,
                         const NAMED(constants) *c, const tile_operand *rows,
-                        const tile_operand *panels, ptrdiff_t depth, real *out,
+                        const tile_operand *panels, ptrdiff_t n_features, real *out,
                         ptrdiff_t out_stride) {
-    const ptrdiff_t n_rows = rows->count, n_lanes = panels->count, panel_depth = panels->stride;
+    const ptrdiff_t n_rows = rows->count, n_lanes = panels->count, stride = panels->stride;
     const real *const row_values = rows->values, *const row_biases = rows->biases;
     const real *const lane_values = panels->values, *const lane_biases = panels->biases;
-    const ptrdiff_t fitting = PANEL_GROUP_BYTES / (panel_depth * LANES * sizeof(real));
-    const ptrdiff_t group = LANES * (fitting ? fitting : 1);
+    const ptrdiff_t fitting = CACHED_PANEL_BYTES / (stride * LANES * sizeof(real));
+    const ptrdiff_t cached = LANES * (fitting ? fitting : 1);
     vec unless_infinite = {0};
 
-    for (ptrdiff_t start = 0; start < n_lanes; start += group)
+    for (ptrdiff_t start = 0; start < n_lanes; start += cached)
     for (ptrdiff_t i = 0; i < n_rows; i += TILE_ROWS) {
         const real *row[TILE_ROWS];
         real bias[TILE_ROWS];
@@ -103,18 +102,19 @@ INLINE int NAMED(sweep)(tile_sum sum, tile_map map, int whole_degree, int drop_c
             row[r] = row_values + LEAST(i + r, n_rows - 1) * rows->stride;
             bias[r] = sum == SUM_EXPANDED ? row_biases[LEAST(i + r, n_rows - 1)] : 0;
         }
-        for (ptrdiff_t j = start; j < LEAST(n_lanes, start + group); j += LANES) {
-            const real *panel = lane_values + j * panel_depth;
+        for (ptrdiff_t j = start; j < LEAST(n_lanes, start + cached); j += LANES) {
+            const real *panel = lane_values + j * stride;
             vec sums[TILE_ROWS][TILE_VECTORS];
             EACH_SUM(TILE_ROWS)
                 sums[r][v] = sum == SUM_EXPANDED ? bias[r] + load(lane_biases + j + v * WIDTH)
                                                  : splat(0);
-            NAMED(accumulate)(sums, sum, TILE_ROWS, row, 0, 1, panel, LANES, LEAST(depth, RUN));
-            for (ptrdiff_t k = RUN; k < depth; k += RUN) {
+            NAMED(accumulate)(sums, sum, TILE_ROWS, row, 0, 1, panel, LANES,
+                              LEAST(n_features, RUN));
+            for (ptrdiff_t k = RUN; k < n_features; k += RUN) {
                 volatile vec so_far[TILE_ROWS][TILE_VECTORS]; /* kept out of the registers */
                 EACH_SUM(TILE_ROWS) so_far[r][v] = sums[r][v], sums[r][v] = splat(0);
                 NAMED(accumulate)(sums, sum, TILE_ROWS, row, k, 1, panel + k * LANES, LANES,
-                                  LEAST(depth - k, RUN));
+                                  LEAST(n_features - k, RUN));
                 EACH_SUM(TILE_ROWS) sums[r][v] += so_far[r][v];
             }
 
@@ -122,14 +122,14 @@ INLINE int NAMED(sweep)(tile_sum sum, tile_map map, int whole_degree, int drop_c
             const int is_whole = i + TILE_ROWS <= n_rows && j + LANES <= n_lanes;
             real *to = is_whole ? corner : edge;
             const ptrdiff_t to_stride = is_whole ? out_stride : LANES;
-            vec marks[TILE_VECTORS] = {{0}};
+            vec checks[TILE_VECTORS] = {{0}};
             EACH_SUM(TILE_ROWS) {
                 vec value = NAMED(value)(sums[r][v], c, map, whole_degree, drop_constant);
-                if (map != MAP_EXP) marks[v] += value * 0;
+                if (map != MAP_EXP) checks[v] += value * 0;
                 store(to + r * to_stride + v * WIDTH, value);
             }
             if (map != MAP_EXP)
-                UNROLLED for (int v = 0; v < TILE_VECTORS; v++) unless_infinite += marks[v];
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++) unless_infinite += checks[v];
             for (ptrdiff_t r = 0; !is_whole && r < LEAST(TILE_ROWS, n_rows - i); r++)
                 memcpy(corner + r * out_stride, edge + r * LANES,
                        LEAST(LANES, n_lanes - j) * sizeof(real));
@@ -153,44 +153,49 @@ static TARGET int NAMED(map)(const tile_formula *formula, void *sums, ptrdiff_t 
     return NAMED(total)(unless_infinite) == 0;
 }
 
-/* Each formula that is fused gets a function, and so the registers, to itself. */
-#define SWEEP(name, sum, map, degree, drop_constant)                                             \
+/* The formulas that are applied in registers: name, sum, map, whole degree and drop_constant.
+ * The first that matches is taken. Any other formula is mapped after its sums are stored, so each
+ * sum needs a line with MAP_NONE. */
+#define EACH_FUSED(X)                                                                            \
+    X(gaussian, SUM_EXPANDED, MAP_EXP, 0, 0)                                                     \
+    X(gaussian_minus_one, SUM_EXPANDED, MAP_EXP, 0, 1)                                           \
+    X(gaussian_direct, SUM_SQUARES, MAP_EXP, 0, 0)                                               \
+    X(laplacian, SUM_ABSOLUTE, MAP_EXP, 0, 0)                                                    \
+    X(cubic, SUM_PRODUCTS, MAP_POWER, 3, 0)                                                      \
+    X(polynomial, SUM_PRODUCTS, MAP_POWER, c.whole_degree, 0)                                    \
+    X(products, SUM_PRODUCTS, MAP_NONE, 0, 0)                                                    \
+    X(expanded, SUM_EXPANDED, MAP_NONE, 0, 0)                                                    \
+    X(squares, SUM_SQUARES, MAP_NONE, 0, 0)                                                      \
+    X(absolutes, SUM_ABSOLUTE, MAP_NONE, 0, 0)
+
+/* Each gets a function, and so the registers, to itself. */
+#define DEFINE(name, SUM, MAP, DEGREE, DROP)                                                     \
     static __attribute__((noinline)) TARGET int NAMED(name)(                                     \
         const tile_formula *formula, const tile_operand *rows, const tile_operand *panels,       \
-        ptrdiff_t depth, void *out, ptrdiff_t out_stride) {                                      \
+        ptrdiff_t n_features, void *out, ptrdiff_t out_stride) {                                 \
         NAMED(constants) c = NAMED(constants_of)(formula);                                       \
-        if (sum == SUM_EXPANDED) c.factor = splat(1);                                            \
-        if (map == MAP_POWER && c.whole_degree < 1) __builtin_unreachable();                     \
-        return NAMED(sweep)(sum, map, degree, drop_constant, &c, rows, panels, depth, out,       \
+        if (SUM == SUM_EXPANDED) c.factor = splat(1);                                            \
+        if (MAP == MAP_POWER && c.whole_degree < 1) __builtin_unreachable();                     \
+        return NAMED(tiles)(SUM, MAP, DEGREE, DROP, &c, rows, panels, n_features, out,           \
                             out_stride);                                                         \
     }
-SWEEP(gaussian, SUM_EXPANDED, MAP_EXP, 0, 0)
-SWEEP(gaussian_minus_one, SUM_EXPANDED, MAP_EXP, 0, 1)
-SWEEP(gaussian_direct, SUM_SQUARES, MAP_EXP, 0, 0)
-SWEEP(laplacian, SUM_ABSOLUTE, MAP_EXP, 0, 0)
-SWEEP(cubic, SUM_PRODUCTS, MAP_POWER, 3, 0)
-SWEEP(polynomial, SUM_PRODUCTS, MAP_POWER, c.whole_degree, 0)
-SWEEP(products, SUM_PRODUCTS, MAP_NONE, 0, 0)
-SWEEP(expanded, SUM_EXPANDED, MAP_NONE, 0, 0)
-SWEEP(squares, SUM_SQUARES, MAP_NONE, 0, 0)
-SWEEP(absolutes, SUM_ABSOLUTE, MAP_NONE, 0, 0)
+EACH_FUSED(DEFINE)
 
 static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *rows,
-                                  const tile_operand *panels, ptrdiff_t depth, void *out,
+                                  const tile_operand *panels, ptrdiff_t n_features, void *out,
                                   ptrdiff_t out_stride) {
-#define CALL(name) NAMED(name)(f, rows, panels, depth, out, out_stride)
-    if (f->sum == SUM_EXPANDED && f->map == MAP_NONE) return CALL(expanded);
-    if (f->sum == SUM_EXPANDED) return f->drop_constant ? CALL(gaussian_minus_one) : CALL(gaussian);
-    if (f->map == MAP_EXP && !f->drop_constant)
-        return f->sum == SUM_SQUARES ? CALL(gaussian_direct) : CALL(laplacian);
-    const int whole_degree = NAMED(constants_of)(f).whole_degree;
-    if (f->map == MAP_POWER && !f->drop_constant && whole_degree)
-        return whole_degree == 3 ? CALL(cubic) : CALL(polynomial);
+    const NAMED(constants) c = NAMED(constants_of)(f);
+    const int whole_degree = c.whole_degree;
+#define TRY(name, SUM, MAP, DEGREE, DROP)                                                        \
+    if (f->sum == SUM && f->map == MAP && (MAP == MAP_NONE || !f->drop_constant == !DROP) &&     \
+        (MAP != MAP_POWER || (whole_degree && whole_degree == DEGREE)))                          \
+        return NAMED(name)(f, rows, panels, n_features, out, out_stride);
+    EACH_FUSED(TRY)
 
-    int finite = f->sum == SUM_PRODUCTS ? CALL(products)
-                 : f->sum == SUM_SQUARES ? CALL(squares) : CALL(absolutes);
-    if (f->map == MAP_NONE) return finite;
-    finite = 1;
+    tile_formula unmapped = *f;
+    unmapped.map = MAP_NONE;
+    NAMED(evaluate)(&unmapped, rows, panels, n_features, out, out_stride);
+    int finite = 1;
     for (ptrdiff_t i = 0; i < rows->count; i++)
         finite &= NAMED(map)(f, (real *)out + i * out_stride, panels->count);
     return finite;

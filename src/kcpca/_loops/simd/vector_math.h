@@ -28,22 +28,13 @@ INLINE vec splat(real value) { return value - (vec){0}; }
 INLINE vec choose(bits mask, vec a, vec b) { return (vec)((mask & (bits)a) | (~mask & (bits)b)); }
 INLINE vec absolute(vec v) { return (vec)((bits)v & ~(bits)splat(-0.0)); }
 
-INLINE vec NAMED(clamp)(vec v, vec low, vec high) {
 #ifdef EXTREME
-    return EXTREME(min)(EXTREME(max)(v, low), high);
+INLINE vec NAMED(lesser)(vec a, vec b) { return EXTREME(min)(a, b); }
+INLINE vec NAMED(greater)(vec a, vec b) { return EXTREME(max)(a, b); }
 #else
-    v = choose((bits)(v > low), v, low);
-    return choose((bits)(v < high), v, high);
+INLINE vec NAMED(lesser)(vec a, vec b) { return choose((bits)(a < b), a, b); }
+INLINE vec NAMED(greater)(vec a, vec b) { return choose((bits)(a > b), a, b); }
 #endif
-}
-
-INLINE vec NAMED(lesser)(vec a, vec b) {
-#ifdef EXTREME
-    return EXTREME(min)(a, b);
-#else
-    return choose((bits)(a < b), a, b);
-#endif
-}
 
 /* The sign bits, the first lane's lowest. */
 INLINE uint64_t NAMED(signs)(vec v) {
@@ -63,11 +54,11 @@ INLINE vec NAMED(add_term)(vec total, tile_sum sum, vec x, vec y) {
 }
 
 INLINE real NAMED(total)(vec v) {
-    real part[WIDTH];
-    store(part, v);
+    real terms[WIDTH];
+    store(terms, v);
     UNROLLED for (int half = WIDTH / 2; half > 0; half /= 2)
-        UNROLLED for (int i = 0; i < half; i++) part[i] += part[i + half];
-    return part[0];
+        UNROLLED for (int i = 0; i < half; i++) terms[i] += terms[i + half];
+    return terms[0];
 }
 
 /* Transposes WIDTH vectors, by swapping ever larger blocks across the diagonal. */
@@ -152,7 +143,7 @@ INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
 #endif
     /* Adding this rounds to a whole number, and leaves its biased exponent in the low bits. */
     const real rounder = BY_PRECISION(0x1.8p23, 0x1.8p52) + EXPONENT_BIAS;
-    s = NAMED(clamp)(s, lowest, splat(0));
+    s = NAMED(lesser)(NAMED(greater)(s, lowest), splat(0));
     vec rounded = s * factor + rounder;
     vec f = s * factor - (rounded - rounder);
     vec whole = (vec)((bits)rounded << BY_PRECISION(23, 52));
