@@ -15,7 +15,7 @@ from kcpca._eigen import (
 )
 from kcpca._eigen.lanczos import lanczos
 from kcpca._engine import Progress
-from kcpca._graph import path_lengths
+from kcpca._graph.geodesics import path_lengths
 
 
 def with_spectrum(values):

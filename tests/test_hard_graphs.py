@@ -29,7 +29,7 @@ from kcpca._eigen import Cholesky
 from kcpca._engine import Progress
 from kcpca._graph import geodesics
 from kcpca._neighbours import Index
-from kcpca._neighbours.search import Search
+from kcpca._neighbours.search import TileSearch
 from kcpca._neighbours.tree import TreeSearch
 from kcpca._parallel.openmp import allowed_threads
 from kcpca.pairwise import kneighbors
@@ -215,7 +215,7 @@ def test_spare_copies_are_not_searched(depth, convert, monkeypatch, rng):
     X[rng.permutation(1100)[:600]] = X[0]
     sizes = [
         record(monkeypatch, route, "nearest", lambda search, _: search.y.shape[0])
-        for route in (Search, TreeSearch)
+        for route in (TileSearch, TreeSearch)
     ]
     expected = np.nonzero(neighbour_mask(X, 4))[1].reshape(-1, 4)
     assert_array_equal(np.sort(kneighbors(convert(X), n_neighbors=4)[1]), expected)

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
-from kcpca._monitoring import rows_with_codes
+from kcpca._monitoring.codes import rows_with_codes
 
 MIXING, UNITS = normal(3, 8, seed=9), 10.0 ** np.arange(-3, 5)
 

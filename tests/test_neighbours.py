@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from kcpca._engine import Progress
 from kcpca._neighbours import Index
-from kcpca._neighbours.search import Search
+from kcpca._neighbours.search import TileSearch
 from kcpca.pairwise import kneighbors
 
 
@@ -66,7 +66,7 @@ def test_rows_that_boxes_rule_out_are_never_wanted(depth, count, rng):
     """Tight groups along a curve, and strays that are far from it in the columns of no axis."""
     X = np.sin(rng.integers(40, size=(1357, 1)) / 9 * rng.random(depth)) + 1e3
     X += normal(1357, depth) * rng.choice([0.003, 0.05, 1], (1357, 1), p=[0.6, 0.39, 0.01])
-    assert Search(X, X, None, Progress()).boxes is not None
+    assert TileSearch(X, X, None, Progress()).boxes is not None
     assert_exact(X, None, count)
 
 

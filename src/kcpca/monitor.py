@@ -5,29 +5,24 @@ from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, clone
 from sklearn.utils import Tags
 
 from kcpca import _checks
 from kcpca._base.estimator import Estimator
-from kcpca._monitoring import (
-    STATISTICS,
-    Contributions,
-    Gauge,
-    Standardiser,
-    calibrated_limits,
-    folds,
-    rows_with_codes,
-)
-from kcpca._rows import map_rows, read
-from kcpca._typing import Array, Points, Seed
+from kcpca._monitoring.codes import rows_with_codes
+from kcpca._monitoring.contributions import Contributions
+from kcpca._monitoring.gauge import STATISTICS, Gauge
+from kcpca._monitoring.limits import calibrated_limits, folds
+from kcpca._monitoring.standardiser import Standardiser, refuse_sparse
+from kcpca._rows import Chunks, map_rows, read
+from kcpca._typing import Array, Matrix, Seed
 from kcpca.decomposition import KCKPCA, KernelPCA
 
 __all__ = ["KernelPCAMonitor", "Statistics"]
 
-FEWEST_ROWS = 4
+MIN_SAMPLES = 4
 
 
 class Statistics(NamedTuple):
@@ -131,20 +126,19 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         model, rate = self._check_estimator(), self.false_alarm_rate
         if not 0 < _checks.check_number(rate, "false_alarm_rate") < 1:
             raise ValueError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
-        with self._fitting_rows(X) as (points, _, _):
-            if len(_refuse_sparse(points)) < FEWEST_ROWS:
-                raise ValueError(f"X has {len(points)} sample(s), but limits need {FEWEST_ROWS}.")
+        with self._fitting_rows(X) as (given, _, _):
+            if len(points := refuse_sparse(given)) < MIN_SAMPLES:
+                raise ValueError(f"X has {len(points)} sample(s), but limits need {MIN_SAMPLES}.")
             self.set_aside_ = rows_with_codes(points)
             points, labels = _without(self.set_aside_, points, _labels_of(model, len(points)))
             self._standardiser = Standardiser.of(points)
-            rows = map_rows(
-                read(points, model.n_jobs), self._standardiser.standardised, float, points.shape[1]
-            )
-            self.estimator_, self._gauge = _fit_part(model, rows, labels), _gauge_of(model)
+            chunks = read(points, model.n_jobs)
+            rows = map_rows(chunks, self._standardiser.standardised, float, points.shape[1])
+            self.estimator_, self._gauge = model, _fit_gauge(model, rows, labels)
 
-            fold_model, held_out = _with_settled_parameters(model), np.empty((len(rows), 3))
+            fold_model, held_out = _with_resolved_parameters(model), np.empty((len(rows), 3))
             for inside, outside in folds(len(rows)):
-                gauge = _gauge_of(_fit_part(fold_model, rows, labels, inside))
+                gauge = _fit_gauge(fold_model, rows, labels, inside)
                 held_out[outside] = _readings(gauge, rows[outside], model.n_jobs)
             fitted = _readings(self._gauge, rows, model.n_jobs)
             rounding = 1e-9 * np.array([1, model.explained_variance_.sum() or 1, 1])
@@ -230,8 +224,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             For a pandas or polars frame, a frame with the same columns and index.
         """
         column = STATISTICS.index(_checks.check_word(statistic, "statistic", STATISTICS))
-        points = _refuse_sparse(self._check_rows(X))
-        rows = self._standardiser.standardised(points)
+        rows = self._standardiser.standardised(self._check_rows(X))
         shares = self._contributions.shares(self._gauge, rows, column, self.estimator_.n_jobs)
         return _checks.frame_like(X, shares, has_index=True)
 
@@ -241,15 +234,11 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return tags
 
     def _measure(self, X: ArrayLike) -> Array:
-        points, units = self._check_rows(X, in_chunks=True), self._standardiser
+        points, standardised = self._check_rows(X, in_chunks=True), self._standardiser.standardised
         gauge, n_jobs = self._gauge, self.estimator_.n_jobs
+        return map_rows(points, lambda rows: gauge.read(standardised(rows), n_jobs), float, 3)
 
-        def measure(rows: Points) -> Array:
-            return gauge.read(units.standardised(_refuse_sparse(rows)), n_jobs)
-
-        return map_rows(points, measure, float, 3)
-
-    def _read(self, X: Any, in_chunks: bool) -> Points:
+    def _read(self, X: Any, in_chunks: bool) -> Matrix | Chunks:
         if not in_chunks:
             return _checks.check_points(X)
         return read(X, self.estimator_.n_jobs, self.estimator_.kernel)
@@ -267,12 +256,6 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return model
 
 
-def _refuse_sparse(points: Points) -> Array:
-    if scipy.sparse.issparse(points):
-        raise TypeError("Standardising would fill in sparse rows. Pass X.toarray().")
-    return points
-
-
 def _labels_of(model: KCKPCA | KernelPCA, n_rows: int) -> Array | None:
     if isinstance(model, KernelPCA) or isinstance(model.partition, str):
         return None
@@ -282,30 +265,27 @@ def _labels_of(model: KCKPCA | KernelPCA, n_rows: int) -> Array | None:
 def _without(set_aside: Array, points: Array, labels: Array | None) -> tuple[Array, Array | None]:
     if not len(set_aside):
         return points, labels
-    if len(points) - len(set_aside) < FEWEST_ROWS:
+    if len(points) - len(set_aside) < MIN_SAMPLES:
         raise ValueError(
             f"{len(set_aside)} of the {len(points)} rows hold a code such as -9999, and limits "
-            f"need {FEWEST_ROWS} without one. Drop the columns that hold most of the codes."
+            f"need {MIN_SAMPLES} without one. Drop the columns that hold most of the codes."
         )
     kept = np.delete(np.arange(len(points)), set_aside)
     return points[kept], None if labels is None else labels[kept]
 
 
-def _fit_part(
-    model: KCKPCA | KernelPCA, rows: Array, labels: Array | None, part: Array | slice = slice(None)
-) -> KCKPCA | KernelPCA:
+def _fit_gauge(
+    model: KCKPCA | KernelPCA, rows: Array, labels: Array | None, fold: Array | slice = slice(None)
+) -> Gauge:
     if labels is not None:
-        model.set_params(partition=labels[part])
-    return model.fit(rows[part])
-
-
-def _gauge_of(model: KCKPCA | KernelPCA) -> Gauge:
+        model.set_params(partition=labels[fold])
+    model.fit(rows[fold])
     if np.isnan(model.explained_variance_ratio_).any():
         raise ValueError("The kernel has negative eigenvalues, so there is no SPE.")
     return Gauge.of(model._kernel, model._expansion, model.explained_variance_)
 
 
-def _with_settled_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
+def _with_resolved_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
     """A copy that will have the same kernel and count of components on other rows."""
     copy = clone(model)
     if model.gamma_ is not None:
@@ -316,5 +296,5 @@ def _with_settled_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
 
 
 def _readings(gauge: Gauge, rows: Array, n_jobs: int | None) -> Array:
-    parts = read(rows, n_jobs, gauge.kernel.function)
-    return map_rows(parts, partial(gauge.read, n_jobs=n_jobs), float, 3)
+    chunks = read(rows, n_jobs, gauge.kernel.function)
+    return map_rows(chunks, partial(gauge.read, n_jobs=n_jobs), float, 3)

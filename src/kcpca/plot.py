@@ -25,17 +25,12 @@ __all__ = ["Display", "contours", "contributions", "control_chart", "embedding",
 
 # Okabe and Ito's palette, which is safe for colour-blind readers. Markers differ as well.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
-MARKERS = "o^sDvPX*<>"
+MARKER_SHAPES = "o^sDvPX*<>"
 GREYS = LinearSegmentedColormap.from_list("greys", ["0.85", "0.45"])
 MOST_MARKERS, MOST_GROUPS, N_BINS = 10_000, 30, 250
-NAMES = {"t2": "T²", "spe": "SPE"}
-ABOVE: dict[str, Any] = {
-    "loc": "lower right",
-    "bbox_to_anchor": (1, 1),
-    "ncols": 2,
-    "frameon": False,
-    "borderpad": 0,
-}
+SYMBOLS = {"t2": "T²", "spe": "SPE"}
+ABOVE = dict[str, Any](loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderpad=0)
+BESIDE = dict[str, Any](loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for the user's own text
 
 
@@ -154,15 +149,13 @@ def spectrum(model: Any, *, ax: Axes | None = None) -> Display:
     """
     check_is_fitted(model)
     shares, ax = 100 * model.explained_variance_ratio_, _axes(ax)
-    numbers, has_shares = np.arange(1, len(shares) + 1), not np.isnan(shares).any()
+    ticks, has_shares = np.arange(1, len(shares) + 1), not np.isnan(shares).any()
     heights, width = shares if has_shares else model.eigenvalues_, 0.8 if len(shares) < 60 else 1
-    artists: dict[str, Any] = {
-        "bars": ax.bar(numbers, heights, width, color=COLOURS[0], label="each")
-    }
+    artists = dict[str, Any](bars=ax.bar(ticks, heights, width, color=COLOURS[0], label="each"))
     if has_shares:
         style = "k.-" if len(shares) < 60 else "k-"
-        (artists["total"],) = ax.plot(numbers, np.cumsum(shares), style, label="running total")
-        artists["legend"] = ax.legend(**ABOVE)
+        (artists["total"],) = ax.plot(ticks, np.cumsum(shares), style, label="running total")
+        artists["legend"] = ax.legend(ncols=2, **ABOVE)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set_xlim(0.4, len(shares) + 0.6)
     return _finish(ax, artists, "component", "variance (%)" if has_shares else "eigenvalue")
@@ -214,16 +207,13 @@ def contours(
     scores = scores.reshape(xs.size, -1)
     heights = scores[:, _check_column(component, "component", scores.shape[1])].reshape(xs.shape)
 
-    ax, shown = _axes(ax), points[_some(np.arange(len(points)), MOST_MARKERS)]
+    ax, shown = _axes(ax), points[_sample(np.arange(len(points)), MOST_MARKERS)]
     size = float(np.clip(4000 / len(shown), 1, 14))
-    artists: dict[str, Any] = {
-        "contours": ax.contourf(xs, ys, heights, levels, cmap="cividis"),
-        "points": ax.scatter(
-            shown[:, 0], shown[:, 1], size, "white", edgecolors="black", linewidths=size / 35
-        ),
-    }
+    filled, (x, y) = ax.contourf(xs, ys, heights, levels, cmap="cividis"), shown.T
+    dots = ax.scatter(x, y, size, "white", edgecolors="black", linewidths=size / 35)
+    artists = dict[str, Any](contours=filled, points=dots)
     if colorbar:
-        artists["colorbar"] = ax.figure.colorbar(artists["contours"], ax=ax, label="score")
+        artists["colorbar"] = ax.figure.colorbar(filled, ax=ax, label="score")
     ax.set_title(f"component {component + 1}")
     return _finish(ax, artists, *_column_names(X, "column", 2))
 
@@ -259,7 +249,7 @@ def control_chart(
     if statistic is None:
         values, limit, name = -monitor.score_samples(X), 1.0, "T² or SPE, over its limit"
     else:
-        name = NAMES[_checks.check_word(statistic, "statistic", NAMES, " or None")]
+        name = SYMBOLS[_checks.check_word(statistic, "statistic", SYMBOLS, " or None")]
         values = getattr(monitor.statistics(X), statistic)
         limit = getattr(monitor, f"{statistic}_limit_")
     values = np.asarray(values)
@@ -275,7 +265,7 @@ def control_chart(
         dates = ax.xaxis.get_major_locator()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(dates, getattr(times, "tz", None)))
     ax.set_yscale("log", nonpositive="mask")
-    return _finish(ax, artists | {"legend": ax.legend(**ABOVE)}, time_name, name)
+    return _finish(ax, artists | {"legend": ax.legend(ncols=2, **ABOVE)}, time_name, name)
 
 
 def contributions(
@@ -315,7 +305,7 @@ def contributions(
     ax.set_yticks(range(len(order)), [names[column] for column in order], **LITERAL)
     ax.set_ylim(len(order) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(4))
-    return _finish(ax, {"bars": bars}, f"mean contribution to {NAMES[statistic]}", "variable")
+    return _finish(ax, {"bars": bars}, f"mean contribution to {SYMBOLS[statistic]}", "variable")
 
 
 def _check_monitor(monitor: Any) -> None:
@@ -324,14 +314,13 @@ def _check_monitor(monitor: Any) -> None:
 
 
 def _dense(rows: Any, name: str) -> Array:
-    points = _checks.check_points(rows, name)
-    return as_dense(points)
+    return as_dense(_checks.check_points(rows, name))
 
 
-def _check_column(number: Any, name: str, n_columns: int) -> int:
-    if not isinstance(number, int | np.integer) or not 0 <= number < n_columns:
-        raise ValueError(f"{name} must be from 0 to {n_columns - 1}, not {number!r}.")
-    return int(number)
+def _check_column(index: Any, name: str, n_columns: int) -> int:
+    if not isinstance(index, int | np.integer) or not 0 <= index < n_columns:
+        raise ValueError(f"{name} must be from 0 to {n_columns - 1}, not {index!r}.")
+    return int(index)
 
 
 def _column_names(rows: Any, noun: str, count: int) -> list[str]:
@@ -348,21 +337,21 @@ def _times(rows: Any, count: int) -> tuple[Any, str]:
 
 
 def _groups(labels: ArrayLike, count: int) -> dict[str, Array]:
-    names, numbers = np.unique(_checks.check_labels(labels, "labels", count), return_inverse=True)
+    names, codes = np.unique(_checks.check_labels(labels, "labels", count), return_inverse=True)
     if len(names) > MOST_GROUPS:
         raise ValueError(
             f"labels has {len(names):,} groups, and at most {MOST_GROUPS} can be told apart. Pass "
             "numbers as values=."
         )
-    groups = {str(name): np.flatnonzero(numbers == i) for i, name in enumerate(names)}
+    groups = {str(name): np.flatnonzero(codes == i) for i, name in enumerate(names)}
     order = map(str, getattr(getattr(labels, "dtype", None), "categories", groups))
     return {name: groups[name] for name in order if name in groups} | groups
 
 
-def _some(numbers: Array, most: int) -> Array:
-    if len(numbers) <= most:
-        return numbers
-    return np.random.default_rng(0).choice(numbers, most, replace=False)
+def _sample(indices: Array, most: int) -> Array:
+    if len(indices) <= most:
+        return indices
+    return np.random.default_rng(0).choice(indices, most, replace=False)
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -378,10 +367,10 @@ def _draw_bins(ax: Axes, x: Array, y: Array, shades: Array | None, colours: Any)
         cells, extent = cells * N_BINS + np.minimum(steps, N_BINS - 1), [*extent, low, high]
     counts = np.ma.masked_equal(np.bincount(cells, minlength=N_BINS**2), 0)
     image = counts if shades is None else np.bincount(cells, shades, N_BINS**2) / counts
-    style = {"extent": extent, "origin": "lower", "aspect": "auto", "interpolation": "nearest"}
+    style = dict[str, Any](extent=extent, origin="lower", aspect="auto", interpolation="nearest")
     norm = LogNorm(1, max(10, int(counts.max()))) if shades is None else None
     ax.use_sticky_edges = False  # the outermost rows would hide behind the frame
-    bins = ax.imshow(image.reshape(N_BINS, N_BINS).T, colours, norm, **style)  # type: ignore[arg-type]
+    bins = ax.imshow(image.reshape(N_BINS, N_BINS).T, colours, norm, **style)
     ax.autoscale()
     return bins
 
@@ -390,13 +379,12 @@ def _draw_groups(
     ax: Axes, x: Array, y: Array, groups: dict[str, Array], size: float
 ) -> dict[str, Any]:
     most, drawn = len(x) if len(x) <= MOST_MARKERS else 2000 // len(groups), []
-    for members, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKERS)):
-        shown = _some(members, most)
+    for members, colour, marker in zip(groups.values(), cycle(COLOURS), cycle(MARKER_SHAPES)):
+        shown = _sample(members, most)
         drawn.append(ax.scatter(x[shown], y[shown], max(size, 9), colour, marker=marker, lw=0))
-    beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-    legend = ax.legend(drawn, ["group"] * len(drawn), ncols=1 + len(drawn) // 16, **beside)
+    legend = ax.legend(drawn, ["group"] * len(drawn), ncols=1 + len(drawn) // 16, **BESIDE)
     for handle, text, name in zip(legend.legend_handles, legend.get_texts(), groups, strict=True):
-        handle.set(sizes=[36])  # type: ignore[union-attr]
+        plt.setp(handle, sizes=[36])
         text.set(text=name, **LITERAL)  # here, since `legend` would hide a name that starts with _
     return {"groups": drawn, "legend": legend}
 

@@ -10,28 +10,27 @@ from sklearn.utils.validation import check_is_fitted
 from kcpca import _checks
 from kcpca._base.estimator import Estimator
 from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Engine, Kernel, Progress, own_copy
-from kcpca._graph import (
-    WEIGHTS,
+from kcpca._engine import Engine, Kernel, Progress, own_copy, precision
+from kcpca._graph.similarity import (
     GivenSimilarity,
     KernelSimilarity,
     NeighbourSimilarity,
     Similarity,
-    Weighting,
     as_affinity,
     fingerprints_of,
     place,
-    spectrum,
     symmetrised,
 )
+from kcpca._graph.spectrum import spectrum
+from kcpca._graph.weights import WEIGHTS, Weighting
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
 from kcpca._rows.gamma import RULES, resolved_gamma
 from kcpca._subsets import spread_landmarks
-from kcpca._typing import Array, Points
+from kcpca._typing import Array, Matrix
 
-GRAPHS = ("nearest_neighbors", "radius", "precomputed_nearest_neighbors")
+GRAPHS = ("nearest_neighbors", "radius", "precomputed_nearest_neighbors", "precomputed")
 LEAST_TYPICAL_DEGREE = 1e-16  # beside a row's affinity of 1 to itself
 
 
@@ -55,7 +54,7 @@ class SpectralEstimator(Estimator):
     _built_on_read = ("affinity_matrix_",)
 
     @property
-    def affinity_matrix_(self) -> Points:
+    def affinity_matrix_(self) -> Matrix:
         check_is_fitted(self)
         if self._matrix is not None:
             return self._matrix
@@ -63,11 +62,11 @@ class SpectralEstimator(Estimator):
         kernel, points, _ = self._similarity
         n_bytes = points.shape[0] ** 2 * points.dtype.itemsize
         _checks.check_memory(n_bytes, "affinity_matrix_", "Nothing else needs it.")
-        return Engine(kernel, points.dtype == np.float32, self.n_jobs).gram(points, points)
+        return Engine(kernel, precision.float32_as_given(points), self.n_jobs).gram(points, points)
 
     def _embed(
         self,
-        points: Points,
+        points: Matrix,
         similarity: Similarity,
         count: int,
         tol: float,
@@ -77,14 +76,15 @@ class SpectralEstimator(Estimator):
     ) -> Array:
         """The rows' first `count` eigenvectors, the constant among them."""
         _checks.check_graph_rows(points)
-        is_normalised = check_laplacian(self.laplacian)
+        laplacian = _checks.check_word(self.laplacian, "laplacian", ("normalized", "unnormalized"))
         tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
-        self._matrix: Points | None = None
+        self._matrix: Matrix | None = None
         if isinstance(similarity, KernelSimilarity):
             affinity = similarity.affinity(n_jobs, progress)
             _refuse_underflow(similarity.kernel, affinity.degrees)
             n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
         else:
+            matrix: Matrix
             if isinstance(similarity, NeighbourSimilarity):
                 similarity, matrix = similarity.fitted(n_jobs, progress)
             else:
@@ -93,7 +93,7 @@ class SpectralEstimator(Estimator):
             affinity = as_affinity(self._matrix, n_jobs, progress)
 
         self._similarity = similarity
-        self._spectrum = spectrum(affinity, count, is_normalised, tol, n_clusters)
+        self._spectrum = spectrum(affinity, count, laplacian == "normalized", tol, n_clusters)
         if self.n_landmarks is None:
             return self._spectrum.vectors
         progress.start("placing the rows", 1)
@@ -101,17 +101,16 @@ class SpectralEstimator(Estimator):
 
     def _place(self, X: Any) -> tuple[Array, np.dtype[Any]]:
         points = self._check_rows(X)
-        n_jobs = self._n_jobs()
-        return place(self._similarity, self._spectrum, points, n_jobs), points.dtype
+        return place(self._similarity, self._spectrum, points, self._n_jobs()), points.dtype
 
-    def _graph_similarity(self, points: Points, n_neighbors: Any) -> Similarity:
+    def _graph_similarity(self, points: Matrix, n_neighbors: Any) -> Similarity:
         """For the affinities that are not kernels."""
         if self.affinity == "precomputed":
             square = _checks.check_square(points, "affinity")
-            return GivenSimilarity(marks=fingerprints_of(square, self._n_jobs()))
+            return GivenSimilarity(fingerprints=fingerprints_of(square, self._n_jobs()))
         weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
         if weight == "heat" and self.gamma != "auto":
-            gamma = self._gamma(points, Kernel("rbf"))
+            gamma = self._resolve_gamma(points, Kernel("rbf"))
         index = Index(own_copy(points), *check_metric(self.metric))
         if self.affinity == "precomputed_nearest_neighbors":
             if weight == "cosine":
@@ -124,30 +123,26 @@ class SpectralEstimator(Estimator):
         return NeighbourSimilarity(index, count, None, Weighting(weight, gamma))
 
     def _kernel_similarity(
-        self, points: Points, kernel: Kernel, n_jobs: int | None, rng: np.random.Generator
+        self, points: Matrix, kernel: Kernel, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
         if self.n_landmarks is None:
             return KernelSimilarity(kernel, own_copy(points))
         count = _checks.check_count(self.n_landmarks, "n_landmarks")
-        _checks.check_memory(
-            24 * min(count, points.shape[0]) ** 2, "The landmarks' affinity", "Lower n_landmarks."
-        )
-        rows = Rows(points)
-        pilot = condition(rows, Engine(Kernel("linear"), n_jobs=n_jobs), rng)
-        landmarks = spread_landmarks(rows, pilot, count, rng)
+        n_bytes = 24 * min(count, points.shape[0]) ** 2
+        _checks.check_memory(n_bytes, "The landmarks' affinity", "Lower n_landmarks.")
+        rows, euclidean = Rows(points), Engine(Kernel("linear"), n_jobs=n_jobs)
+        landmarks = spread_landmarks(rows, condition(rows, euclidean, rng), count, rng)
         return KernelSimilarity(kernel, own_copy(landmarks.points), landmarks.weights)
 
     def _check_affinity(self, names: tuple[str, ...]) -> None:
         if not callable(self.affinity):
-            _checks.check_word(
-                self.affinity, "affinity", (*names, *GRAPHS, "precomputed"), " or a callable"
-            )
+            _checks.check_word(self.affinity, "affinity", names + GRAPHS, " or a callable")
         if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian"):
             raise ValueError(
                 f"n_landmarks is for affinity='rbf' or 'laplacian', not {self.affinity!r}."
             )
 
-    def _gamma(self, points: Points, kernel: Kernel) -> float:
+    def _resolve_gamma(self, points: Matrix, kernel: Kernel) -> float:
         if isinstance(self.gamma, str):
             _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
         return resolved_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
@@ -156,12 +151,6 @@ class SpectralEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.affinity in ("precomputed", "precomputed_nearest_neighbors")
         return tags
-
-
-def check_laplacian(laplacian: Any) -> bool:
-    return (
-        _checks.check_word(laplacian, "laplacian", ("normalized", "unnormalized")) == "normalized"
-    )
 
 
 def check_solver(eigen_solver: Any, eigen_tol: Any, usual: float) -> float:

@@ -2,13 +2,7 @@
 
 from kcpca._eigen.ceiling import vectors_above
 from kcpca._eigen.cholesky import Cholesky
-from kcpca._eigen.dense import (
-    Eigenpairs,
-    all_eigenpairs,
-    leading_eigenpairs,
-    outside,
-    whitener,
-)
+from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs, outside, whitener
 from kcpca._eigen.dissection import bisect, renumbered
 from kcpca._eigen.krylov import MOST_PASSES, Operator, Ritz, block_krylov, warn_of_slow_convergence
 from kcpca._eigen.signs import signs

@@ -1,4 +1,4 @@
-"""A sparse Cholesky factor, by nested dissection and dense fronts. Its cost is known beforehand."""
+"""A sparse Cholesky factor, multifrontal, by nested dissection. Its cost is known beforehand."""
 
 from bisect import bisect_right
 from itertools import pairwise
@@ -15,7 +15,7 @@ from kcpca._typing import Array, Sparse
 
 LEAF_SIZE = 160
 HUB_DEGREE = 8  # times the median
-MOST_FRONT_NODES = 768  # a longer separator is taken in parts, which Ctrl-C waits for
+MOST_FRONT_NODES = 768  # a longer separator takes several fronts, since Ctrl-C waits for one
 
 
 class Cholesky:
@@ -23,11 +23,11 @@ class Cholesky:
 
     def __init__(self, matrix: Sparse, n_jobs: int | None) -> None:
         """Only plans the work."""
-        self._order, edges = _elimination_order(matrix, bisect(matrix, LEAF_SIZE, n_jobs))
+        self._order, starts = _elimination_order(matrix, bisect(matrix, LEAF_SIZE, n_jobs))
         matrix, self._n_jobs = renumbered(matrix, self._order), n_jobs
-        self._matrix, self._fronts = CompiledGraph(matrix), _plan_fronts(matrix, edges)
+        self._matrix, self._fronts = CompiledGraph(matrix), _plan_fronts(matrix, starts)
         own, later = np.array([(f.size, len(f.later)) for f in self._fronts], float).T
-        self.n_values = float(own @ (own + later))
+        self.n_values = int(own @ (own + later))
         self.n_bytes = 8 * (self.n_values + 3 * (own + later).max() ** 2)
         self._costs = own**3 / 3 + own * later * (own + later / 2) + 40 * later**2
         self.cost = float(self._costs.sum())  # in multiply-adds
@@ -35,7 +35,7 @@ class Cholesky:
     def factor(self, shift: float, progress: Progress) -> None:
         """Raises the shift if rounding has made the matrix indefinite."""
         with one_blas_thread.lifted_for(self._costs.max() / 3, self._n_jobs):
-            while not self._try(shift, progress):
+            while not self._try_factor(shift, progress):
                 shift *= 30
         self.shift = shift
 
@@ -44,14 +44,13 @@ class Cholesky:
         solution[self._order] = solve(self._fronts, columns[self._order])
         return solution
 
-    def _try(self, shift: float, progress: Progress) -> bool:
+    def _try_factor(self, shift: float, progress: Progress) -> bool:
         progress.start("factoring", int(self.cost))
-        places, firsts = np.empty(len(self._order), np.intp), [f.first for f in self._fronts]
+        scratch, firsts = np.empty(len(self._order), np.intp), [f.first for f in self._fronts]
         waiting: dict[int, list[tuple[Front, Array]]] = {}
-        for number, (front, cost) in enumerate(zip(self._fronts, self._costs, strict=True)):
-            own, coupling, update = front.assemble(
-                self._matrix, shift, waiting.pop(number, []), places
-            )
+        for index, (front, cost) in enumerate(zip(self._fronts, self._costs, strict=True)):
+            children = waiting.pop(index, [])
+            own, coupling, update = front.assemble(self._matrix, shift, children, scratch)
             factor, is_indefinite = lapack.dpotrf(own, lower=True, overwrite_a=True)
             if is_indefinite:
                 return False
@@ -87,20 +86,21 @@ def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array]:
     heights = np.frexp(crossings)[1]
     keys = (leaves | ((1 << heights) - 1)) * 64 + heights
     order = np.argsort(keys, kind="stable")
-    edges = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
-    n_parts = -(-np.diff(edges) // MOST_FRONT_NODES)
-    starts = [
-        a + np.arange(n) * (b - a) // n for a, b, n in zip(edges, edges[1:], n_parts, strict=False)
-    ]
-    return order, np.concatenate([*starts, edges[-1:]])
+    bounds = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+    starts = []
+    for first, stop in pairwise(bounds):
+        n_fronts = -((first - stop) // MOST_FRONT_NODES)
+        starts.append(first + np.arange(n_fronts) * (stop - first) // n_fronts)
+    return order, np.concatenate([*starts, bounds[-1:]])
 
 
-def _plan_fronts(matrix: Sparse, edges: Array) -> list[Front]:
-    fronts, firsts = [], edges[:-1].tolist()
+def _plan_fronts(matrix: Sparse, starts: Array) -> list[Front]:
+    """The symbolic factorisation."""
+    fronts, firsts = [], starts[:-1].tolist()
     passed_on: dict[int, list[Array]] = {}
-    for number, (first, stop) in enumerate(pairwise(edges.tolist())):
+    for index, (first, stop) in enumerate(pairwise(starts.tolist())):
         touched = matrix.indices[matrix.indptr[first] : matrix.indptr[stop]]
-        touched = np.concatenate([touched, *passed_on.pop(number, [])], dtype=np.intp)
+        touched = np.concatenate([touched, *passed_on.pop(index, [])], dtype=np.intp)
         later = np.sort(touched[touched >= stop])
         fronts.append(Front(first, stop - first, later[np.diff(later, prepend=-1) > 0]))
         if len(later):

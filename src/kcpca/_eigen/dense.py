@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack
 
 from kcpca._eigen.lanczos import lanczos
+from kcpca._engine import costs
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
@@ -15,7 +16,7 @@ LONG_ORDER = 1500  # above which LAPACK would keep Ctrl-C waiting
 
 
 class Eigenpairs(NamedTuple):
-    """Largest first."""
+    """Largest first, unless the smallest were asked for."""
 
     values: Array
     vectors: Array
@@ -43,7 +44,7 @@ def leading_eigenpairs(
 ) -> Eigenpairs:
     """From the lower triangle, which is quickest in Fortran order. `tol` can only tighten."""
     order = len(matrix)
-    if order > 8 * count + 60 and (pairs := lanczos(np.asfortranarray(matrix), count, n_jobs, tol)):
+    if costs.prefers_lanczos(order, count) and (pairs := lanczos(matrix, count, n_jobs, tol)):
         return Eigenpairs(*pairs)
     with one_blas_thread.lifted_for(order**3, n_jobs):
         if 5 * count < order <= LONG_ORDER:

@@ -1,7 +1,7 @@
-"""Cuts a graph in halves, and those in halves, so that each part holds nodes that are close."""
+"""Recursive bisection of a graph, so that each leaf holds nodes that are close."""
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csr_array
 
 from kcpca._eigen.fronts import hop_coordinates
 from kcpca._eigen.recurrence import LANES, CompiledGraph
@@ -19,11 +19,11 @@ def bisect(graph: Sparse, leaf_size: int, n_jobs: int | None) -> Array:
     nodes = np.linspace(0, len(points) - 1, size).round().astype(np.intp)
     for level in range(n_levels):
         nodes = nodes.reshape(2**level, -1)
-        parts = points[nodes]
-        sample = parts[:, :: 1 + parts.shape[1] // 100]
+        subsets = points[nodes]
+        sample = subsets[:, :: 1 + subsets.shape[1] // 100]
         sample = sample - sample.mean(axis=1, keepdims=True)
         axes = np.linalg.eigh(sample.transpose(0, 2, 1) @ sample)[1][:, :, -1:]
-        halves = np.argpartition((parts @ axes)[..., 0], nodes.shape[1] // 2, axis=1)
+        halves = np.argpartition((subsets @ axes)[..., 0], nodes.shape[1] // 2, axis=1)
         nodes = np.take_along_axis(nodes, halves, axis=1)
     leaves = np.empty(len(points), np.intp)
     leaves[nodes.ravel()] = np.arange(size) // (size >> n_levels)
@@ -33,14 +33,14 @@ def bisect(graph: Sparse, leaf_size: int, n_jobs: int | None) -> Array:
 def _coordinates(graph: Sparse, n_jobs: int | None) -> Array:
     """Hops from a few nodes, averaged over neighbours until they are smooth."""
     counts = np.diff(graph.indptr)
-    shares = np.repeat(1 / np.maximum(counts, 1), counts)
-    mean = CompiledGraph(scipy.sparse.csr_array((shares, graph.indices, graph.indptr), graph.shape))
+    weights = np.repeat(1 / np.maximum(counts, 1), counts)
+    mean = CompiledGraph(csr_array((weights, graph.indices, graph.indptr), graph.shape))
     hops = hop_coordinates(mean, LANES).astype(np.float64)
     return mean.recur(hops, np.tile([0.9, 0.1, 0], (SMOOTHING_STEPS, 1)), n_jobs)
 
 
 def renumbered(matrix: Sparse, order: Array) -> Sparse:
     """matrix[order][:, order], without sorting the indices."""
-    rows, numbers = matrix[order], np.empty(len(order), matrix.indices.dtype)
-    numbers[order] = np.arange(len(order))
-    return scipy.sparse.csr_array((rows.data, numbers[rows.indices], rows.indptr), matrix.shape)
+    rows, ranks = matrix[order], np.empty(len(order), matrix.indices.dtype)
+    ranks[order] = np.arange(len(order))
+    return csr_array((rows.data, ranks[rows.indices], rows.indptr), matrix.shape)

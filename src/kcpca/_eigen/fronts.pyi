@@ -10,7 +10,11 @@ class Front:
     later: Array
     def __init__(self, first: int, size: int, later: Array) -> None: ...
     def assemble(
-        self, matrix: CompiledGraph, shift: float, updates: list[tuple[Front, Array]], places: Array
+        self,
+        matrix: CompiledGraph,
+        shift: float,
+        updates: list[tuple[Front, Array]],
+        positions: Array,
     ) -> list[Array]: ...
     def keep(self, panel: Array) -> None: ...
 

@@ -26,7 +26,7 @@ cdef Py_ssize_t breadth_first(
 
 
 def breadth_first_order(CompiledGraph graph):
-    """Of a symmetric graph, piece after piece. Also gives the most hops that it took."""
+    """Of a symmetric graph, by connected components. Also gives the most hops that it took."""
     result = np.empty(graph.n_nodes, np.int32)
     cdef int32_t[::1] order = result, hops = np.full(graph.n_nodes, -1, np.int32)
     cdef Py_ssize_t node, done = 0
@@ -37,12 +37,12 @@ def breadth_first_order(CompiledGraph graph):
 
 
 def hop_coordinates(CompiledGraph graph, Py_ssize_t count):
-    """Each node's hops from far-flung nodes of its piece. The first also parts the pieces."""
+    """Each node's hops from far-flung nodes of its component. The first also parts those."""
     result = np.full((count, graph.n_nodes), -1, np.int32)
     cdef int32_t[:, ::1] hops = result
     cdef int32_t[::1] queue = np.empty(graph.n_nodes, np.int32)
     cdef int32_t[::1] nearest = np.full(graph.n_nodes, 2**31 - 1, np.int32)
-    cdef Py_ssize_t first, source, size = 0, c, i, start = 0, span
+    cdef Py_ssize_t first, source, size = 0, c, i, start = 0, extent
     for first in range(graph.n_nodes):
         if hops[0, first] >= 0:
             continue
@@ -53,10 +53,10 @@ def hop_coordinates(CompiledGraph graph, Py_ssize_t count):
                 nearest[queue[i]] = min(nearest[queue[i]], hops[c, queue[i]])
                 if nearest[queue[i]] > nearest[source]:
                     source = queue[i]
-        span = hops[0, queue[size - 1]] + 1
+        extent = hops[0, queue[size - 1]] + 1
         for i in range(size):
             hops[0, queue[i]] += start
-        start += 2 * span
+        start += 2 * extent
     return result.T
 
 
@@ -74,8 +74,8 @@ cdef class Front:
     def __init__(self, Py_ssize_t first, Py_ssize_t size, later):
         self.first, self.size, self.later, self.later_view = first, size, later, later
 
-    def assemble(self, CompiledGraph matrix, double shift, updates, Py_ssize_t[::1] places):
-        """From the matrix, and from the (front, update) of each child. `places` is scratch."""
+    def assemble(self, CompiledGraph matrix, double shift, updates, Py_ssize_t[::1] positions):
+        """From the matrix, and from the (front, update) of each child. `positions` is scratch."""
         cdef Py_ssize_t size = self.size, n_later = self.later_view.shape[0], i, j, edge, row, split
         blocks = [
             np.zeros(shape, order="F") for shape in ((size, size), (n_later, size), (n_later,) * 2)]
@@ -85,21 +85,21 @@ cdef class Front:
         cdef Front child
         cdef double* column
         for i in range(size):
-            places[self.first + i] = i
+            positions[self.first + i] = i
         for i in range(n_later):
-            places[self.later_view[i]] = size + i
+            positions[self.later_view[i]] = size + i
 
         for j in range(size):
             own[j, j] = shift
             for edge in range(graph.starts[self.first + j], graph.starts[self.first + j + 1]):
                 if graph.targets[edge] >= self.first + j:
-                    row = places[graph.targets[edge]]
+                    row = positions[graph.targets[edge]]
                     if row < size:
                         own[row, j] += graph.weights[edge]
                     else:
                         coupling[row - size, j] += graph.weights[edge]
         for child, given in updates:
-            at = np.take(places, child.later)
+            at = np.take(positions, child.later)
             split = np.searchsorted(child.later, self.first + size)
             for j in range(at.shape[0]):
                 for i in range(j, split):

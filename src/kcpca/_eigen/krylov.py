@@ -52,34 +52,34 @@ def block_krylov(
     vectors move after the operator itself was applied, so one precise pass, well placed, will do.
     It warns if it runs out of passes, unless the limit is the caller's.
     """
-    space, previous = _Space(start, rough or operator), np.full(count, np.inf)
+    space, previous = _KrylovSpace(start, rough or operator), np.full(count, np.inf)
     for _ in range(most_passes or MOST_PASSES):
-        ritz, residuals, moved = space.extract(start.shape[1])
+        ritz, residuals, moved = space.rayleigh_ritz(start.shape[1])
         values, sizes = ritz.values, np.abs(ritz.values)
         steps = precondition(residuals, values)
         allowed = np.maximum(tolerance(values), max(operator.noise(values[0]), 1e-300))
         noise = rough.noise(values[0]) if rough else 0
         is_anchored = space.first_operator is operator
-        blur = noise * (moved if is_anchored else np.ones(len(values)))
+        rough_error = noise * (moved if is_anchored else np.ones(len(values)))
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        errors = _lengths(steps) * ~_is_lost_in_a_tie(values, residuals, operator.noise(values[0]))
+        errors = _norms(steps) * ~_is_lost_in_a_tie(values, residuals, operator.noise(values[0]))
         errors[:count] = np.maximum(errors[:count], np.abs(values[:count] - previous) - noise)
-        previous, is_open = values[:count], errors > np.maximum(allowed, blur)
-        if is_anchored and (np.maximum(errors, blur) <= allowed)[:count].all():
+        previous, is_open = values[:count], errors > np.maximum(allowed, rough_error)
+        if is_anchored and (np.maximum(errors, rough_error) <= allowed)[:count].all():
             return ritz
 
-        lengths = np.maximum(np.maximum(sizes, allowed), _lengths(steps))
-        to_go = CONTRACTION * _lengths(steps) / lengths  # after this step
+        norms = np.maximum(np.maximum(sizes, allowed), _norms(steps))
+        to_go = CONTRACTION * _norms(steps) / norms  # after this step
         is_near = not is_anchored and (noise * to_go <= allowed)[:count].all()
         if is_near or not is_open[:count].any():
-            space = _Space(ritz.vectors + steps / lengths, operator)
+            space = _KrylovSpace(ritz.vectors + steps / norms, operator)
             continue
         is_open[count:] &= is_open[count - 1]  # the spare ones serve the last
         if not space.grow(steps[:, is_open], rough or operator):
             if not rough:
                 return ritz
-            space, rough = _Space(ritz.vectors, operator), None
+            space, rough = _KrylovSpace(ritz.vectors, operator), None
     if most_passes is None:
         warn_of_slow_convergence(MOST_PASSES)
     return ritz._replace(is_converged=False)
@@ -98,10 +98,10 @@ def _is_lost_in_a_tie(values: Array, residuals: Array, noise: float) -> Array:
     is_tied = values - values[-1] <= min(10 * noise, 1e-13 * abs(values[0]))
     if not is_tied[:-1].any():
         return np.zeros(len(values), bool)
-    return is_tied & (_lengths(residuals) <= 1e-7 * np.abs(values))
+    return is_tied & (_norms(residuals) <= 1e-7 * np.abs(values))
 
 
-class _Space:
+class _KrylovSpace:
     """An orthonormal basis and its images. The first block, the anchor, is never replaced."""
 
     def __init__(self, start: Array, operator: Operator) -> None:
@@ -110,21 +110,21 @@ class _Space:
         self.basis = np.empty((order, min(order, MOST_BLOCKS * width)), order="F")
         self.images = np.empty_like(self.basis)
         self.projected = np.empty((self.basis.shape[1],) * 2)
-        self.mixings: list[Array] = []  # the Ritz vectors of the last two steps, in the basis
+        self.history: list[Array] = []  # the Ritz vectors of the last two steps, in the basis
         self.grow(start, operator)
         self.n_anchored = self.size
 
-    def extract(self, width: int) -> tuple[Ritz, Array, Array]:
+    def rayleigh_ritz(self, width: int) -> tuple[Ritz, Array, Array]:
         """The Ritz pairs, their residuals, and how far each vector is from the anchor."""
-        basis = self.basis[:, : self.size]
-        values, mixing = all_eigenpairs(self.projected[: self.size, : self.size]).first(2 * width)
-        self.mixings = [mixing, *(earlier[:, :width] for earlier in self.mixings[:1])]
-        mixing = mixing[:, :width]
-        images = _times(self.images[:, : self.size], mixing)
+        basis, projected = self.basis[:, : self.size], self.projected[: self.size, : self.size]
+        values, coordinates = all_eigenpairs(projected).first(2 * width)
+        self.history = [coordinates, *(earlier[:, :width] for earlier in self.history[:1])]
+        coordinates = coordinates[:, :width]
+        images = _times(self.images[:, : self.size], coordinates)
         # Not images - vectors * values, in which any asymmetry of the operator would stay for good.
         residuals = images - _times(basis, basis.T @ images)
-        ritz = Ritz(values[:width], _times(basis, mixing), images)
-        return ritz, residuals, _lengths(mixing[self.n_anchored :])
+        ritz = Ritz(values[:width], _times(basis, coordinates), images)
+        return ritz, residuals, _norms(coordinates[self.n_anchored :])
 
     def grow(self, block: Array, operator: Operator) -> bool:
         """Returns whether the block had anything to add."""
@@ -142,12 +142,12 @@ class _Space:
     def _restart(self) -> None:
         """Keeps the best vectors, and those of the step before, which hold the way of travel."""
         first, size = self.n_anchored, self.size
-        wanted = np.hstack([np.pad(m, ((0, size - len(m)), (0, 0))) for m in self.mixings])
-        turn = qr(wanted[first:], mode="economic", check_finite=False)[0]
-        self.size, self.mixings = first + turn.shape[1], []
+        wanted = np.hstack([np.pad(m, ((0, size - len(m)), (0, 0))) for m in self.history])
+        rotation = qr(wanted[first:], mode="economic", check_finite=False)[0]
+        self.size, self.history = first + rotation.shape[1], []
         kept = slice(first, self.size)
-        self.basis[:, kept] = _times(self.basis[:, first:size], turn)
-        self.images[:, kept] = _times(self.images[:, first:size], turn)
+        self.basis[:, kept] = _times(self.basis[:, first:size], rotation)
+        self.images[:, kept] = _times(self.images[:, first:size], rotation)
         self.projected[kept, : self.size] = self.basis[:, kept].T @ self.images[:, : self.size]
 
 
@@ -156,15 +156,15 @@ def _times(tall: Array, small: Array) -> Array:
     return (small.T @ tall.T).T
 
 
-def _lengths(columns: Array) -> Array:
+def _norms(columns: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
 def _orthonormalise(block: Array, basis: Array) -> Array:
     """What the block adds to the basis. Done again if the first time can only have come close."""
     for least in (1e-14, 0.25):
-        lengths = _lengths(block)
-        scales = 1 / np.where(lengths > 1e-150, lengths, np.inf)
+        norms = _norms(block)
+        scales = 1 / np.where(norms > 1e-150, norms, np.inf)
         if basis.size:
             block = block - _times(basis, basis.T @ block)
         values, vectors = all_eigenpairs(block.T @ block * (scales[:, None] * scales)).above(least)

@@ -7,52 +7,52 @@ import numpy as np
 from scipy.linalg import lapack
 
 from kcpca._eigen.lanczos_steps import Lanczos
+from kcpca._engine.precision import FLOAT64_NOISE
 from kcpca._typing import Array
 
-TOL = 3e-9  # of a residual, relative to its eigenvalue
-ROUNDING = 1e-15
+LANCZOS_TOL = 3e-9  # of a residual, relative to its eigenvalue
 RISK = 1e-5  # of missing a copy of a repeated eigenvalue
 
 
 def lanczos(
     matrix: Array, count: int, n_jobs: int | None, tol: float = 1
 ) -> tuple[Array, Array] | None:
-    """The largest eigenvalues and their vectors, from the lower triangle of a Fortran array.
+    """The largest eigenvalues and their vectors, from the lower triangle.
 
     Returns None if convergence is slow, or if an eigenvalue is repeated and a copy was missed.
     """
-    order, tol = len(matrix), min(tol, TOL)
+    order, tol = len(matrix), min(tol, LANCZOS_TOL)
     if not 1e-100 < np.abs(matrix.diagonal()).max() < 1e100:  # squares must stay in range
         return None
     most = min(order // 2, 4 * count + 300)
-    space, rng = Lanczos(matrix, 2 * most, n_jobs), np.random.default_rng(0)
+    space, rng = Lanczos(np.asfortranarray(matrix), 2 * most, n_jobs), np.random.default_rng(0)
     entries: list[tuple[float, float]] = []
     steps, more = _steps(space, order, rng), 2 * count + 12
     while True:
         if space.size + more > most:
             return None
         entries += islice(steps, more)
-        values, mixing, _ = lapack.dsbevd(np.transpose(entries), lower=True)
-        values, mixing = values[::-1], mixing[:, ::-1]
-        residuals, noise = np.abs(entries[-1][1] * mixing[-1]), ROUNDING * np.abs(values).max()
+        values, coordinates, _ = lapack.dsbevd(np.transpose(entries), lower=True)
+        values, coordinates = values[::-1], coordinates[:, ::-1]
+        residuals = np.abs(entries[-1][1] * coordinates[-1])
+        noise = FLOAT64_NOISE * np.abs(values).max()
         sizes = np.minimum(np.abs(values), values - values[-1])  # a shift must not ease the test
         if (residuals <= tol * sizes + noise)[:count].all():
             break
         more = 3 + space.size // 16
-    vectors, last = space.vectors @ mixing, values[count - 1]
+    vectors, last = space.vectors @ coordinates, values[count - 1]
 
     # One vector sees one copy of each eigenvalue, so look for others outside the vectors that have
-    # settled. Only copies of the last eigenvalue would change nothing.
+    # converged. Only copies of the last eigenvalue would change nothing.
     higher = values[values > last + tol * sizes[count - 1] + 10 * noise]
     if len(higher):
         margin = (higher[-1] - last) / 8
-        is_settled = residuals**2 * space.size <= margin * np.abs(higher[-1] - values)
-        is_settled[:count] = True
-        space.size = int(is_settled.sum())
-        space.vectors[:] = vectors[:, is_settled]
-        if not _is_below(
-            float(higher[-1] - margin), islice(_steps(space, order, rng), most), order
-        ):
+        is_converged = residuals**2 * space.size <= margin * np.abs(higher[-1] - values)
+        is_converged[:count] = True
+        space.size = int(is_converged.sum())
+        space.vectors[:] = vectors[:, is_converged]
+        steps = islice(_steps(space, order, rng), most)
+        if not _is_below(float(higher[-1] - margin), steps, order):
             return None
     return values[:count], vectors[:, :count]
 
@@ -65,7 +65,7 @@ def _steps(space: Lanczos, order: int, rng: np.random.Generator) -> Iterator[tup
             space.restart(rng.random(order) - 0.5)
         diagonal, coupling = space.step()
         largest = max(largest, coupling, abs(diagonal))
-        coupling *= coupling > 10 * ROUNDING * largest
+        coupling *= coupling > 10 * FLOAT64_NOISE * largest
         yield diagonal, coupling
 
 

@@ -21,7 +21,7 @@ cdef class Lanczos:
     cdef const double[::1, :] matrix
     cdef double[:, ::1] rows  # the vectors, padded with zeros; and then the next
     cdef double[:, ::1] shares  # of a product: as many on any number of threads, for equal bits
-    cdef double[::1] parts
+    cdef double[::1] overlaps
     cdef int n_threads
     cdef public Py_ssize_t size
 
@@ -30,7 +30,7 @@ cdef class Lanczos:
         self.tiles, self.matrix = double_tiles(), matrix
         self.rows = np.empty((capacity + 1, round_up(order, self.tiles.lanes)))
         self.shares = np.empty((1 if order < 256 else 2 if order < 1024 else 8, order + 8))
-        self.parts = np.empty(capacity + self.tiles.width)
+        self.overlaps = np.empty(capacity + self.tiles.width)
         self.n_threads = min(len(self.shares), thread_count(n_jobs)) if order >= 256 else 1
 
     @property
@@ -81,20 +81,20 @@ cdef class Lanczos:
         cdef Py_ssize_t count = self.size - first, stride = self.rows.shape[1], i
         cdef Operand known = Operand(&self.rows[first, 0], NULL, count, stride)
         cdef double* upcoming = &self.rows[self.size, 0]
-        self.tiles.pair(SUM_PRODUCTS, upcoming, &known, stride, &self.parts[0])
+        self.tiles.pair(SUM_PRODUCTS, upcoming, &known, stride, &self.overlaps[0])
         for i in range(count):
-            self.parts[i] = -self.parts[i]
+            self.overlaps[i] = -self.overlaps[i]
         self.tiles.multiply(
-            &self.parts[0], 0, 1, 1, known.values, stride, count, stride, upcoming, 0)
-        return -self.parts[count - 1] if count else 0
+            &self.overlaps[0], 0, 1, 1, known.values, stride, count, stride, upcoming, 0)
+        return -self.overlaps[count - 1] if count else 0
 
     cdef double normalise(self) noexcept:
         """Returns the length that the next vector had."""
         cdef Py_ssize_t stride = self.rows.shape[1], i
         cdef double* upcoming = &self.rows[self.size, 0]
         cdef Operand itself = Operand(upcoming, NULL, 1, stride)
-        self.tiles.pair(SUM_PRODUCTS, upcoming, &itself, stride, &self.parts[0])
-        cdef double length = sqrt(self.parts[0]), scale = 1 / length if length else 0
+        self.tiles.pair(SUM_PRODUCTS, upcoming, &itself, stride, &self.overlaps[0])
+        cdef double length = sqrt(self.overlaps[0]), scale = 1 / length if length else 0
         for i in range(stride):
             upcoming[i] *= scale
         return length

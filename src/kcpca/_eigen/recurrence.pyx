@@ -31,15 +31,15 @@ cdef class CompiledGraph:
         """
         cdef double[:, ::1] current = np.array(block, order="C"), before = np.zeros(block.shape)
         cdef const Tiles* tiles = double_tiles()
-        cdef Py_ssize_t width = current.shape[1], n_parts = ceil_divide(self.n_nodes, 256)
-        cdef Py_ssize_t step, part
+        cdef Py_ssize_t width = current.shape[1], n_blocks = ceil_divide(self.n_nodes, 256)
+        cdef Py_ssize_t step, index
         cdef int n_threads = thread_count(n_jobs) if self.n_edges * width > 200_000 else 1
         for step in range(factors.shape[0]):
-            for part in prange(
-                n_parts, nogil=True, schedule="static", num_threads=team_size(n_threads)
+            for index in prange(
+                n_blocks, nogil=True, schedule="static", num_threads=team_size(n_threads)
             ):
                 tiles.recur(
-                    &self.graph, 256 * part, min(self.n_nodes, 256 * (part + 1)),
+                    &self.graph, 256 * index, min(self.n_nodes, 256 * (index + 1)),
                     &factors[step, 0], &current[0, 0], width, &before[0, 0])
             current, before = before, current
             PyErr_CheckSignals()

@@ -152,3 +152,18 @@ def filter_cost(order: int, n_edges: int, width: int, n_steps: int) -> float:
 def prefers_factor(order: int, width: int, cost: float, n_values: int, by_filter: float) -> bool:
     """A Cholesky factor of that cost and size, whose passes each solve and orthogonalise."""
     return cost + width * (45 * n_values + 1000 * order * width) < by_filter
+
+
+def prefers_screening(n_x: int, n_y: int) -> bool:
+    """A search that first rules pairs out in float32, to one that measures them all exactly."""
+    return n_x >= 32 and n_x * n_y > 1e5
+
+
+def prefers_lanczos(order: int, count: int) -> bool:
+    """To LAPACK, for the leading eigenpairs of a stored matrix."""
+    return order > 8 * count + 60
+
+
+def prefers_dense_graph(order: int, width: int) -> bool:
+    """LAPACK, to an iteration on that many vectors, for a sparse matrix."""
+    return order <= max(250, 6 * width)

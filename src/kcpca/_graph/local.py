@@ -3,34 +3,32 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse
+from scipy.sparse import csc_array, csr_array
 
-from kcpca._engine import stored_values_per_row
+from kcpca._engine import shifted, stored_values_per_row
 from kcpca._neighbours import graph_of
 from kcpca._parallel.threads import over_blocks
-from kcpca._typing import Array, Points, Sparse, is_dense
+from kcpca._typing import Array, Matrix, Sparse, is_dense
 
-BATCH_VALUES = 1 << 18
+PATCH_VALUES = 1 << 18  # in a block
 MODIFIED_REG = 1e-3
 
 
 class Patches:
     """Each row of X, and its neighbours among the rows of Y."""
 
-    def __init__(self, X: Points, Y: Points, neighbours: Array, n_jobs: int | None) -> None:
+    def __init__(self, X: Matrix, Y: Matrix, neighbours: Array, n_jobs: int | None) -> None:
         self.x, self.y, self.neighbours, self.n_jobs = X, Y, neighbours, n_jobs
 
     def map(self, function: Callable[[Array], Array]) -> Array:
-        """Of the Gram matrices of the steps to the neighbours, a batch at a time."""
+        """Of the Gram matrices of the steps to the neighbours."""
         n_rows, count = self.neighbours.shape
         n_values = n_rows * count * (count + stored_values_per_row(self.y))
-        parts = over_blocks(
-            lambda rows: function(self._grams(rows)),
-            n_rows,
-            1 + int(n_values) // BATCH_VALUES,
-            self.n_jobs,
-        )
-        return np.concatenate(list(parts))
+        return self.by_blocks(lambda rows: function(self._grams(rows)), n_values)
+
+    def by_blocks(self, function: Callable[[slice], Array], n_values: float) -> Array:
+        n_rows, n_blocks = len(self.neighbours), 1 + int(n_values) // PATCH_VALUES
+        return np.concatenate(list(over_blocks(function, n_rows, n_blocks, self.n_jobs)))
 
     def _grams(self, rows: slice) -> Array:
         neighbours = self.neighbours[rows]
@@ -39,16 +37,10 @@ class Patches:
             steps = np.subtract(self.y[neighbours], self.x[rows, None], dtype=np.float64)
             return steps @ steps.transpose(0, 2, 1)
         owners = np.repeat(np.arange(n_rows), count)
-        ends, starts = (
-            scipy.sparse.csr_array(part, dtype=np.float64)
-            for part in (self.y[neighbours.ravel()], self.x[rows][owners])
-        )
-        steps = (ends - starts).tocoo()
+        edges = (shifted(self.y[neighbours.ravel()]) - shifted(self.x[rows][owners])).tocoo()
         # With columns of its own for each row, one product gives all the Gram matrices.
-        _, columns = np.unique(owners[steps.row] * steps.shape[1] + steps.col, return_inverse=True)
-        apart = scipy.sparse.csr_array(
-            (steps.data, (steps.row, columns)), (len(owners), 1 + steps.nnz)
-        )
+        _, columns = np.unique(owners[edges.row] * edges.shape[1] + edges.col, return_inverse=True)
+        apart = csr_array((edges.data, (edges.row, columns)), (len(owners), 1 + edges.nnz))
         products, grams = (apart @ apart.T).tocoo(), np.zeros((len(owners), count))
         grams[products.row, products.col % count] = products.data
         return grams.reshape(n_rows, count, count)
@@ -56,11 +48,9 @@ class Patches:
 
 def barycentres(grams: Array, reg: float) -> Array:
     """The weights, summing to 1, that best rebuild each row from its neighbours."""
-    traces = np.einsum("ijj->i", grams)
-    ridged = grams / np.where(traces > 0, traces, 1)[:, None, None] + max(reg, 1e-14) * np.eye(
-        grams.shape[1]
-    )
-    weights = np.linalg.solve(ridged, np.ones(grams.shape[1]))
+    count, traces = grams.shape[1], np.einsum("ijj->i", grams)
+    grams = grams / np.where(traces > 0, traces, 1)[:, None, None]
+    weights = np.linalg.solve(grams + max(reg, 1e-14) * np.eye(count), np.ones(count))
     return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -70,13 +60,9 @@ def reconstruction(patches: Patches, reg: float) -> Sparse:
     return graph_of(weights, patches.neighbours, patches.y.shape[0])
 
 
-def standard_cost(patches: Patches, reg: float) -> Sparse:
-    """(I - R)'(I - R)."""
-    return _misfit_cost(patches, np.arange(len(patches.neighbours)), reg)
-
-
-def _misfit_cost(patches: Patches, own: Array, reg: float) -> Sparse:
-    """For patches of the rows of Y that have these numbers."""
+def standard_cost(patches: Patches, reg: float, own: Array | None = None) -> Sparse:
+    """(I - R)'(I - R). If X is only some rows of Y, `own` has their indices."""
+    own = np.arange(len(patches.neighbours)) if own is None else own
     weights = patches.map(lambda grams: barycentres(grams, reg))
     values = np.column_stack([np.ones(len(own)), -weights])
     misfit = graph_of(values, np.column_stack([own, patches.neighbours]), patches.y.shape[0])
@@ -109,7 +95,7 @@ def tangent_cost(patches: Patches, n_components: int, is_hessian: bool, reg: flo
     free = np.flatnonzero(np.bincount(patches.neighbours.ravel(), minlength=cost.shape[0]) == 0)
     if len(free):
         held = Patches(patches.x[free], patches.y, patches.neighbours[free], patches.n_jobs)
-        cost += _misfit_cost(held, free, reg)
+        cost = cost + standard_cost(held, reg, free)
     return cost
 
 
@@ -132,37 +118,27 @@ def modified_cost(patches: Patches, n_components: int, tol: float) -> Sparse:
     is_flat = np.arange(count) < np.maximum(n_flat, 1)[:, None]
 
     def penalties(rows: slice) -> Array:
-        flat = found[rows, :, 2:] * is_flat[rows, None]
-        weights = found[rows, :, 1:2]
-        used = is_flat[rows]
+        used, weights = is_flat[rows], found[rows, :, 1:2]
+        flat = found[rows, :, 2:] * used[:, None]
         sums = flat.sum(axis=1)
         share = np.sqrt((sums**2).sum(axis=1) / used.sum(axis=1))[:, None]
-        mirror = share * used - sums  # a reflection gives each vector the same sum
+        mirror = share * used - sums  # Householder's reflection gives each vector the same sum
         lengths = np.linalg.norm(mirror, axis=1, keepdims=True)
         mirror /= np.where(lengths > tol, lengths, np.inf)
-        vectors = (
-            flat
-            - 2 * (flat @ mirror[:, :, None]) * mirror[:, None]
-            + weights * ((1 - share) * used)[:, None]
-        )
+        vectors = flat - 2 * (flat @ mirror[:, :, None]) * mirror[:, None]
+        vectors += weights * ((1 - share) * used)[:, None]
         misfits = np.concatenate([-1.0 * used[:, None], vectors], axis=1)
         return misfits @ misfits.transpose(0, 2, 1)
 
-    blocks = np.concatenate(
-        list(over_blocks(penalties, n_rows, found.size // BATCH_VALUES, patches.n_jobs))
-    )
-    return _add_up(blocks, np.column_stack([np.arange(n_rows), patches.neighbours]))
+    members = np.column_stack([np.arange(n_rows), patches.neighbours])
+    return _add_up(patches.by_blocks(penalties, found.size), members)
 
 
-def _add_up(blocks: Array, members: Array) -> Sparse:
-    """The sum of the blocks, each at the rows and columns of its members."""
+def _add_up(matrices: Array, members: Array) -> Sparse:
+    """The alignment matrix: their sum, with each at the rows and columns of its members."""
     n_rows, size = members.shape
-    places = np.arange(members.size + 1)
+    starts = np.arange(members.size + 1)
     columns = np.repeat(members, size, axis=0).ravel()
-    stacked = scipy.sparse.csr_array(
-        (blocks.ravel(), columns, places * size), (members.size, n_rows)
-    )
-    gather = scipy.sparse.csc_array(
-        (np.ones(members.size), members.ravel(), places), (n_rows, members.size)
-    )
+    stacked = csr_array((matrices.ravel(), columns, starts * size), (members.size, n_rows))
+    gather = csc_array((np.ones(members.size), members.ravel(), starts), (n_rows, members.size))
     return gather.tocsr() @ stacked

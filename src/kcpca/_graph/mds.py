@@ -1,4 +1,4 @@
-"""Classical scaling: kernel PCA of -1/2 times the squared lengths."""
+"""Classical multidimensional scaling (MDS): kernel PCA of -1/2 times the squared lengths."""
 
 import math
 from collections.abc import Callable
@@ -26,10 +26,8 @@ class LandmarkMDS(NamedTuple):
 
     def place(self, lengths: Callable[[slice], Array], n_rows: int, n_jobs: int | None) -> Array:
         """`lengths` gives those of some of the rows, in an array of float64 that we may change."""
-        embedding, engine = (
-            np.empty((n_rows, self.expansion.width)),
-            Engine(PRECOMPUTED, False, n_jobs),
-        )
+        embedding = np.empty((n_rows, self.expansion.width))
+        engine = Engine(PRECOMPUTED, n_jobs=n_jobs)
         for rows in row_blocks(n_rows, 1 + PLACED_VALUES // len(self.expansion.coefficients)):
             values = GramRows(minus_half_squared(lengths(rows), self.unit))
             embedding[rows] = self.expansion.unrotated_scores(engine, values)
@@ -45,11 +43,8 @@ class LandmarkMDS(NamedTuple):
         means -= means.mean() / 2
 
         def squares(rows: slice) -> float:
-            rest = (
-                minus_half_squared(lengths[rows].astype(np.float64), self.unit)
-                - means
-                - means[rows, None]
-            )
+            rest = minus_half_squared(lengths[rows].astype(np.float64), self.unit) - means
+            rest -= means[rows, None]
             rest -= placed[rows] @ placed.T
             return float(np.vdot(rest, rest))
 
@@ -75,9 +70,10 @@ def classical_scaling(
         return LandmarkMDS(expansion, unit), first_columns(fit.scores, count) * unit
 
     if len(sources) == n_rows:  # there is no room for a second matrix, and the root is exact
-        _in_place(minus_half_squared, lengths, unit, n_jobs)
+        n_blocks = lengths.size // 300_000
+        list(over_blocks(lambda i: minus_half_squared(lengths[i], unit), n_rows, n_blocks, n_jobs))
         result = decompose(lengths)
-        _in_place(_lengths_again, lengths, unit, n_jobs)
+        list(over_blocks(lambda i: _lengths_again(lengths[i], unit), n_rows, n_blocks, n_jobs))
         return result
 
     mds, _ = decompose(minus_half_squared(lengths[sources].astype(np.float64), unit))
@@ -104,10 +100,3 @@ def _lengths_again(values: Array, unit: float) -> None:
     np.sqrt(np.multiply(values, -2, out=values), out=values)
     if unit != 1:
         values *= unit
-
-
-def _in_place(
-    function: Callable[[Array, float], object], matrix: Array, unit: float, n_jobs: int | None
-) -> None:
-    n_blocks = matrix.size // 300_000
-    list(over_blocks(lambda rows: function(matrix[rows], unit), len(matrix), n_blocks, n_jobs))

@@ -3,7 +3,7 @@ from collections.abc import Callable
 from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._typing import Array
 
-BATCH: int
+SOURCES_PER_SWEEP: int
 
 def shortest_paths(
     graph: CompiledGraph,

@@ -13,22 +13,22 @@ from kcpca._loops.tiles cimport PATH_LANES, Graph, Tiles, ceil_divide, double_ti
 
 import numpy as np
 
-BATCH = PATH_LANES
+SOURCES_PER_SWEEP = PATH_LANES
 
 
 cdef inline void move_up(
-    int32_t* heap, int32_t* places, const double* keys, Py_ssize_t at, int32_t node
+    int32_t* heap, int32_t* positions, const double* keys, Py_ssize_t at, int32_t node
 ) noexcept nogil:
     while at and keys[heap[(at - 1) // 2]] > keys[node]:
         heap[at] = heap[(at - 1) // 2]
-        places[heap[at]] = at
+        positions[heap[at]] = at
         at = (at - 1) // 2
-    heap[at], places[node] = node, at
+    heap[at], positions[node] = node, at
 
 
 cdef Py_ssize_t dijkstra(
     const Graph* graph, Py_ssize_t n_nodes, int32_t source, double* lengths, int32_t* order,
-    int32_t* heap, int32_t* places
+    int32_t* heap, int32_t* positions
 ) noexcept nogil:
     """Lists the nodes that the source reaches, nearest first, and returns their count."""
     cdef Py_ssize_t size = 1, n_done = 0, at, child, edge
@@ -43,21 +43,21 @@ cdef Py_ssize_t dijkstra(
         while child < size:  # the hole sinks to a leaf, and the last node rises from there
             child += lengths[heap[child + 1]] < lengths[heap[child]]
             heap[at] = heap[child]
-            places[heap[at]] = at
+            positions[heap[at]] = at
             at, child = child, 2 * child + 1
         if at < size:
-            move_up(heap, places, lengths, at, heap[size])
+            move_up(heap, positions, lengths, at, heap[size])
         for edge in range(graph.starts[node], graph.starts[node + 1]):
             other = graph.targets[edge]
             if lengths[node] + graph.weights[edge] < lengths[other]:
                 if lengths[other] == INFINITY:
-                    places[other], size = size, size + 1
+                    positions[other], size = size, size + 1
                 lengths[other] = lengths[node] + graph.weights[edge]
-                move_up(heap, places, lengths, places[other], other)
+                move_up(heap, positions, lengths, positions[other], other)
     return n_done
 
 
-cdef void sweep_batch(
+cdef void sweep_from(
     const Graph* graph, Py_ssize_t n_nodes, const Py_ssize_t* sources, Py_ssize_t n_sources,
     double* lengths, int32_t* scratch
 ) noexcept nogil:
@@ -97,32 +97,32 @@ def shortest_paths(
 ):
     """Sets out[rows[i], j] to the length from sources[i] to nodes[j], in a connected graph.
 
-    The graph is symmetric. It is quickest if each run of BATCH sources is close together.
+    The graph is symmetric. It is quickest if the sources of each sweep are close together.
     """
-    cdef Py_ssize_t n_nodes = graph.n_nodes, n_batches = ceil_divide(len(sources), PATH_LANES)
-    cdef int n_threads = min(n_batches, thread_count(n_jobs)) if n_nodes > 200 else 1
+    cdef Py_ssize_t n_nodes = graph.n_nodes, n_sweeps = ceil_divide(len(sources), PATH_LANES)
+    cdef int n_threads = min(n_sweeps, thread_count(n_jobs)) if n_nodes > 200 else 1
     cdef double[:, ::1] lengths = np.empty((n_threads, n_nodes * PATH_LANES + 8))
     cdef int32_t[:, ::1] scratch = np.empty((n_threads, 3 * n_nodes), np.int32)
-    cdef Py_ssize_t wave = n_threads * (1 + 2_000_000 // (1 + graph.n_edges))
-    cdef Py_ssize_t first, stop, batch, count, part, i, node
+    cdef Py_ssize_t per_report = n_threads * (1 + 2_000_000 // (1 + graph.n_edges))
+    cdef Py_ssize_t first, stop, sweep, count, block, i, node
     cdef double* own
-    for first in range(0, n_batches, wave):
-        stop = min(n_batches, first + wave)
-        for batch in prange(
+    for first in range(0, n_sweeps, per_report):
+        stop = min(n_sweeps, first + per_report)
+        for sweep in prange(
             first, stop, nogil=True, schedule="dynamic", num_threads=team_size(n_threads)
         ):
-            count = min(<Py_ssize_t>PATH_LANES, sources.shape[0] - batch * PATH_LANES)
+            count = min(<Py_ssize_t>PATH_LANES, sources.shape[0] - sweep * PATH_LANES)
             own = &lengths[threadid(), 0]
             own = own + (-<size_t>own % 64) // 8  # on a cache line
-            sweep_batch(
-                &graph.graph, n_nodes, &sources[batch * PATH_LANES], count, own,
+            sweep_from(
+                &graph.graph, n_nodes, &sources[sweep * PATH_LANES], count, own,
                 &scratch[threadid(), 0])
-            for part in range(ceil_divide(n_nodes, 64)):
+            for block in range(ceil_divide(n_nodes, 64)):
                 for i in range(count):
-                    for node in range(64 * part, min(n_nodes, 64 * (part + 1))):
-                        out[rows[batch * PATH_LANES + i], node] = own[nodes[node] * PATH_LANES + i]
+                    for node in range(64 * block, min(n_nodes, 64 * (block + 1))):
+                        out[rows[sweep * PATH_LANES + i], node] = own[nodes[node] * PATH_LANES + i]
         PyErr_CheckSignals()
-        report(n_nodes * PATH_LANES * wave)
+        report(n_nodes * PATH_LANES * per_report)
 
 
 def extend_paths(CompiledGraph links, const floating[:, ::1] lengths, n_jobs):

@@ -10,22 +10,17 @@ import scipy.sparse
 from scipy.linalg import blas, lapack
 
 from kcpca._eigen import Eigenpairs, all_eigenpairs, leading_eigenpairs, signs
-from kcpca._engine import Engine, Kernel, as_dense, central_row, precision, shifted
+from kcpca._engine import Engine, Kernel, central_row, precision, row_blocks, shifted
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import over_blocks
-from kcpca._typing import Array, Points, Sparse, is_dense
+from kcpca._typing import Array, Matrix, Sparse, is_dense
 
-BAND = 256
-SINGULAR = 1e-10
-RIDGE = 0.1  # on a singular B, as a share of its mean eigenvalue
-
-
-class Axes(NamedTuple):
-    components: Array
-    values: Array
+BAND_COLUMNS = 256
+SINGULAR = 1e-10  # of the largest eigenvalue
+SINGULAR_RIDGE = 0.1  # on B, as a share of its mean eigenvalue
 
 
-class Reduced(NamedTuple):
+class StandardForm(NamedTuple):
     """An ordinary eigenproblem, in coordinates that make X' B X the identity."""
 
     matrix: Array  # its lower triangle
@@ -35,47 +30,46 @@ class Reduced(NamedTuple):
 class RowSpace:
     """The span of the centred rows."""
 
-    def __init__(self, points: Points, weights: Array, n_jobs: int | None) -> None:
-        self.rows, self.rest, self.mean = _centred(points, weights / weights.sum())
+    def __init__(self, points: Matrix, weights: Array, n_jobs: int | None) -> None:
+        self.rows, self.offset, self.mean = _centred(points, weights / weights.sum())
         self.dtype, self.n_jobs = points.dtype, n_jobs
 
-    def solve(self, A: Sparse, B: Sparse, count: int, largest: bool = False) -> Axes:
+    def solve(self, A: Sparse, B: Sparse, count: int, largest: bool) -> Eigenpairs:
         """Exactly `count` axes, with a' X' B X a = 1; zeros stand for those that do not exist."""
-        (n_rows, depth), n_jobs = self.rows.shape, self.n_jobs
-        result = Axes(np.zeros((count, depth)), np.zeros(count))
+        (n_rows, n_features), n_jobs = self.rows.shape, self.n_jobs
+        result = Eigenpairs(np.zeros(count), np.zeros((n_features, count), order="F"))
         # These are made on our own threads, before those of BLAS are let loose.
-        forms = (self._form(A), self._form(B)) if depth <= n_rows else None
-        with one_blas_thread.lifted_for(min(n_rows, depth) ** 3, n_jobs):
-            matrix, to_axes = self._by_columns(*forms, B) if forms else self._by_rows(A, B)
+        forms = (self._form(A), self._form(B)) if n_features <= n_rows else None
+        with one_blas_thread.lifted_for(min(n_rows, n_features) ** 3, n_jobs):
+            matrix, to_axes = self._primal(*forms, B) if forms else self._dual(A, B)
             if not len(matrix):
                 return result
             solver = leading_eigenpairs if largest else _smallest
             values, vectors = solver(matrix, min(count, len(matrix)), n_jobs)
             axes = to_axes(vectors)
-        result.components[: len(values)] = (axes * signs(axes)).T
+        result.vectors[:, : len(values)] = axes * signs(axes)
         result.values[: len(values)] = np.maximum(values, 0)
         return result
 
-    def _by_rows(self, A: Sparse, B: Sparse) -> Reduced:
+    def _dual(self, A: Sparse, B: Sparse) -> StandardForm:
         """Each axis is a combination of rows."""
-        rows, rest = self.rows, self.rest
-        gram, along = Engine(Kernel("linear"), n_jobs=self.n_jobs).gram(rows, rows), rows @ rest
-        pairs = all_eigenpairs(gram - along - along[:, None] + rest @ rest)
+        rows, offset = self.rows, self.offset
+        inner_products = Engine(Kernel("linear"), n_jobs=self.n_jobs).gram
+        gram, along = inner_products(rows, rows), rows @ offset
+        pairs = all_eigenpairs(gram - along - along[:, None] + offset @ offset)
         floor = max(precision.zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())
         variances, scores = pairs.above(floor)
         whitener = _ridged_whitener(
-            scores.T @ (B @ scores),
-            lambda _: _rounding(B).max(),
-            lambda: np.diag(1 / variances),
+            scores.T @ (B @ scores), lambda _: _rounding(B).max(), lambda: np.diag(1 / variances)
         )
 
         def to_axes(vectors: Array) -> Array:
             mixture = scores @ (whitener @ vectors / variances[:, None])
-            return rows.T @ mixture - np.outer(rest, mixture.sum(axis=0))
+            return rows.T @ mixture - np.outer(offset, mixture.sum(axis=0))
 
-        return Reduced(whitener.T @ (scores.T @ (A @ scores)) @ whitener, to_axes)
+        return StandardForm(whitener.T @ (scores.T @ (A @ scores)) @ whitener, to_axes)
 
-    def _by_columns(self, numerator: Array, denominator: Array, B: Sparse) -> Reduced:
+    def _primal(self, numerator: Array, denominator: Array, B: Sparse) -> StandardForm:
         """Columns are scaled first, so that small units are not taken for rounding."""
         rows, n_rows = self.rows, self.rows.shape[0]
         if is_dense(rows):  # which are centred already
@@ -84,7 +78,7 @@ class RowSpace:
         else:
             squared = rows * rows
             squares, noise = squared.sum(axis=0), _rounding(B) @ squared
-            squares += self.rest * (n_rows * self.rest - 2 * rows.sum(axis=0))
+            squares += self.offset * (n_rows * self.offset - 2 * rows.sum(axis=0))
         lengths = np.sqrt(np.maximum(squares, 0))
         rounding = 4 * np.finfo(self.dtype).eps * np.abs(self.mean) * np.sqrt(n_rows)
         scales = 1 / np.where(lengths > rounding, lengths, np.inf)[:, None]
@@ -95,7 +89,7 @@ class RowSpace:
         level = max(SINGULAR, 10 * precision.zero_level(1, self.dtype))
         noise *= scales[:, 0] ** 2
         if (factor := _factor_if_regular(denominator, level, noise.max())) is not None:
-            return Reduced(
+            return StandardForm(
                 lapack.dsygst(numerator.T, factor, lower=True, overwrite_a=True)[0],
                 lambda vectors: scales * blas.dtrsm(1, factor, vectors, lower=True, trans_a=True),
             )
@@ -108,32 +102,32 @@ class RowSpace:
             lambda vectors: noise @ (basis @ vectors) ** 2,
             lambda: basis.T @ (scales**2 * basis),
         )
-        return Reduced(whitener.T @ numerator @ whitener, lambda v: scales * (whitener @ v))
+        return StandardForm(whitener.T @ numerator @ whitener, lambda v: scales * (whitener @ v))
 
     def _form(self, graph: Sparse) -> Array:
         """X' graph X. It is symmetric, so each band of columns starts at the diagonal."""
-        (n_rows, depth), rest = self.rows.shape, self.rest
-        form = np.empty((depth, depth))
-        for first in range(0, depth, BAND):
-            left = self.rows[:, first:] if first else self.rows
-            right = left[:, :BAND].copy() if depth > BAND else left
+        (n_rows, n_features), offset = self.rows.shape, self.offset
+        form = np.empty((n_features, n_features))
+        for band in row_blocks(n_features, BAND_COLUMNS):
+            left = self.rows[:, band.start :] if band.start else self.rows
+            right = left[:, :BAND_COLUMNS].copy() if n_features > BAND_COLUMNS else left
             work = (graph.nnz + left.size) * right.shape[1]
             n_blocks = 2 * (int(work / 6e8) + (left.size > 1e5))
-            parts = over_blocks(partial(_part, left, graph, right), n_rows, n_blocks, self.n_jobs)
-            band = reduce(add, parts)
-            form[first:, first : first + BAND], form[first : first + BAND, first:] = band, band.T
-        if rest.any():
+            terms = over_blocks(partial(_term, left, graph, right), n_rows, n_blocks, self.n_jobs)
+            total = reduce(add, terms)
+            form[band.start :, band], form[band, band.start :] = total, total.T
+        if offset.any():
             sums = graph.sum(axis=1)
-            along = self.rows.T @ sums - sums.sum() * rest / 2
-            form -= np.outer(along, rest) + np.outer(rest, along)
+            along = self.rows.T @ sums - sums.sum() * offset / 2
+            form -= np.outer(along, offset) + np.outer(offset, along)
         return form
 
 
-def _part(left: Points, graph: Sparse, right: Points, some: slice) -> Array:
-    if some.stop - some.start < graph.shape[0]:
-        left, graph = left[some], graph[some]
+def _term(left: Matrix, graph: Sparse, right: Matrix, block: slice) -> Array:
+    if block.stop - block.start < graph.shape[0]:
+        left, graph = left[block], graph[block]
     product = left.T @ (graph @ right)
-    return as_dense(product)
+    return product if is_dense(product) else product.toarray()
 
 
 def _rounding(graph: Sparse) -> Array:
@@ -145,11 +139,11 @@ def _rounding(graph: Sparse) -> Array:
 
 
 def _smallest(matrix: Array, count: int, n_jobs: int | None) -> Eigenpairs:
-    """They crowd together near zero. A large matrix repays an inverse, which parts them."""
+    """They crowd together near zero. A large matrix repays shift-and-invert, which parts them."""
     if len(matrix) > 400:
-        shift, shifted = 1e-6 * matrix.diagonal().max(), np.array(matrix, order="F")
-        np.fill_diagonal(shifted, matrix.diagonal() + shift)
-        factor, is_indefinite = lapack.dpotrf(shifted, lower=True, overwrite_a=True)
+        shift, ridged = 1e-6 * matrix.diagonal().max(), np.array(matrix, order="F")
+        np.fill_diagonal(ridged, matrix.diagonal() + shift)
+        factor, is_indefinite = lapack.dpotrf(ridged, lower=True, overwrite_a=True)
         if not is_indefinite:
             inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
             values, vectors = leading_eigenpairs(inverse, count, n_jobs)
@@ -181,11 +175,11 @@ def _ridged_whitener(
         form = vectors * values @ vectors.T
         lengths = squared_lengths()
         typical = np.linalg.solve(lengths, form).trace() / len(form) or 1 / lengths.trace()
-        values, vectors = all_eigenpairs(form + RIDGE * typical * lengths)
+        values, vectors = all_eigenpairs(form + SINGULAR_RIDGE * typical * lengths)
     return vectors / np.sqrt(np.maximum(values, 1e-15 * values[0]))
 
 
-def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
+def _centred(points: Matrix, shares: Array) -> tuple[Matrix, Array, Array]:
     """Rows, and what is still to be taken from each to centre it; and the mean."""
     if is_dense(points):
         # From a row that counts first, so that what is constant among those vanishes exactly.
@@ -196,5 +190,5 @@ def _centred(points: Points, shares: Array) -> tuple[Points, Array, Array]:
         return rows, np.zeros(len(mean)), origin + mean
     origin = central_row(points[:64])
     rows = shifted(points, origin)
-    rest = shares @ rows
-    return rows, rest, origin + rest
+    offset = shares @ rows
+    return rows, offset, origin + offset

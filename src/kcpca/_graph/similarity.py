@@ -1,22 +1,23 @@
 """The kinds of affinity that the spectral estimators offer: on their own rows, and to new ones."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory, check_points, check_square
 from kcpca._checks.warning import warn
-from kcpca._engine import PRECOMPUTED, Engine, Kernel, Progress, dot
+from kcpca._engine import PRECOMPUTED, Engine, Kernel, Progress, dot, row_blocks, stack
+from kcpca._graph.edges import refuse_lone_rows, segment_argmin, without_diagonal
 from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
-from kcpca._graph.weights import Weighting, places_of_least, without_diagonal
+from kcpca._graph.weights import Weighting
 from kcpca._neighbours import Index
-from kcpca._typing import Array, GramRows, Points, Sparse, StoredGram, is_dense, saved_as
+from kcpca._typing import Array, GramRows, Matrix, Sparse, StoredGram, is_dense, saved_as
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
-ROUNDING = 2e-6  # of a given distance or affinity, which may have been computed in float32
+GIVEN_NOISE = 2e-6  # of a given distance or affinity, which may have been computed in float32
 
 
 class Links(NamedTuple):
@@ -24,7 +25,7 @@ class Links(NamedTuple):
 
     sums: Array  # W [columns, 1]
     nearest: Array  # the closest node
-    is_there: Array  # whether the row is that node
+    is_node: Array  # whether the row is that node
 
 
 @saved_as("neighbour similarity", "search n_neighbors radius weighting")
@@ -36,10 +37,8 @@ class NeighbourSimilarity(NamedTuple):
     radius: float | None
     weighting: Weighting
 
-    def fitted(
-        self, n_jobs: int | None, progress: Progress
-    ) -> tuple["NeighbourSimilarity", Sparse]:
-        """With its gamma settled; and W."""
+    def fitted(self, n_jobs: int | None, progress: Progress) -> tuple[Self, Sparse]:
+        """With its gamma resolved; and W."""
         points, count = self.search.points, self.n_neighbors
         if count is not None and count > points.shape[0]:
             raise ValueError(f"n_neighbors={count} is more than n_samples={points.shape[0]}.")
@@ -54,26 +53,26 @@ class NeighbourSimilarity(NamedTuple):
         half = weighting.affinities(distances, points, points) / 2
         if not is_given:
             half += scipy.sparse.eye_array(points.shape[0]) / 2
-        return self._replace(weighting=weighting), half + half.T
+        return self._replace(weighting=weighting), (half + half.T).tocsr()
 
-    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+    def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
         count = self.n_neighbors and max(1, self.n_neighbors - 1)
         distances = self.search.graph(X, count, self.radius, n_jobs)
         sums = self.weighting.affinities(distances, X, self.search.points) @ columns
         if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
-            nearest, is_there = _closest(self.search.points, X, n_jobs)
-            refuse_lone_rows(distances, self.radius, is_there)
-            return Links(sums, nearest, is_there)
+            nearest, is_node = _closest(self.search.points, X, n_jobs)
+            refuse_lone_rows(distances, self.radius, is_node)
+            return Links(sums, nearest, is_node)
         refuse_lone_rows(distances, self.radius)
-        places = places_of_least(distances.data, distances.indptr)
+        closest = segment_argmin(distances.data, distances.indptr)
         zero = _rounded_zero(self.search.points) if self.search.metric == "precomputed" else 0
-        return Links(sums, distances.indices[places], distances.data[places] <= zero)
+        return Links(sums, distances.indices[closest], distances.data[closest] <= zero)
 
 
 @saved_as("kernel similarity", "kernel points weights")
 class KernelSimilarity(NamedTuple):
     kernel: Kernel
-    points: Points
+    points: Matrix
     weights: Array | None = None  # if the points are landmarks, the rows that each stands for
 
     def affinity(self, n_jobs: int | None, progress: Progress) -> Affinity:
@@ -83,11 +82,9 @@ class KernelSimilarity(NamedTuple):
         matrix = engine.gram(self.points, self.points) * self.weights * self.weights[:, None]
         np.fill_diagonal(matrix, 0)
         loops = engine.diagonal(self.points) * self.weights * np.maximum(self.weights - 1, 0)
-        return KernelAffinity(
-            Engine(PRECOMPUTED, False, n_jobs, progress), StoredGram(matrix), loops
-        )
+        return KernelAffinity(engine._replace(kernel=PRECOMPUTED), StoredGram(matrix), loops)
 
-    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+    def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
         engine = Engine(self.kernel, n_jobs=n_jobs)
         if self.weights is None:
             return Links(engine.matmul(X, self.points, columns), *_closest(self.points, X, n_jobs))
@@ -103,119 +100,99 @@ class KernelSimilarity(NamedTuple):
 class GivenSimilarity(NamedTuple):
     """W is the user's own: given outright, or made from the rows by a function."""
 
-    points: Points | None = None
+    points: Matrix | None = None
     function: Callable[[Any], Any] | None = None  # of all the rows at once
     kernel_name: str | None = None  # or one of scikit-learn's kernels, with its gamma
     gamma: float | None = None
-    marks: Array | None = None  # a few sums of each given row, by which it is known again
+    fingerprints: Array | None = None  # a few sums of each given row, by which it is known again
 
-    def matrix(self, X: Points) -> Points:
-        check_memory(
-            16 * X.shape[0] ** 2 * (self.points is not None),
-            "This affinity",
-            "Use affinity='rbf' or 'nearest_neighbors'.",
-        )
-        if self.function is not None:
-            return check_square(check_points(self.function(X), "affinity"), "affinity")
-        return X if self.points is None else self._between(X)
-
-    def links(self, X: Points, columns: Array, n_jobs: int | None) -> Links:
+    def matrix(self, X: Matrix) -> Matrix:
         if self.points is None:
-            assert self.marks is not None
-            distances, nearest = Index(self.marks).nearest(fingerprints_of(X, n_jobs), 2, n_jobs)
-            sizes = np.abs(self.marks[nearest[:, 0]]).max(axis=1)
-            # Rounding is allowed for only as far as it leaves no doubt which row this is.
-            is_there = distances[:, 0] <= np.clip(
-                distances[:, 1] / 100, 1e-12 * sizes, ROUNDING * sizes
-            )
-            return Links(X @ columns, nearest[:, 0], is_there)
-        return Links(self._between(X) @ columns, *_closest(self.points, X, n_jobs))
-
-    def _between(self, X: Points) -> Points:
-        assert self.points is not None
+            return X
+        way_out = "Use affinity='rbf' or 'nearest_neighbors'."
+        check_memory(16 * X.shape[0] ** 2, "This affinity", way_out)
         if self.function is None:
-            from sklearn.metrics.pairwise import pairwise_kernels
+            return self._between(X, self.points)
+        return check_square(check_points(self.function(X), "affinity"), "affinity")
 
-            return pairwise_kernels(
-                X, self.points, self.kernel_name, filter_params=True, gamma=self.gamma
-            )
-        stack = np.vstack if is_dense(X) and is_dense(self.points) else scipy.sparse.vstack
-        return self.matrix(stack([self.points, X]))[-X.shape[0] :, : self.points.shape[0]]
+    def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
+        if self.points is not None:
+            return Links(self._between(X, self.points) @ columns, *_closest(self.points, X, n_jobs))
+        assert self.fingerprints is not None
+        distances, nearest = Index(self.fingerprints).nearest(fingerprints_of(X, n_jobs), 2, n_jobs)
+        sizes = np.abs(self.fingerprints[nearest[:, 0]]).max(axis=1)
+        # Rounding is allowed for only as far as it leaves no doubt which row this is.
+        allowed = np.clip(distances[:, 1] / 100, 1e-12 * sizes, GIVEN_NOISE * sizes)
+        return Links(X @ columns, nearest[:, 0], distances[:, 0] <= allowed)
+
+    def _between(self, X: Matrix, Y: Matrix) -> Matrix:
+        if self.function is not None:
+            return self.matrix(stack([Y, X]))[-X.shape[0] :, : Y.shape[0]]
+        from sklearn.metrics.pairwise import pairwise_kernels
+
+        return pairwise_kernels(X, Y, self.kernel_name, filter_params=True, gamma=self.gamma)
 
 
 Similarity = NeighbourSimilarity | KernelSimilarity | GivenSimilarity
 
 
-def place(similarity: Similarity, spectrum: Spectrum, X: Points, n_jobs: int | None) -> Array:
+def place(similarity: Similarity, spectrum: Spectrum, X: Matrix, n_jobs: int | None) -> Array:
     """The embedding of new rows. One with no affinity at all takes that of the closest node."""
     columns = np.column_stack([spectrum.vectors, np.ones(len(spectrum.vectors))])
-    sums, nearest, is_there = similarity.links(X, columns, n_jobs)
-    is_there = is_there | (sums[:, -1] < LEAST_DEGREE)
-    degrees = np.where(is_there, 1, sums[:, -1])
+    sums, nearest, is_node = similarity.links(X, columns, n_jobs)
+    is_node = is_node | (sums[:, -1] < LEAST_DEGREE)
+    degrees = np.where(is_node, 1, sums[:, -1])
     embedding = spectrum.extend(sums[:, :-1] / degrees[:, None], degrees)
-    embedding[is_there] = spectrum.vectors[nearest[is_there]]
+    embedding[is_node] = spectrum.vectors[nearest[is_node]]
     return embedding
 
 
-def as_affinity(matrix: Points, n_jobs: int | None, progress: Progress) -> Affinity:
+def as_affinity(matrix: Matrix, n_jobs: int | None, progress: Progress) -> Affinity:
     """Of a symmetric matrix, whose diagonal is left out."""
     if is_dense(matrix) and np.count_nonzero(matrix[:: 1 + len(matrix) // 50]) < 1.5 * len(matrix):
         matrix = scipy.sparse.csr_array(matrix)  # under a thirtieth of it is filled
     if not is_dense(matrix) and matrix.data.min(initial=0) >= 0:
         return StoredAffinity(without_diagonal(matrix).astype(float, copy=False), n_jobs, progress)
-    return KernelAffinity(Engine(PRECOMPUTED, False, n_jobs, progress), _stored(matrix))
+    rows = StoredGram(matrix) if is_dense(matrix) else GramRows(matrix)
+    return KernelAffinity(Engine(PRECOMPUTED, False, n_jobs, progress), rows)
 
 
-def symmetrised(matrix: Points) -> Points:
+def symmetrised(matrix: Matrix) -> Matrix:
     """A copy. As scikit-learn does, it warns of a matrix that is not symmetric, and averages it."""
+    mean: Matrix
     if is_dense(matrix):
-        mean, gap = np.empty(matrix.shape, matrix.dtype), 0
-        for i in range(0, len(matrix), 256):  # in squares, for the cache
-            for j in range(0, i + 1, 256):
-                own, mirrored = matrix[i : i + 256, j : j + 256], matrix[j : j + 256, i : i + 256].T
-                part = mean[i : i + 256, j : j + 256] = own + (mirrored - own) / 2
-                mean[j : j + 256, i : i + 256] = part.T
-                gap = max(gap, np.abs(part - own).max())
+        mean, gap = np.empty(matrix.shape, matrix.dtype), 0.0
+        for rows in row_blocks(len(matrix), 256):  # in squares, for the cache
+            for columns in row_blocks(rows.stop, 256):
+                own, mirrored = matrix[rows, columns], matrix[columns, rows].T
+                square = mean[rows, columns] = own + (mirrored - own) / 2
+                mean[columns, rows] = square.T
+                gap = max(gap, np.abs(square - own).max())
     else:
-        mean = matrix / 2 + matrix.T / 2
-        gap = abs(mean - matrix).max()
+        mean = (matrix / 2 + matrix.T / 2).tocsr()
+        gap = float(abs(mean - matrix).max())
     if gap > 500 * np.finfo(matrix.dtype).eps * abs(mean.max()):
         warn("The affinity is not symmetric, so it is averaged with its transpose.")
     return mean
 
 
-def fingerprints_of(rows: Points, n_jobs: int | None) -> Array:
+def fingerprints_of(rows: Matrix, n_jobs: int | None) -> Array:
     probes = np.random.default_rng(0).random((rows.shape[1], 2))
     if not is_dense(rows):
         return rows @ probes
     return dot(rows, probes, n_jobs, out=np.empty((len(rows), 2)))
 
 
-def refuse_lone_rows(
-    distances: Sparse, radius: float | None, is_placed: Array | bool = False
-) -> None:
-    counts = np.diff(distances.indptr) + is_placed
-    if not counts.all():
-        raise ValueError(
-            f"Row {counts.argmin()} of X has no neighbour within radius={radius:g}, so it "
-            "cannot be placed. Fit with a larger radius."
-        )
-
-
-def _rounded_zero(distances: Points) -> float:
+def _rounded_zero(distances: Matrix) -> float:
     """The most that may stand for a row's distance to itself, among these given distances."""
-    values = distances[:: 1 + distances.shape[0] // 4]
-    values = values if is_dense(values) else values.data
+    sample = distances[:: 1 + distances.shape[0] // 4]
+    values = sample if is_dense(sample) else sample.data
     typical = float(np.median(values[values > 0])) if values.any() else 0.0
     own = distances.diagonal()  # where a large value only keeps a row from being its own neighbour
-    return float(own[own < typical / 100].max(initial=ROUNDING * typical))
+    return float(own[own < typical / 100].max(initial=GIVEN_NOISE * typical))
 
 
-def _stored(matrix: Points) -> Points:
-    return StoredGram(matrix) if is_dense(matrix) else GramRows(matrix)
-
-
-def _closest(points: Points, X: Points, n_jobs: int | None) -> tuple[Array, Array]:
+def _closest(points: Matrix, X: Matrix, n_jobs: int | None) -> tuple[Array, Array]:
     """For each row of X, the nearest of the points, and whether the row is that point."""
     distances, nearest = Index(points).nearest(X, 1, n_jobs)
     return nearest[:, 0], distances[:, 0] == 0

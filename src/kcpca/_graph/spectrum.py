@@ -3,17 +3,16 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gmres
 
 from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs, signs, smallest_eigenpairs
 from kcpca._engine import Progress
-from kcpca._graph.weights import row_numbers, with_values
+from kcpca._graph.edges import scaled_laplacian
 from kcpca._typing import Array, Sparse, saved_as
 
-LIGHT = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
+LIGHT_DEGREE = 1e-8  # of the largest degree: below it, an eigenvector's entry is lost in rounding
 
 
 class Affinity(Protocol):
@@ -21,10 +20,10 @@ class Affinity(Protocol):
 
     degrees: Array
 
-    def pieces(self) -> Array:
+    def connected_components(self) -> Array:
         """Each node's, numbered from 0."""
 
-    def among(self, nodes: Array) -> "Affinity": ...
+    def subgraph(self, nodes: Array) -> "Affinity": ...
 
     def averages(self, nodes: Array, columns: Array) -> Array:
         """The rows of D^-1 W columns at some nodes."""
@@ -40,77 +39,77 @@ class Spectrum(NamedTuple):
     is_normalised: bool
 
     def extend(self, averages: Array, degrees: Array) -> Array:
-        """New nodes, by their own rows of the eigenproblem, from their neighbours' average."""
+        """Nyström's extension: new nodes by their own rows of the eigenproblem."""
         if self.is_normalised:
             factors = 1 - self.values
             return averages / np.where(np.abs(factors) > 1e-9, factors, np.inf)
         # The formula has a pole where the degree is the eigenvalue.
-        shares = (
-            np.minimum(self.values, 0.9 * degrees[:, None]) / np.maximum(degrees, 1e-300)[:, None]
-        )
-        return averages / (1 - shares)
+        values = np.minimum(self.values, 0.9 * degrees[:, None])
+        return averages / (1 - values / np.maximum(degrees, 1e-300)[:, None])
 
 
 def spectrum(
     affinity: Affinity, count: int, is_normalised: bool, tol: float, n_clusters: int = 0
 ) -> Spectrum:
     """The first `count` pairs, or as many as there are nodes."""
-    degrees, pieces = affinity.degrees, affinity.pieces()
-    n_pieces, is_alone = pieces.max() + 1, degrees == 0
+    degrees, components = affinity.degrees, affinity.connected_components()
+    n_connected, is_isolated = components.max() + 1, degrees == 0
     if degrees.min() < 0:
         raise ValueError(
             f"The affinities of row {degrees.argmin()} have a negative sum. Use an affinity that "
             "is never negative, such as 'rbf'."
         )
-    warn_of_pieces(n_pieces, is_alone.sum())
+    warn_if_disconnected(n_connected, is_isolated.sum())
     masses = np.ones(len(degrees))
-    if is_normalised and not is_alone.all():  # a lone row has no mass, unless it is to be a cluster
-        masses = np.where(is_alone, degrees.mean() * (n_pieces == n_clusters), degrees)
+    if is_normalised and not is_isolated.all():
+        # An isolated row has no mass, unless it is to be a cluster.
+        masses = np.where(is_isolated, degrees.mean() * (n_connected == n_clusters), degrees)
 
     count = min(count, len(degrees))
     values, vectors = np.zeros(count), np.zeros((len(degrees), count))
-    nulls = _null_vectors(pieces, masses, count)
+    nulls = _null_vectors(components, masses, count)
     vectors[:, : nulls.shape[1]] = nulls
-    linked = np.flatnonzero(~is_alone)
-    labels = np.unique(pieces[linked], return_inverse=True)[1]
+    linked = np.flatnonzero(~is_isolated)
+    labels = np.unique(components[linked], return_inverse=True)[1]
     n_more = min(count - nulls.shape[1], len(linked) - labels.max(initial=-1) - 1)
     if n_more > 0:
         more = slice(nulls.shape[1], nulls.shape[1] + n_more)
-        part = affinity.among(linked) if is_alone.any() else affinity
-        values[more], vectors[linked, more] = _solve(part, masses[linked], labels, n_more, tol)
+        subgraph = affinity.subgraph(linked) if is_isolated.any() else affinity
+        values[more], vectors[linked, more] = _solve(subgraph, masses[linked], labels, n_more, tol)
         if is_normalised:
-            vectors[linked, more] = _mend_light_rows(part, values[more], vectors[linked, more])
+            vectors[linked, more] = _mend_light_rows(subgraph, values[more], vectors[linked, more])
     return Spectrum(values, vectors * signs(vectors), is_normalised)
 
 
-def warn_of_pieces(n_pieces: int, n_alone: int = 0) -> None:
-    if n_pieces > 1:
-        alone = f", of which {n_alone} are rows with no affinity at all" if n_alone else ""
+def warn_if_disconnected(n_connected: int, n_isolated: int = 0) -> None:
+    if n_connected > 1:
+        alone = f", of which {n_isolated} are rows with no affinity at all" if n_isolated else ""
         warn(
-            f"Graph is not fully connected: it has {n_pieces} pieces{alone}. The first "
+            f"Graph is not fully connected: it has {n_connected} pieces{alone}. The first "
             "components only tell them apart. More neighbours, a larger radius or a smaller gamma "
             "would join them.",
         )
 
 
-def _null_vectors(pieces: Array, masses: Array, count: int) -> Array:
-    """The constant, and then each piece against the smaller ones, from the largest down."""
-    totals = np.bincount(pieces, masses)
+def _null_vectors(components: Array, masses: Array, count: int) -> Array:
+    """The constant, and then each component against the smaller ones, from the largest down."""
+    totals = np.bincount(components, masses)
     largest = np.argsort(-totals, kind="stable")[: min(count, np.count_nonzero(totals))]
-    by_piece = np.zeros((len(totals), len(largest)))
-    by_piece[:, 0] = 1 / np.sqrt(totals.sum())
+    by_component = np.zeros((len(totals), len(largest)))
+    by_component[:, 0] = 1 / np.sqrt(totals.sum())
     rest = totals.copy()
-    for column, piece in enumerate(largest[:-1], 1):
-        own, rest[piece] = rest[piece], 0
+    for column, component in enumerate(largest[:-1], 1):
+        own, rest[component] = rest[component], 0
         others = rest.sum()
-        by_piece[rest > 0, column] = -np.sqrt(own / (own + others)) / np.sqrt(others)
-        by_piece[piece, column] = np.sqrt(others / (own + others)) / np.sqrt(own)
-    return by_piece[pieces]
+        by_component[rest > 0, column] = -np.sqrt(own / (own + others)) / np.sqrt(others)
+        by_component[component, column] = np.sqrt(others / (own + others)) / np.sqrt(own)
+    return by_component[components]
 
 
-def _solve(affinity: Affinity, masses: Array, pieces: Array, count: int, tol: float) -> Eigenpairs:
-    known = np.zeros((len(masses), pieces.max() + 1))
-    known[np.arange(len(masses)), pieces] = np.sqrt(masses / np.bincount(pieces, masses)[pieces])
+def _solve(affinity: Affinity, masses: Array, labels: Array, count: int, tol: float) -> Eigenpairs:
+    """Past the null vectors of the connected components that the labels give."""
+    known = np.zeros((len(masses), labels.max() + 1))
+    known[np.arange(len(masses)), labels] = np.sqrt(masses / np.bincount(labels, masses)[labels])
     values, vectors = affinity.smallest(masses, known, count, tol)
     return Eigenpairs(values, vectors / np.sqrt(masses)[:, None])
 
@@ -118,7 +117,7 @@ def _solve(affinity: Affinity, masses: Array, pieces: Array, count: int, tol: fl
 def _mend_light_rows(affinity: Affinity, values: Array, vectors: Array) -> Array:
     """Their entries may be rounding over the root of their degree. Those are solved for again."""
     degrees = affinity.degrees
-    light = np.flatnonzero(degrees < LIGHT * degrees.max())
+    light = np.flatnonzero(degrees < LIGHT_DEGREE * degrees.max())
     if not len(light):
         return vectors
     is_sure = np.abs(vectors) * np.sqrt(degrees[:, None]) > 1e-5
@@ -152,10 +151,10 @@ class StoredAffinity:
         self.matrix, self.n_jobs, self.progress = matrix, n_jobs, progress
         self.degrees = matrix.sum(axis=1)
 
-    def pieces(self) -> Array:
-        return connected_components(self.matrix, connection="strong")[1]  # which needs no transpose
+    def connected_components(self) -> Array:
+        return connected_components(self.matrix, connection="strong")[1]  # needs no transpose
 
-    def among(self, nodes: Array) -> "StoredAffinity":
+    def subgraph(self, nodes: Array) -> "StoredAffinity":
         return StoredAffinity(self.matrix[nodes][:, nodes], self.n_jobs, self.progress)
 
     def averages(self, nodes: Array, columns: Array) -> Array:
@@ -165,9 +164,3 @@ class StoredAffinity:
         matrix = scaled_laplacian(self.matrix, self.degrees, masses)
         bound = 2 * float((self.degrees / masses).max())
         return smallest_eigenpairs(matrix, known, count, tol, self.n_jobs, self.progress, bound)
-
-
-def scaled_laplacian(affinity: Sparse, degrees: Array, masses: Array) -> Sparse:
-    scales = 1 / np.sqrt(masses)
-    scaled = affinity.data * scales[row_numbers(affinity)] * scales[affinity.indices]
-    return scipy.sparse.diags_array(degrees / masses, format="csr") - with_values(affinity, scaled)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from kcpca._engine import Kernel, features, sparse_features
-from kcpca._typing import Array, Points, Sparse, is_dense, saved_as
+from kcpca._engine import Kernel, features, row_blocks, sparse_features
+from kcpca._graph.edges import row_indices, with_values
+from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
 WEIGHTS = ("connectivity", "heat", "cosine")
 
@@ -23,7 +23,7 @@ class Weighting(NamedTuple):
         squares = np.concatenate([graph.data[graph.data > 0] for graph in graphs]) ** 2
         return self._replace(gamma=float(1 / squares.mean()) if len(squares) else 1.0)
 
-    def affinities(self, distances: Sparse, X: Points, Y: Points) -> Sparse:
+    def affinities(self, distances: Sparse, X: Matrix, Y: Matrix) -> Sparse:
         """For the edges from rows of X to rows of Y."""
         if self.name == "heat":
             assert self.gamma is not None
@@ -35,40 +35,11 @@ class Weighting(NamedTuple):
         return with_values(distances, values)
 
 
-def with_values(graph: Sparse, values: Array) -> Sparse:
-    return scipy.sparse.csr_array((values, graph.indices.copy(), graph.indptr.copy()), graph.shape)
-
-
-def row_numbers(graph: Sparse) -> Array:
-    """Of each edge."""
-    return np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
-
-
-def places_of_least(values: Array, starts: Array) -> Array:
-    """Where each run of the values first has its least. `starts` is as a CSR matrix's indptr."""
-    least = np.minimum.reduceat(values, starts[:-1])
-    places = np.flatnonzero(values == np.repeat(least, np.diff(starts)))
-    return places[np.searchsorted(places, starts[:-1])]
-
-
-def without_diagonal(graph: Sparse) -> Sparse:
-    graph = with_values(graph, np.where(row_numbers(graph) == graph.indices, 0.0, graph.data))
-    graph.eliminate_zeros()
-    return graph
-
-
-def laplacian(affinity: Sparse) -> Sparse:
-    return scipy.sparse.diags_array(affinity.sum(axis=1), format="csr") - affinity
-
-
-def _cosines(edges: Sparse, X: Points, Y: Points) -> Array:
-    are_dense = is_dense(X) and is_dense(Y)
-    unit_rows = features if are_dense else sparse_features
+def _cosines(edges: Sparse, X: Matrix, Y: Matrix) -> Array:
+    unit_rows = features if is_dense(X) and is_dense(Y) else sparse_features
     x = unit_rows(Kernel("cosine"), X)
     y = x if Y is X else unit_rows(Kernel("cosine"), Y)
-    rows, cosines = row_numbers(edges), np.empty(edges.nnz)
-    step = 1 + int(2e6 * y.shape[0] / (1 + y.size))
-    for first in range(0, edges.nnz, step):
-        some = slice(first, first + step)
-        cosines[some] = (x[rows[some]] * y[edges.indices[some]]).sum(axis=1)
+    rows, cosines = row_indices(edges), np.empty(edges.nnz)
+    for block in row_blocks(edges.nnz, 1 + 2e6 * y.shape[0] / (1 + y.size)):
+        cosines[block] = (x[rows[block]] * y[edges.indices[block]]).sum(axis=1)
     return cosines

@@ -16,14 +16,14 @@ CUSTOMARY = np.r_[OF_EITHER_SIGN, -OF_EITHER_SIGN, ONLY_NEGATIVE].astype(np.floa
 MOST_STRAYS = 5  # distinct values at each end of a sensor's range: more are a tail
 LEAST_GAP = 10  # times the range of the other values
 CHANCE = 1e-6  # roughly, that a few ordinary readings leave a gap that is taken for a stray's
-SAMPLE_ROWS = 4096
+SCREENED_ROWS = 4096
 
 
 def rows_with_codes(X: Array) -> Array:
-    """Their numbers."""
+    """Their indices."""
     sample, has_code = X, np.zeros(len(X), bool)
-    if len(X) > SAMPLE_ROWS:  # with the extremes, it shows which columns are worth sorting
-        drawn = np.random.default_rng(0).integers(len(X), size=SAMPLE_ROWS)
+    if len(X) > SCREENED_ROWS:  # with the extremes, it shows which columns are worth sorting
+        drawn = np.random.default_rng(0).integers(len(X), size=SCREENED_ROWS)
         sample = np.vstack([X[drawn], X.min(axis=0), X.max(axis=0)])
     with np.errstate(all="ignore"):  # codes may be as large as a float can be
         for column in _suspects(sample):
@@ -45,7 +45,7 @@ def _codes(readings: Array) -> Array:
     values, counts = np.unique(readings, return_counts=True)
     is_code = _are_known_codes(values, counts)
     others = ~is_code
-    if others.sum() >= 4:  # fewer are the positions of a switch
+    if others.sum() >= 4:  # fewer are the states of a switch
         is_code[others] = _are_strays(values[others].astype(np.float64), counts[others])
     return values[is_code]
 
@@ -64,14 +64,14 @@ def _are_known_codes(values: Array, counts: Array) -> Array:
     """Of a sensor's distinct values, in order, those that look like codes and stand apart."""
     is_huge = _is_huge(values)
     is_code = _is_customary(values) | is_huge
-    others, numbers = values[~is_code], np.flatnonzero(is_code)
+    others, indices = values[~is_code], np.flatnonzero(is_code)
     if not len(others):
         return np.zeros(len(values), bool)
-    codes = values[numbers]
-    places = np.searchsorted(others, codes)
-    beside = others.take([places - 1, places], mode="clip")
-    is_code[numbers] = np.where(
-        is_huge[numbers],
+    codes = values[indices]
+    positions = np.searchsorted(others, codes)
+    beside = others.take([positions - 1, positions], mode="clip")
+    is_code[indices] = np.where(
+        is_huge[indices],
         np.abs(codes) > 1e6 * np.abs(others[[0, -1]]).max(),
         np.abs(codes) < 4 * np.abs(beside - codes).min(axis=0),
     )
@@ -85,15 +85,15 @@ def _are_known_codes(values: Array, counts: Array) -> Array:
 def _are_strays(values: Array, counts: Array) -> Array:
     """Of the same, those outside the bulk that are neither a mode nor a state."""
     low, high = _bulk(values)
-    numbers = np.flatnonzero((values < low) | (values > high))
-    far, repeats = values[numbers], counts[numbers]
+    indices = np.flatnonzero((values < low) | (values > high))
+    far, repeats = values[indices], counts[indices]
     # Far values that are near each other are a mode, with its noise.
     distances = np.maximum(low - far, far - high)
     is_alone = (np.abs(far - far[:, None]) < distances / 10).sum(axis=0) == 1
     # One that recurs is a state, such as 0 or 100 %, unless the sensor could hardly read it.
     is_off_scale = (np.abs(far) > 10 * max(-low, high, 100)) | ((far < 0) & (low >= 0))
     is_stray = np.zeros(len(values), bool)
-    is_stray[numbers] = is_alone & ((repeats <= 2) | is_off_scale) & (4 * repeats < counts.sum())
+    is_stray[indices] = is_alone & ((repeats <= 2) | is_off_scale) & (4 * repeats < counts.sum())
     return is_stray
 
 
@@ -102,11 +102,11 @@ def _bulk(values: Array) -> tuple[float, float]:
     # Each way to cut some off below (along the first axis) and above (along the second).
     cuts = np.arange(min(MOST_STRAYS, (len(values) - 2) // 2) + 1)
     first, last = cuts[:, None], len(values) - 1 - cuts
-    span, n_left = values[last] - values[first], last - first + 1
+    extent, n_left = values[last] - values[first], last - first + 1
     median = values[(first + last) // 2]
     middle_half = values[last - n_left // 4] - values[first + n_left // 4]
     gaussian_reach = middle_half / 2 * ndtri(0.5 / n_left) / ndtri(0.25)
-    least_gap = LEAST_GAP * span * CHANCE ** (-1 / (n_left - 1))
+    least_gap = LEAST_GAP * extent * CHANCE ** (-1 / (n_left - 1))
 
     def stands_apart(end: Array, outwards: int) -> Array:
         beyond = end + outwards
@@ -115,5 +115,5 @@ def _bulk(values: Array) -> tuple[float, float]:
         return (beyond < 0) | (beyond == len(values)) | (gap > least_gap * heaviness**3)
 
     is_cut = stands_apart(first, -1) & stands_apart(last, 1)
-    n_below, n_above = np.unravel_index(np.where(is_cut, span, np.inf).argmin(), span.shape)
+    n_below, n_above = np.unravel_index(np.where(is_cut, extent, np.inf).argmin(), extent.shape)
     return values[n_below], values[-1 - n_above]

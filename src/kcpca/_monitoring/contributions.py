@@ -1,12 +1,10 @@
 """Shares a statistic out among the variables (after Alcala and Qin's reconstruction, 2009)."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine
+from kcpca._engine import Engine, row_blocks
 from kcpca._kpca import Overlap, has_gradient
 from kcpca._monitoring.gauge import SPE, Gauge
 from kcpca._typing import Array, saved_as
@@ -19,7 +17,7 @@ MEAN_PULL = 3  # the multiple of |x|^2, over a statistic's usual value for each 
 class Contributions(NamedTuple):
     """Correcting variable i alone would lower a statistic by gradient_i^2 / (2 curvature_i).
 
-    Of two sensors that always agree, that blames both alike. So a small multiple of |x|^2 is
+    Of two sensors that always agree, that treats both alike. So a small multiple of |x|^2 is
     added to the statistic, which prefers the correction that ends nearer to the mean.
     """
 
@@ -28,29 +26,27 @@ class Contributions(NamedTuple):
 
     @classmethod
     def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> "Contributions":
-        depth, curvatures = rows.shape[1], np.zeros((rows.shape[1], 3))
-        few = rows[:: 1 + len(rows) // CURVATURE_ROWS]
-        for row, value in zip(few, gauge.read(few, n_jobs), strict=True):
-            for first in range(0, depth, 256):
-                steps = np.eye(min(256, depth - first), depth, first)
+        n_features, sample = rows.shape[1], rows[:: 1 + len(rows) // CURVATURE_ROWS]
+        curvatures = np.zeros((n_features, 3))
+        for row, value in zip(sample, gauge.read(sample, n_jobs), strict=True):
+            for block in row_blocks(n_features, 256):  # by central differences
+                steps = np.eye(len(curvatures[block]), n_features, block.start)
                 sides = gauge.read(row + steps, n_jobs) + gauge.read(row - steps, n_jobs)
-                curvatures[first : first + 256] += (sides - 2 * value) / len(few)
-        return cls(np.maximum(curvatures.T, 0), MEAN_PULL * usual / depth)
+                curvatures[block] += (sides - 2 * value) / len(sample)
+        return cls(np.maximum(curvatures.T, 0), MEAN_PULL * usual / n_features)
 
     def shares(self, gauge: Gauge, rows: Array, column: int, n_jobs: int | None) -> Array:
         """Of the statistic in that column of the gauge's readings. A row's add up to its value."""
-        gains_of: Callable[[Array], Array] = partial(_gains_at_the_mean, gauge, column, n_jobs)
-        blocks = [slice(first, first + 4096) for first in range(0, len(rows), 4096)]
+        result, overlap = np.empty(rows.shape), None
         if has_gradient(gauge.kernel):
-            overlap = Overlap(
-                Engine(gauge.kernel, False, n_jobs), gauge.points, gauge.expansion.coefficients
-            )
-            gains_of = partial(self._gains, gauge, column, n_jobs, overlap)
-            blocks = list(overlap.blocks(len(rows)))
-
-        result = np.empty(rows.shape)
-        for block in blocks:
-            gains = gains_of(_within_sight(gauge, rows[block])) + 1e-200
+            engine = Engine(gauge.kernel, n_jobs=n_jobs)
+            overlap = Overlap(engine, gauge.points, gauge.expansion.coefficients)
+        for block in overlap.blocks(len(rows)) if overlap else row_blocks(len(rows), 4096):
+            near = _within_sight(gauge, rows[block])
+            if overlap:
+                gains = self._gains(gauge, column, n_jobs, overlap, near) + 1e-200
+            else:
+                gains = _gains_at_the_mean(gauge, column, n_jobs, near) + 1e-200
             gains /= gains.sum(axis=1, keepdims=True)
             # Where the statistic rounds to zero, the order of the shares still tells.
             result[block] = gains * (gauge.read(rows[block], n_jobs)[:, [column]] + 1e-100)
@@ -59,10 +55,8 @@ class Contributions(NamedTuple):
     def _gains(
         self, gauge: Gauge, column: int, n_jobs: int | None, overlap: Overlap, rows: Array
     ) -> Array:
-        along = 2 * gauge.scores(rows, n_jobs) * gauge.weights[:, column]
-        along[:, -1] = -2 if column == SPE else 0  # SPE also has the terms k(x, x) - 2 m
-        slopes = overlap.at(rows, overlap.coefficients(along))[1]
-        if column == SPE:
+        _, slopes = overlap.at(rows, overlap.coefficients(gauge.derivatives(rows, column, n_jobs)))
+        if column == SPE:  # which also has the term k(x, x)
             slopes += 2 * overlap.own(rows)[1]
         pull = 2 * self.pulls[column]
         return (slopes / pull + rows) ** 2 / (self.curvatures[column] / pull + 1)

@@ -1,4 +1,4 @@
-"""T² and SPE."""
+"""Hotelling's T², and the squared prediction error (SPE, or Q)."""
 
 from typing import NamedTuple
 
@@ -19,12 +19,12 @@ class Gauge(NamedTuple):
 
     kernel: Kernel
     expansion: Expansion  # `with_mean`
-    weights: Array  # by which its squared scores give T², and minus |z|^2
+    weights: Array  # the factor of each squared score in T², and in SPE
 
     @classmethod
     def of(cls, kernel: Kernel, expansion: Expansion, variances: Array) -> "Gauge":
         points, columns, offset, *_ = expansion.with_mean()
-        weights = np.zeros((len(offset), 3))
+        weights = np.zeros((len(offset), len(STATISTICS)))
         weights[:-1, T2], weights[:-1, SPE] = 1 / np.where(variances > 0, variances, np.inf), -1
         return cls(kernel, Expansion(points, np.asfortranarray(columns), offset), weights)
 
@@ -43,14 +43,18 @@ class Gauge(NamedTuple):
             return self.kernel.name in ("poly", "linear")
         return self.far_spe() > 1.5 * spe_limit
 
-    def scores(self, rows: Array, n_jobs: int | None) -> Array:
-        """In float64, since SPE is a small difference."""
-        return self.expansion.unrotated_scores(Engine(self.kernel, False, n_jobs), rows)
-
     def read(self, rows: Array, n_jobs: int | None) -> Array:
         """For each row, T², SPE, and its squared distance from the mean."""
-        scores = self.scores(rows, n_jobs)
-        values = np.square(scores) @ self.weights
+        engine = Engine(self.kernel, n_jobs=n_jobs)  # in float64, since SPE is a small difference
+        scores, values = self.expansion.unrotated_scores(engine, rows), np.empty((len(rows), 3))
+        values[:, T2] = np.einsum("ij,j->i", np.square(scores), self.weights[:, T2])
+        values[:, SPE] = residuals_of(scores, engine.diagonal(rows))
         values[:, DISTANCE] = np.einsum("ij,ij->i", rows, rows)
-        values[:, SPE] = residuals_of(scores, Engine(self.kernel, False, n_jobs).diagonal(rows))
         return np.maximum(values, 0, out=values)
+
+    def derivatives(self, rows: Array, column: int, n_jobs: int | None) -> Array:
+        """Of T² or SPE, by each score. The last score is m, in SPE = k(x, x) - |z|^2 - 2 m."""
+        scores = self.expansion.unrotated_scores(Engine(self.kernel, n_jobs=n_jobs), rows)
+        derivatives = 2 * scores * self.weights[:, column]
+        derivatives[:, -1] = -2 if column == SPE else 0
+        return derivatives

@@ -17,9 +17,9 @@ UNHEARD_OF = 100  # times a run's usual peak: an episode, however short
 
 def folds(n_rows: int) -> Iterator[tuple[Array, Array]]:
     """Rows to fit, and rows to hold out. Those are runs, since neighbours in time are alike."""
-    n_blocks = min(n_rows, N_RUNS)
-    n_folds = n_blocks if n_rows <= 2000 else 5
-    owners = np.arange(n_rows) * n_blocks // n_rows % n_folds
+    n_runs = min(n_rows, N_RUNS)
+    n_folds = n_runs if n_rows <= 2000 else 5
+    owners = np.arange(n_rows) * n_runs // n_rows % n_folds
     rng = np.random.default_rng(0)
     for fold in range(n_folds):
         fitted = np.flatnonzero(owners != fold)

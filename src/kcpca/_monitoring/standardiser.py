@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._typing import Array, saved_as
+from kcpca._typing import Array, Matrix, is_dense, saved_as
 
 FARTHEST = 1e6  # deviations: any kernel can take this, and it is an alarm all the same
 ANY_MOVE = 1e3  # deviations, for a constant sensor
@@ -15,7 +15,7 @@ JITTER = 4  # roundings, by which a constant may still vary
 class Standardiser(NamedTuple):
     mean: Array
     scale: Array  # 1 for a constant
-    constants: Array  # the numbers of those columns
+    constants: Array  # the indices of those columns
     bands: Array  # within which those have not moved
 
     @classmethod
@@ -37,15 +37,21 @@ class Standardiser(NamedTuple):
         scale = np.where(is_constant, 1, reach * deviations)
         return cls(middle + reach * means, scale, np.flatnonzero(is_constant), bands)
 
-    def standardised(self, X: Array) -> Array:
+    def standardised(self, points: Matrix) -> Array:
+        X = refuse_sparse(points)
         with np.errstate(over="ignore"):
             rows = X - self.mean
             if len(self.constants):
                 values, at_rest = X[:, self.constants], self.mean[self.constants]
                 is_still = np.abs(values - at_rest) <= self.bands
                 is_still |= values == at_rest.astype(np.float32)  # it has been through float32
-                rows[:, self.constants] = np.where(
-                    is_still, 0, np.sign(values - at_rest) * ANY_MOVE
-                )
+                moves = np.sign(values - at_rest) * ANY_MOVE
+                rows[:, self.constants] = np.where(is_still, 0, moves)
             rows /= self.scale
         return rows.clip(-FARTHEST, FARTHEST, out=rows)
+
+
+def refuse_sparse(points: Matrix) -> Array:
+    if not is_dense(points):
+        raise TypeError("Standardising would fill in sparse rows. Pass X.toarray().")
+    return points

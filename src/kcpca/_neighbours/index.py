@@ -12,9 +12,9 @@ from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._checks.narrowing import with_short_indices
 from kcpca._engine import Kernel, Progress, costs, features, sparse_features
 from kcpca._neighbours.copies import nearest_despite_copies
-from kcpca._neighbours.search import Search, check_edges, graph_of
+from kcpca._neighbours.search import Search, TileSearch, check_edges, graph_of
 from kcpca._parallel.openmp import allowed_threads
-from kcpca._typing import Array, Points, Sparse, is_dense, saved_as
+from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
 OWN_METRICS = ("euclidean", "cosine")
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's, which are only hints here
@@ -27,34 +27,29 @@ class Nearest(NamedTuple):
     distances: Array
     indices: Array
 
-    def graph(self, n_columns: int) -> Sparse:
-        return graph_of(self.distances, self.indices, n_columns)
-
 
 @saved_as("index", "points metric params")
 class Index(NamedTuple):
     """Its searches take checked rows; or None for its own, each among the others."""
 
-    points: Points  # for a precomputed metric, the distances
+    points: Matrix  # for a precomputed metric, the distances
     metric: str | Callable[..., float] = "euclidean"
     params: dict[str, Any] | None = None
 
     def nearest(
-        self, X: Points | None, count: int, n_jobs: int | None, progress: Progress = QUIET
+        self, X: Matrix | None, count: int, n_jobs: int | None, progress: Progress = QUIET
     ) -> Nearest:
-        n_rows = (self.points if X is None else X).shape[0]
+        n_edges = (self.points if X is None else X).shape[0] * count
         most = self.points.shape[0] - (X is None)
         if count > most:
             raise ValueError(
                 f"n_neighbors={count} is more than the {most} rows there are to choose from "
                 f"(n_samples={self.points.shape[0]})."
             )
-        check_memory(
-            32 * n_rows * count, f"Finding {n_rows * count:,} neighbours", "Lower n_neighbors."
-        )
+        check_memory(32 * n_edges, f"Finding {n_edges:,} neighbours", "Lower n_neighbors.")
         if self.metric not in OWN_METRICS:
-            with self._delegate(n_jobs) as delegate:
-                found = Nearest(*delegate.kneighbors(self._as_given(X), count))
+            with self._scikit_learn_search(n_jobs) as search:
+                found = Nearest(*search.kneighbors(self._converted(X), count))
             if not np.isfinite(found.distances).all():
                 row = np.isfinite(found.distances).all(axis=1).argmin()
                 raise ValueError(f"metric={self.metric!r} gives NaN or infinity for row {row}.")
@@ -64,19 +59,19 @@ class Index(NamedTuple):
             lambda x, y, _: _quickest_search(x, y, n_jobs, progress), x, y, count
         )
         distances = self._distances(squares, unit)
-        if self.metric == "cosine":  # an empty row is at 1 from every other, and ties go by number
+        if self.metric == "cosine":  # an empty row is at 1 from every other, and ties go by index
             empty, firsts = np.flatnonzero(_is_empty(x)), np.arange(count)
             distances[empty] = 1
             indices[empty] = firsts + (firsts >= empty[:, None]) if X is None else firsts
         return Nearest(distances, indices)
 
     def within(
-        self, X: Points | None, radius: float, n_jobs: int | None, progress: Progress = QUIET
+        self, X: Matrix | None, radius: float, n_jobs: int | None, progress: Progress = QUIET
     ) -> Sparse:
         """The distances up to the radius, of which a stored zero is still an edge."""
         if self.metric not in OWN_METRICS:
-            with self._delegate(n_jobs) as delegate:
-                graph = delegate.radius_neighbors_graph(self._as_given(X), radius, mode="distance")
+            with self._scikit_learn_search(n_jobs) as search:
+                graph = search.radius_neighbors_graph(self._converted(X), radius, "distance")
             return scipy.sparse.csr_array(graph, dtype=np.float64)
         x, y, unit = self._euclidean_rows(X, scatters_empty=radius < 1)
         # A little wider, so that a pair at just the radius is not lost in the squaring.
@@ -90,7 +85,7 @@ class Index(NamedTuple):
 
     def graph(
         self,
-        X: Points | None,
+        X: Matrix | None,
         count: int | None,
         radius: float | None,
         n_jobs: int | None,
@@ -101,47 +96,44 @@ class Index(NamedTuple):
             return self.within(X, radius, n_jobs, progress)
         assert count is not None
         check_edges((self.points if X is None else X).shape[0] * count, "n_neighbors")
-        return self.nearest(X, count, n_jobs, progress).graph(self.points.shape[0])
+        return graph_of(*self.nearest(X, count, n_jobs, progress), self.points.shape[0])
 
     def nearest_by_class(
         self, classes: Array, count: int, is_same: bool, n_jobs: int | None, progress: Progress
     ) -> Sparse:
         """Euclidean distances to up to `count` of each row's own class, or of the others."""
-        n_rows = len(classes)
+        points, n_rows = self.points, len(classes)
         check_edges(n_rows * min(count, n_rows), "the counts of neighbours")
-        if not is_same:
-            squares, ids = nearest_despite_copies(
-                lambda x, y, kept: Search(x, y, n_jobs, progress, classes[kept]),
-                self.points,
-                self.points,
-                min(count, n_rows - 1),
-                classes,
-            )
-            rows, places = np.nonzero(ids < n_rows)
-            return scipy.sparse.csr_array(
-                (np.sqrt(squares[rows, places]), (rows, ids[rows, places])), (n_rows, n_rows)
-            )
-        parts = [(np.empty(0), classes[:0], classes[:0])]
-        for members in np.split(
-            np.argsort(classes, kind="stable"), np.cumsum(np.bincount(classes))[:-1]
-        ):
-            if size := min(count, len(members) - 1):
-                distances, ids = Index(self.points[members]).nearest(None, size, n_jobs, progress)
-                parts.append((distances.ravel(), np.repeat(members, size), members[ids].ravel()))
-        distances, rows, columns = map(np.concatenate, zip(*parts, strict=True))
-        return scipy.sparse.csr_array((distances, (rows, columns)), (n_rows, n_rows))
+        count = min(count, n_rows - 1)
+        if is_same:
+            count = min(count, np.bincount(classes).max() - 1)
+            distances, indices = np.zeros((n_rows, count)), np.full((n_rows, count), n_rows)
+            by_class = np.argsort(classes, kind="stable")
+            for members in np.split(by_class, np.cumsum(np.bincount(classes))[:-1]):
+                if k := min(count, len(members) - 1):
+                    lengths, ends = Index(points[members]).nearest(None, k, n_jobs, progress)
+                    distances[members, :k], indices[members, :k] = lengths, members[ends]
+        else:
+
+            def search(x: Matrix, y: Matrix, kept: Array | slice) -> Search:
+                return TileSearch(x, y, n_jobs, progress, classes[kept])
+
+            squares, indices = nearest_despite_copies(search, points, points, count, classes)
+            distances = np.sqrt(squares)
+        is_found = indices < n_rows
+        edges = np.nonzero(is_found)[0], indices[is_found]
+        return scipy.sparse.csr_array((distances[is_found], edges), (n_rows, n_rows))
 
     def scikit_learn(self, n_jobs: int | None, **settings: Any) -> Any:
         from sklearn.neighbors import NearestNeighbors
 
         params = dict(self.params or {})
         settings = {"metric": self.metric, "p": params.pop("p", 2), "n_jobs": n_jobs} | settings
-        return NearestNeighbors(metric_params=params or None, **settings).fit(
-            self._as_given(self.points)
-        )
+        search = NearestNeighbors(metric_params=params or None, **settings)
+        return search.fit(self._converted(self.points))
 
     @contextmanager
-    def _delegate(self, n_jobs: int | None) -> Iterator[Any]:
+    def _scikit_learn_search(self, n_jobs: int | None) -> Iterator[Any]:
         """scikit-learn's search, on no more threads than ours may have.
 
         Its own n_jobs counts Python's threads only, and they are slow to start unless asked for.
@@ -152,30 +144,25 @@ class Index(NamedTuple):
         with one_blas_thread, _openmp_runtimes().limit(limits=n_threads):
             yield self.scikit_learn(1 if n_jobs is None else n_threads)
 
-    def _as_given(self, X: Points | None) -> Points | None:
-        """As scikit-learn wants them: truth values as such, a graph's rows in order of distance."""
+    def _converted(self, X: Matrix | None) -> Matrix | None:
+        """For scikit-learn: truth values as such, and a graph's rows in order of distance."""
         from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
         from sklearn.neighbors import sort_graph_by_row_values
 
-        if scipy.sparse.issparse(X):
-            if self.metric == "precomputed":
-                return sort_graph_by_row_values(X, copy=True, warn_when_not_sorted=False)
-            return with_short_indices(X)
-        if X is not None and self.metric in PAIRWISE_BOOLEAN_FUNCTIONS:
+        if is_dense(X) and self.metric in PAIRWISE_BOOLEAN_FUNCTIONS:
             truths = X.astype(bool)
             return truths if np.array_equal(truths, X) else X
-        return X
+        if self.metric == "precomputed" and scipy.sparse.issparse(X):
+            return sort_graph_by_row_values(X, copy=True, warn_when_not_sorted=False)
+        return None if X is None else with_short_indices(X)
 
     def _euclidean_rows(
-        self, X: Points | None, scatters_empty: bool = False
-    ) -> tuple[Points, Points, float]:
+        self, X: Matrix | None, scatters_empty: bool = False
+    ) -> tuple[Matrix, Matrix, float]:
         """X and the points, for a Euclidean search; and a unit that keeps its squares in range."""
         both, unit = [self.points] if X is None else [X[:], self.points], 1.0
         if self.metric == "cosine":
-            both = [
-                _on_the_sphere(points, step * scatters_empty)
-                for points, step in zip(both, (3, -3), strict=False)
-            ]
+            both = list(map(_on_the_sphere, both, (3, -3) if scatters_empty else (0, 0)))
         elif 0 < (size := max(map(largest_entry, both))) < 1e-100 or size > 1e140:
             unit = 2.0 ** np.floor(np.log2(size if size < 1 else size / 1e140))
             both = [points / unit for points in both]
@@ -200,12 +187,12 @@ def check_metric(
     return metric, params or None
 
 
-def _quickest_search(X: Points, Y: Points, n_jobs: int | None, progress: Progress) -> Any:
+def _quickest_search(X: Matrix, Y: Matrix, n_jobs: int | None, progress: Progress) -> Search:
     shape = min(X.shape[0], Y.shape[0]), X.shape[1]
     if not (is_dense(X) and is_dense(Y) and costs.prefers_tree(*shape, has_boxes=False)):
-        return Search(X, Y, n_jobs, progress)
+        return TileSearch(X, Y, n_jobs, progress)
     if X is Y and not costs.prefers_tree(*shape, has_boxes=True):
-        search = Search(X, Y, n_jobs, progress)
+        search = TileSearch(X, Y, n_jobs, progress)
         if search.boxes is not None:
             return search
     from kcpca._neighbours.tree import TreeSearch  # SciPy's trees are slow to import
@@ -213,7 +200,7 @@ def _quickest_search(X: Points, Y: Points, n_jobs: int | None, progress: Progres
     return TreeSearch(X, Y, n_jobs, progress)
 
 
-def _on_the_sphere(points: Points, step: int) -> Points:
+def _on_the_sphere(points: Matrix, step: int) -> Matrix:
     """Unit rows. Empty rows get a last column to themselves, at a cosine of 0 from the others.
 
     Along it they are `step` apart, which can put them beyond a radius of each other too.
@@ -226,7 +213,7 @@ def _on_the_sphere(points: Points, step: int) -> Points:
     return scipy.sparse.hstack([rows, scipy.sparse.csr_array(column)], "csr")
 
 
-def _is_empty(on_the_sphere: Points) -> Array:
+def _is_empty(on_the_sphere: Matrix) -> Array:
     return on_the_sphere[:, -1:].sum(axis=1) != 0
 
 

@@ -10,12 +10,13 @@ from sklearn.base import ClusterMixin
 from kcpca import _checks
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
 from kcpca._engine import check_kernel, own_copy
-from kcpca._graph import LABELLERS, GivenSimilarity, Similarity
-from kcpca._typing import Array, Points, Seed
+from kcpca._graph.labels import LABELLERS
+from kcpca._graph.similarity import GivenSimilarity, Similarity
+from kcpca._typing import Array, Matrix, Seed
 
 KERNELS = ("rbf", "laplacian", "poly", "polynomial", "linear", "sigmoid", "cosine")
 OTHER_KERNELS = ("chi2", "additive_chi2")
-TOL = 1e-5
+CLUSTERING_TOL = 1e-5
 
 
 class SpectralClustering(ClusterMixin, SpectralEstimator):
@@ -160,21 +161,19 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         n_clusters = count = _checks.check_count(self.n_clusters, "n_clusters")
         if self.n_components is not None:
             count = _checks.check_count(self.n_components, "n_components")
-        way = LABELLERS[_checks.check_word(self.assign_labels, "assign_labels", LABELLERS)]
+        assign = LABELLERS[_checks.check_word(self.assign_labels, "assign_labels", LABELLERS)]
         n_init = _checks.check_count(self.n_init, "n_init")
         rng = _checks.check_random_state(self.random_state)
 
         with self._fitting_rows(X) as (points, n_jobs, progress):
-            if points.shape[0] < n_clusters:
-                raise ValueError(
-                    f"n_samples={points.shape[0]} should be >= n_clusters={n_clusters}."
-                )
+            if (n_rows := points.shape[0]) < n_clusters:
+                raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
             similarity = self._choose_similarity(X, points, n_jobs, rng)
             self.embedding_ = self._embed(
-                points, similarity, count, TOL, n_jobs, progress, n_clusters
+                points, similarity, count, CLUSTERING_TOL, n_jobs, progress, n_clusters
             )
             self.eigenvalues_ = self._spectrum.values
-            self._labeller = way(self.embedding_, n_clusters, n_init, n_jobs, rng)
+            self._labeller = assign(self.embedding_, n_clusters, n_init, n_jobs, rng)
             self.labels_ = self._labeller.labels(self.embedding_)
         return self
 
@@ -194,21 +193,18 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         return self._labeller.labels(embedding)
 
     def _choose_similarity(
-        self, X: Any, points: Points, n_jobs: int | None, rng: np.random.Generator
+        self, X: Any, points: Matrix, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
         self._check_affinity(KERNELS + OTHER_KERNELS)
         params = _checks.check_params(self.kernel_params, "kernel_params")
-        if self.affinity in (*GRAPHS, "precomputed"):
+        if self.affinity in GRAPHS:
             return self._graph_similarity(points, self.n_neighbors)
         if self.affinity in OTHER_KERNELS:
             gamma = _checks.check_number(self.gamma, "gamma", 0)
             return GivenSimilarity(own_copy(points), None, str(self.affinity), gamma)
-        kernel = (
-            check_kernel(self.affinity, 1, self.degree, self.coef0).with_params(params).for_rows(X)
-        )
-        return self._kernel_similarity(
-            points, kernel._replace(gamma=self._gamma(points, kernel)), n_jobs, rng
-        )
+        kernel = check_kernel(self.affinity, 1, self.degree, self.coef0).with_params(params)
+        kernel = kernel._replace(gamma=self._resolve_gamma(points, kernel)).for_rows(X)
+        return self._kernel_similarity(points, kernel, n_jobs, rng)
 
 
 def spectral_clustering(

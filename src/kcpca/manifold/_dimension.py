@@ -7,12 +7,7 @@ from kcpca import _checks
 from kcpca._neighbours import Index
 
 
-def intrinsic_dimension(
-    X: ArrayLike,
-    *,
-    n_neighbors: int = 20,
-    n_jobs: int | None = None,
-) -> float:
+def intrinsic_dimension(X: ArrayLike, *, n_neighbors: int = 20, n_jobs: int | None = None) -> float:
     """Estimate how many coordinates the rows need, as a guide to ``n_components``.
 
     This is Levina and Bickel's maximum-likelihood estimate from Euclidean distances to neighbours,

@@ -12,17 +12,12 @@ from kcpca import _checks
 from kcpca._checks.narrowing import saturated
 from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._engine import own_copy
-from kcpca._graph import (
-    LandmarkMDS,
-    classical_scaling,
-    connected_graph,
-    minus_half_squared,
-    path_lengths,
-    refuse_lone_rows,
-)
+from kcpca._graph.edges import refuse_lone_rows
+from kcpca._graph.geodesics import connected_graph, path_lengths
+from kcpca._graph.mds import LandmarkMDS, classical_scaling, minus_half_squared
 from kcpca._graph.paths import extend_paths
 from kcpca._neighbours import ALGORITHMS, Index, check_metric
-from kcpca._typing import Array, Seed
+from kcpca._typing import Array, Matrix, Seed
 from kcpca.manifold._embedding import Embedding
 
 
@@ -87,7 +82,7 @@ class Isomap(Embedding):
 
     _built_on_read = ("kernel_pca_", "nbrs_")
     _mds: LandmarkMDS
-    _saved_as: ClassVar = {"_index": "index", "_reach": "reach", "_mds": "scaling"}
+    _saved_as: ClassVar = {"_index": "index", "_neighbourhood": "reach", "_mds": "scaling"}
 
     def __init__(
         self,
@@ -142,21 +137,15 @@ class Isomap(Embedding):
         rng = _checks.check_random_state(0 if self.random_state is None else self.random_state)
 
         with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._reach = self._check_reach()
+            self._neighbourhood = self._check_neighbourhood()
             self.landmark_indices_ = sources = self._choose_sources(points.shape[0], count, rng)
             self.dist_matrix_ = lengths = _room_for_lengths(points, len(sources))
             self._index = index = Index(own_copy(points), *metric)
 
-            graph = connected_graph(
-                index, index.graph(None, *self._reach, n_jobs, progress), sources, n_jobs
-            )
-            path_lengths(
-                graph,
-                sources,
-                lengths if len(sources) == len(lengths) else lengths.T,
-                n_jobs,
-                progress,
-            )
+            graph = index.graph(None, *self._neighbourhood, n_jobs, progress)
+            graph = connected_graph(index, graph, sources, n_jobs)
+            by_source = lengths if len(sources) == len(lengths) else lengths.T
+            path_lengths(graph, sources, by_source, n_jobs, progress)
             self._mds, embedding = classical_scaling(lengths, sources, count, tol, n_jobs, progress)
             self.embedding_ = saturated(embedding, points.dtype)
         return self
@@ -174,8 +163,8 @@ class Isomap(Embedding):
         ndarray of shape (n_new, n_components)
         """
         points, n_jobs = self._check_rows(X), self._n_jobs()
-        links = self._index.graph(points, *self._reach, n_jobs)
-        refuse_lone_rows(links, self._reach[1])
+        links = self._index.graph(points, *self._neighbourhood, n_jobs)
+        refuse_lone_rows(links, self._neighbourhood[1])
 
         def lengths(rows: slice) -> Array:
             return extend_paths(CompiledGraph(links[rows]), self.dist_matrix_, n_jobs)
@@ -197,7 +186,7 @@ class Isomap(Embedding):
     @property
     def nbrs_(self) -> Any:
         check_is_fitted(self)
-        count, radius = self._reach
+        count, radius = self._neighbourhood
         return self._index.scikit_learn(
             self.n_jobs, n_neighbors=count, radius=radius, algorithm=self.neighbors_algorithm
         )
@@ -207,16 +196,11 @@ class Isomap(Embedding):
         from kcpca.decomposition import KernelPCA  # for compatibility only
 
         check_is_fitted(self)
-        lengths = self._among_landmarks()
-        _checks.check_memory(
-            lengths.nbytes + 8 * lengths.size, "kernel_pca_", "Nothing else needs it."
-        )
-        model = KernelPCA(
-            self._n_features_out, kernel="precomputed", copy_X=False, n_jobs=self.n_jobs
-        )
-        return model.set_output(transform="default").fit(
-            minus_half_squared(lengths.astype(np.float64))
-        )
+        lengths, count = self._among_landmarks(), self._n_features_out
+        n_bytes = lengths.nbytes + 8 * lengths.size
+        _checks.check_memory(n_bytes, "kernel_pca_", "Nothing else needs it.")
+        model = KernelPCA(count, kernel="precomputed", copy_X=False, n_jobs=self.n_jobs)
+        return model.set_output(transform="default").fit(minus_half_squared(lengths.astype(float)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -227,7 +211,7 @@ class Isomap(Embedding):
         lengths = self.dist_matrix_
         return lengths if lengths.shape[0] == lengths.shape[1] else lengths[self.landmark_indices_]
 
-    def _check_reach(self) -> tuple[int | None, float | None]:
+    def _check_neighbourhood(self) -> tuple[int | None, float | None]:
         if self.radius is None:
             return _checks.check_count(self.n_neighbors, "n_neighbors"), None
         if self.n_neighbors is not None:
@@ -245,11 +229,9 @@ class Isomap(Embedding):
         return _checks.check_tol(self.tol, "tol", 1e-7)
 
     def _choose_sources(self, n_rows: int, n_components: int, rng: np.random.Generator) -> Array:
-        count = (
-            n_rows
-            if self.n_landmarks is None
-            else _checks.check_count(self.n_landmarks, "n_landmarks")
-        )
+        count = n_rows
+        if self.n_landmarks is not None:
+            count = _checks.check_count(self.n_landmarks, "n_landmarks")
         if count >= n_rows:
             return np.arange(n_rows)
         if count <= n_components:
@@ -257,7 +239,7 @@ class Isomap(Embedding):
         return np.sort(rng.choice(n_rows, count, replace=False))
 
 
-def _room_for_lengths(points: Any, n_sources: int) -> Array:
+def _room_for_lengths(points: Matrix, n_sources: int) -> Array:
     n_rows = points.shape[0]
     dtype = np.dtype(points.dtype if n_sources == n_rows else np.float32)
     _checks.check_memory(

@@ -8,7 +8,7 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from kcpca import _checks
-from kcpca._graph import laplacian
+from kcpca._graph.edges import laplacian
 from kcpca._neighbours import Index
 from kcpca._typing import Array
 from kcpca.manifold._projection import Projection, check_weighting, refuse_empty
@@ -101,7 +101,7 @@ class LocalDiscriminantEmbedding(Projection):
             same, other = (weighting.affinities(graph, points, points) for graph in graphs)
             refuse_empty(other, "Lower gamma, or use another weight.")
             same, other = (laplacian(affinity.maximum(affinity.T)) for affinity in (same, other))
-            self._solve(points, np.ones(points.shape[0]), other, same, n_jobs, largest=True)
+            self._solve(points, np.ones(points.shape[0]), other, same, largest=True)
         return self
 
     def __sklearn_tags__(self) -> Tags:

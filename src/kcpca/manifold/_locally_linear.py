@@ -11,16 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from kcpca import _checks
 from kcpca._eigen import signs, smallest_eigenpairs
 from kcpca._engine import own_copy
-from kcpca._graph import (
-    Patches,
-    modified_cost,
-    reconstruction,
-    standard_cost,
-    tangent_cost,
-    warn_of_pieces,
-)
-from kcpca._neighbours import ALGORITHMS, Index
-from kcpca._typing import Array, Points, Seed, Sparse
+from kcpca._graph.local import Patches, modified_cost, reconstruction, standard_cost, tangent_cost
+from kcpca._graph.spectrum import warn_if_disconnected
+from kcpca._neighbours import ALGORITHMS, Index, graph_of
+from kcpca._typing import Array, Matrix, Seed, Sparse
 from kcpca.manifold._embedding import Embedding
 
 METHODS = ("standard", "hessian", "modified", "ltsa")
@@ -79,8 +73,7 @@ class LocallyLinearEmbedding(Embedding):
     """
 
     _built_on_read = ("nbrs_",)
-
-    _saved_as: ClassVar = {"_index": "index", "_rule": "rule"}
+    _saved_as: ClassVar = {"_index": "index", "_neighbours_and_reg": "rule"}
 
     def __init__(
         self,
@@ -128,13 +121,15 @@ class LocallyLinearEmbedding(Embedding):
         tol = self._check_solver()
         with self._fitting_rows(X) as (points, n_jobs, progress):
             self._check_counts(_checks.check_scale(points))
-            self._index = Index(own_copy(points))
-            self._rule = (int(self.n_neighbors), float(self.reg))
+            self._index, n_rows = Index(own_copy(points)), points.shape[0]
+            self._neighbours_and_reg = (int(self.n_neighbors), float(self.reg))
             nearest = self._index.nearest(None, self.n_neighbors, n_jobs, progress)
-            warn_of_pieces(connected_components(nearest.graph(points.shape[0]), directed=False)[0])
+            warn_if_disconnected(
+                connected_components(graph_of(*nearest, n_rows), directed=False)[0]
+            )
 
             cost = self._cost(Patches(points, points, nearest.indices, n_jobs))
-            constant = np.full((points.shape[0], 1), points.shape[0] ** -0.5)
+            constant = np.full((n_rows, 1), n_rows**-0.5)
             values, vectors = smallest_eigenpairs(
                 cost, constant, self.n_components, tol, n_jobs, progress
             )
@@ -154,20 +149,17 @@ class LocallyLinearEmbedding(Embedding):
         ndarray of shape (n_new, n_components)
         """
         points, n_jobs = self._check_rows(X), self._n_jobs()
-        count, reg = self._rule
+        count, reg = self._neighbours_and_reg
         distances, neighbours = self._index.nearest(points, count, n_jobs)
-        embedding = (
-            reconstruction(Patches(points, self._index.points, neighbours, n_jobs), reg)
-            @ self.embedding_
-        )
+        patches = Patches(points, self._index.points, neighbours, n_jobs)
+        embedding = reconstruction(patches, reg) @ self.embedding_
         return np.where(distances[:, :1] == 0, self.embedding_[neighbours[:, 0]], embedding)
 
     @property
     def nbrs_(self) -> Any:
         check_is_fitted(self)
-        return self._index.scikit_learn(
-            self.n_jobs, n_neighbors=self._rule[0], algorithm=self.neighbors_algorithm
-        )
+        (count, _), algorithm = self._neighbours_and_reg, self.neighbors_algorithm
+        return self._index.scikit_learn(self.n_jobs, n_neighbors=count, algorithm=algorithm)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -190,31 +182,25 @@ class LocallyLinearEmbedding(Embedding):
             _checks.check_number(getattr(self, name), name, 0)
         return _checks.check_tol(self.tol, "tol", 1e-6)
 
-    def _check_counts(self, points: Points) -> None:
-        method, (n_rows, depth) = _checks.check_word(self.method, "method", METHODS), points.shape
+    def _check_counts(self, points: Matrix) -> None:
+        n_rows, n_features = points.shape
+        method = _checks.check_word(self.method, "method", METHODS)
         count = _checks.check_count(self.n_neighbors, "n_neighbors")
         k = _checks.check_count(self.n_components, "n_components")
-        if k > depth or k >= n_rows:
+        if k > n_features or k >= n_rows:
             raise ValueError(
-                f"n_components={k} must be at most n_features={depth}, "
+                f"n_components={k} must be at most n_features={n_features}, "
                 f"and below n_samples={n_rows}."
             )
-        least = {"standard": 1, "modified": k, "ltsa": k + 2, "hessian": k * (k + 3) // 2 + 1}[
-            method
-        ]
-        if count < least:
+        least = {"standard": 1, "modified": k, "ltsa": k + 2, "hessian": k * (k + 3) // 2 + 1}
+        if count < least[method]:
             raise ValueError(
                 f"With method={method!r} and n_components={k}, "
-                f"n_neighbors must be at least {least}, not {count}."
+                f"n_neighbors must be at least {least[method]}, not {count}."
             )
-        _checks.check_memory(
-            40
-            * n_rows
-            * min(count, n_rows)
-            * min(count, n_rows // count + 1 if method == "standard" else n_rows),
-            f"Coupling {count:,} neighbours of each row",
-            "Lower n_neighbors.",
-        )
+        width = min(count, n_rows // count + 1 if method == "standard" else n_rows)
+        work = f"Coupling {count:,} neighbours of each row"
+        _checks.check_memory(40 * n_rows * min(count, n_rows) * width, work, "Lower n_neighbors.")
 
 
 def locally_linear_embedding(

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from kcpca import _checks
-from kcpca._graph import laplacian
+from kcpca._graph.edges import laplacian
 from kcpca._neighbours import Index, check_metric
 from kcpca.manifold._projection import Projection, check_weighting, refuse_empty
 
@@ -104,5 +104,5 @@ class LocalityPreservingProjection(Projection):
 
             degrees = affinity.sum(axis=1)
             masses = scipy.sparse.diags_array(degrees, format="csr")
-            self._solve(points, degrees, laplacian(affinity), masses, n_jobs)
+            self._solve(points, degrees, laplacian(affinity), masses)
         return self

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from kcpca import _checks
-from kcpca._graph import Patches, standard_cost
+from kcpca._graph.local import Patches, standard_cost
 from kcpca._neighbours import Index
 from kcpca.manifold._projection import Projection
 
@@ -82,7 +82,5 @@ class NeighborhoodPreservingEmbedding(Projection):
             n_rows = points.shape[0]
             nearest = Index(points).nearest(None, min(count, n_rows - 1), n_jobs, progress)
             cost = standard_cost(Patches(points, points, nearest.indices, n_jobs), reg)
-            self._solve(
-                points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"), n_jobs
-            )
+            self._solve(points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"))
         return self

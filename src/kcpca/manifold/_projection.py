@@ -6,14 +6,15 @@ import numpy as np
 
 from kcpca import _checks
 from kcpca._base.linear_map import LinearMap
-from kcpca._graph import WEIGHTS, RowSpace, Weighting
-from kcpca._typing import Array, Points, Sparse
+from kcpca._graph.projection import RowSpace
+from kcpca._graph.weights import WEIGHTS, Weighting
+from kcpca._typing import Array, Matrix, Sparse
 
 
 class Projection(LinearMap):
     n_components: int
 
-    def _check_size(self, points: Points) -> None:
+    def _check_size(self, points: Matrix) -> None:
         _checks.check_count(self.n_components, "n_components")
         _checks.check_graph_rows(_checks.check_scale(points))
         _checks.check_memory(
@@ -23,18 +24,12 @@ class Projection(LinearMap):
         )
 
     def _solve(
-        self,
-        points: Points,
-        weights: Array,
-        A: Sparse,
-        B: Sparse,
-        n_jobs: int | None,
-        largest: bool = False,
+        self, points: Matrix, weights: Array, A: Sparse, B: Sparse, largest: bool = False
     ) -> None:
         """X' A X a = lambda X' B X a, for the rows X about their weighted mean."""
-        space = RowSpace(points, weights, n_jobs)
-        self.components_, self.eigenvalues_ = space.solve(A, B, self.n_components, largest)
-        self.mean_ = space.mean
+        space = RowSpace(points, weights, self._n_jobs())
+        self.eigenvalues_, axes = space.solve(A, B, self.n_components, largest)
+        self.components_, self.mean_ = axes.T, space.mean
         if points.dtype == np.float32:
             reach = np.abs(self.components_).sum(axis=1).max() * _checks.largest_entry(points)
             if 2 * reach > np.finfo(np.float32).max:

@@ -10,12 +10,13 @@ from kcpca import _checks
 from kcpca._base.spectral import SpectralEstimator, check_solver
 from kcpca._checks.narrowing import saturated
 from kcpca._engine import Kernel, Progress, check_kernel, own_copy
-from kcpca._graph import GivenSimilarity, Similarity, as_affinity, spectrum, symmetrised
+from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, symmetrised
+from kcpca._graph.spectrum import spectrum
 from kcpca._parallel.blas import one_blas_thread
-from kcpca._typing import Array, Points, Seed
+from kcpca._typing import Array, Matrix, Seed
 from kcpca.manifold._embedding import Embedding
 
-TOL = 1e-6
+EMBEDDING_TOL = 1e-6
 
 
 class SpectralEmbedding(Embedding, SpectralEstimator):
@@ -129,12 +130,12 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         rng = _checks.check_random_state(self.random_state)
         with self._fitting_rows(X) as (points, n_jobs, progress):
             similarity = self._choose_similarity(points, n_jobs, rng)
-            vectors = self._embed(points, similarity, count, TOL, n_jobs, progress)
+            vectors = self._embed(points, similarity, count, EMBEDDING_TOL, n_jobs, progress)
             # An entry can reach 1 over the root of its row's degree, which float32 may not hold.
             sizes = np.abs(self._spectrum.vectors).max(axis=0)
-            units = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
-            self.embedding_ = saturated(vectors[:, 1:] / units[1:], points.dtype)
-            self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors / units)
+            scales = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
+            self.embedding_ = saturated(vectors[:, 1:] / scales[1:], points.dtype)
+            self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors / scales)
             self.eigenvalues_ = self._spectrum.values[1:]
         return self
 
@@ -154,7 +155,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         return saturated(vectors[:, 1:].copy(), dtype)
 
     def _choose_similarity(
-        self, points: Points, n_jobs: int | None, rng: np.random.Generator
+        self, points: Matrix, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
         self._check_affinity(("rbf",))
         if callable(self.affinity):
@@ -162,7 +163,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
                 return self._kernel_similarity(points, kernel, n_jobs, rng)
             return GivenSimilarity(own_copy(points), self.affinity)
         if self.affinity == "rbf":
-            self.gamma_ = self._gamma(points, Kernel("rbf"))
+            self.gamma_ = self._resolve_gamma(points, Kernel("rbf"))
             return self._kernel_similarity(points, Kernel("rbf", self.gamma_), n_jobs, rng)
         count = max(1, points.shape[0] // 10) if self.n_neighbors is None else self.n_neighbors
         if self.affinity.endswith("neighbors"):
@@ -210,7 +211,7 @@ def spectral_embedding(
     count = _checks.check_count(n_components, "n_components")
     first = int(_checks.check_flag(drop_first, "drop_first"))
     is_normalised = _checks.check_flag(norm_laplacian, "norm_laplacian")
-    tol = check_solver(eigen_solver, eigen_tol, TOL)
+    tol = check_solver(eigen_solver, eigen_tol, EMBEDDING_TOL)
     _checks.check_random_state(random_state)
     with one_blas_thread:
         affinity = as_affinity(symmetrised(matrix), _checks.check_n_jobs(n_jobs), Progress())
