@@ -8,10 +8,10 @@ from scipy.linalg import qr, svd
 
 from kcpca._engine import Engine, Kernel
 from kcpca._rows import Pool, Rows
-from kcpca._subsets import plain_kmeans, plain_lloyd
+from kcpca._subsets import PlainLloyd, plain_kmeans
 from kcpca._typing import Array, saved_as
 
-SAMPLED_ROWS = 4000  # for the trials of k-means
+KMEANS_SAMPLE_ROWS = 4000  # on which the starts are compared
 
 
 @saved_as("labeller", "directions norms ignores_signs")
@@ -36,11 +36,11 @@ def by_kmeans(
     centre = np.median(embedding[:: 1 + len(embedding) // 1000], axis=0)
     unit = np.abs(embedding - centre).max() or 1.0
     points, engine = (embedding - centre) / unit, Engine(Kernel("linear"), n_jobs=n_jobs)
-    size = max(SAMPLED_ROWS, 50 * n_clusters)
+    size = max(KMEANS_SAMPLE_ROWS, 50 * n_clusters)
     indices, weights, _ = Pool(Rows(points), engine.diagonal, rng).sample(size)
     centres = plain_kmeans(points[indices], weights, n_clusters, n_init, n_jobs, rng)
     if len(indices) < len(points):
-        _, centres = plain_lloyd(points, np.ones(len(points)), centres, n_jobs)
+        _, centres = PlainLloyd(points, np.ones(len(points)), n_clusters, n_jobs).run(centres)
     norms = (centres**2).sum(axis=1) + 2 * centres @ (centre / unit)
     return Labeller(centres.T / unit, norms)
 

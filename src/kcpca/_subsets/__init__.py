@@ -1,7 +1,7 @@
 """The paper's method: landmarks, kernel K-means, partitions and the block matrix."""
 
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
-from kcpca._subsets.kmeans import STARTS, Centres, Clustering, Search
+from kcpca._subsets.kmeans import Centres, Clustering, KMeansParams
 from kcpca._subsets.landmark_kmeans import landmark_kmeans
 from kcpca._subsets.landmarks import (
     ROWS_PER_LANDMARK,
@@ -11,25 +11,24 @@ from kcpca._subsets.landmarks import (
     spread_landmarks,
 )
 from kcpca._subsets.partition import PARTITIONS
-from kcpca._subsets.plain_kmeans import plain_kmeans, plain_lloyd
+from kcpca._subsets.plain_kmeans import PlainLloyd, plain_kmeans
 from kcpca._subsets.relaxed import cluster_all_rows
 
 __all__ = [
     "PARTITIONS",
     "ROWS_PER_LANDMARK",
-    "STARTS",
     "BlockMatrix",
     "Centres",
     "Clustering",
+    "KMeansParams",
     "Landmarks",
+    "PlainLloyd",
     "Recipe",
-    "Search",
     "Span",
     "cluster_all_rows",
     "distance_from_pilot",
     "draw_landmarks",
     "landmark_kmeans",
     "plain_kmeans",
-    "plain_lloyd",
     "spread_landmarks",
 ]

@@ -1,11 +1,12 @@
 """Exact kernel K-means, in memory proportional to the rows times the clusters."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from kcpca._engine import Engine
+from kcpca._subsets.lloyd import FarRows, Lloyd, spare_rows
+from kcpca._subsets.seeding import kmeans_plus_plus
 from kcpca._typing import Array, Points, saved_as
 
 WEAK = 12  # the sum of two clusters' variances, over their squared gap
@@ -58,13 +59,22 @@ class Clustering(NamedTuple):
     n_iter: int
     spread: Spread
 
+    def on(self, points: Points) -> "Clustering":
+        """With its centres on these rows, in place of their stored kernel matrix."""
+        return self._replace(centres=self.centres._replace(points=points))
 
-class Search(NamedTuple):
+
+class KMeansParams(NamedTuple):
     n_clusters: int
-    init: str | Array = "k-means++"  # or a label for each row
+    init: str | Array = "k-means++"  # or "random", or a label for each row
     n_init: int = 1
     max_iter: int = 300
     tol: float = 0  # for centres on landmarks
+    n_landmarks: int | str = "all"  # or "auto"
+
+    @property
+    def first_sample_size(self) -> int:
+        return max(3000, 50 * self.n_clusters)
 
 
 def rounding_margin(engine: Engine, diagonal: Array, norms: Array) -> float:
@@ -72,118 +82,82 @@ def rounding_margin(engine: Engine, diagonal: Array, norms: Array) -> float:
     return float(size * (2e-7 if engine.float32 else 1e-14))
 
 
-def exact_kmeans(
-    engine: Engine, points: Points, weights: Array, labels: Array, n_clusters: int, max_iter: int
-) -> Clustering:
-    """From the given labels, moves rows to their nearest cluster until none moves.
+class ExactLloyd(Lloyd):
+    """Each centre is the mean of its members, so labels are all that need be updated.
 
     The distance from x to C is k(x, x) - 2 S[x, C] / |C| + sum(S[C, C]) / |C|^2, where S sums
     the kernel over each cluster. When rows move, only their own terms of S are computed again.
     """
-    everyone, diagonal = np.arange(len(labels)), engine.diagonal(points)
-    moved, members, row_starts = everyone, labels, everyone * n_clusters
 
-    for n_iter in range(1, max_iter + 1):
-        engine.progress.start(f"step {n_iter}", len(labels) * len(moved))
+    def __init__(self, engine: Engine, points: Points, weights: Array, n_clusters: int) -> None:
+        self.engine, self.points, self.weights = engine, points, weights
+        self.n_clusters, self.diagonal = n_clusters, engine.diagonal(points)
+        self.row_starts = np.arange(len(weights)) * n_clusters  # in S
+
+    def run(self, labels: Array, max_iter: int) -> Clustering:
+        """From the given labels, moves rows to their nearest cluster until none moves."""
+        self.members, self.labels, self.moved = labels, labels, np.arange(len(labels))
+        self.iterate(max_iter)
+        members, weights = self.members, self.weights
+        coefficients = np.zeros((len(members), self.n_clusters))
+        coefficients.put(self.row_starts + members, weights * self.shares[members])
+        centres = Centres(self.points, coefficients, self.norms, self.margin)
+        n_used, inertia = int(np.count_nonzero(self.counts)), float(weights @ self.distances)
+        diagonal_sums = np.bincount(members, weights * self.diagonal, self.n_clusters)
+        spread = Spread.of(self.sizes, diagonal_sums, coefficients.T @ self.sums * self.shares)
+        return Clustering(centres, self.nearest, n_used, inertia, self.n_iter, spread)
+
+    def assign(self) -> tuple[Array, FarRows]:
+        self._sum_over_clusters()
+        self.sizes = sizes = np.bincount(self.members, self.weights, self.n_clusters)
+        self.shares = shares = 1 / np.where(sizes > 0, sizes, np.inf)
+        own_sums = self.weights * self.sums.take(self.row_starts + self.members)
+        self.norms = np.bincount(self.members, own_sums, self.n_clusters) * shares * shares
+        self.norms[sizes == 0] = np.inf
+        if self.n_iter == 1:
+            self.margin = rounding_margin(self.engine, self.diagonal, self.norms)
+        self.nearest, least, _ = self.engine.nearest(self.sums, self.norms, self.margin, shares)
+        self.distances = self.diagonal + least
+        self.counts = np.bincount(self.nearest, minlength=self.n_clusters)
+        return self.counts, spare_rows(self.nearest, self.distances)
+
+    def update(self, empty: Array, seeds: Array) -> None:
+        self.labels = self.nearest.copy()
+        self.labels[seeds] = empty
+        self.moved = (self.labels != self.members).nonzero()[0]
+
+    def has_converged(self) -> bool:
+        return not len(self.moved)
+
+    def _sum_over_clusters(self) -> None:
+        """Brings S from the last members to the new labels."""
+        points, weights, labels, moved = self.points, self.weights, self.labels, self.moved
+        product, n_clusters = self.engine.matmul_sparse, self.n_clusters
+        self.engine.progress.start(f"step {self.n_iter}", len(labels) * len(moved))
         if 2 * len(moved) > len(labels):  # symmetry makes a new start cheaper
-            sums = engine.matmul_sparse(points, points, labels[None], weights[None], n_clusters)
+            self.sums = product(points, points, labels[None], weights[None], n_clusters)
         else:
-            clusters = np.array([labels[moved], members[moved]])
+            clusters = np.array([labels[moved], self.members[moved]])
             changes = np.array([weights[moved], -weights[moved]])
-            sums += engine.matmul_sparse(points, points[moved], clusters, changes, n_clusters)
-
-        members = labels
-        sizes = np.bincount(members, weights, n_clusters)
-        shares = 1 / np.where(sizes > 0, sizes, np.inf)
-        norms = (
-            np.bincount(members, weights * sums.take(row_starts + members), n_clusters)
-            * shares
-            * shares
-        )
-        norms[sizes == 0] = np.inf
-        if n_iter == 1:
-            margin = rounding_margin(engine, diagonal, norms)
-        nearest, least, _ = engine.nearest(sums, norms, margin, shares)
-
-        labels = refill(nearest, diagonal + least, n_clusters, 100 * margin)
-        moved = np.flatnonzero(labels != members)
-        if not len(moved):
-            break
-
-    coefficients = np.zeros((len(labels), n_clusters))
-    coefficients[everyone, members] = weights * shares[members]
-    inertia = float(weights @ (diagonal + least))
-    n_used = int(np.count_nonzero(np.bincount(nearest)))
-    centres = Centres(points, coefficients, norms, margin)
-    diagonal_sums = np.bincount(members, weights * diagonal, n_clusters)
-    spread = Spread.of(sizes, diagonal_sums, coefficients.T @ sums * shares)
-    return Clustering(centres, nearest, n_used, inertia, n_iter, spread)
+            self.sums += product(points, points[moved], clusters, changes, n_clusters)
+        self.members = labels
 
 
-def refill(labels: Array, distances: Array, n_clusters: int, floor: float) -> Array:
-    """Gives each empty cluster one of the farthest rows, while any is off its centre."""
-    counts = np.bincount(labels, minlength=n_clusters)
-    empty = list(np.flatnonzero(counts == 0))
-    if empty:
-        labels = labels.copy()
-        for row in np.argsort(-distances, kind="stable"):
-            if not empty or distances[row] <= floor:
-                break
-            if counts[labels[row]] > 1:
-                counts[labels[row]] -= 1
-                labels[row] = empty.pop(0)
-    return labels
-
-
-def plus_plus_labels(
-    engine: Engine, points: Points, weights: Array, n_clusters: int, rng: np.random.Generator
-) -> Array:
-    """Greedy k-means++ in feature space: each seed is the best of a few, drawn by distance."""
-    diagonal = engine.diagonal(points)
-    labels, nearest = np.zeros(len(weights), np.intp), np.full(len(weights), np.inf)
-    for cluster in range(n_clusters):
-        odds = np.cumsum(weights * nearest if cluster else weights)
-        if odds[-1] <= 0:
-            break
-        draws = rng.random(2 + int(np.log(n_clusters)) if cluster else 1) * odds[-1]
-        trials = np.minimum(np.searchsorted(odds, draws, side="right"), len(odds) - 1)
-        if engine.has_tile(points, points) and points.shape[1] > 16:
-            products = engine.gram(points, points[trials]).T.copy()  # transposes only the trials
-        else:
-            products = engine.gram(points[trials], points)
-        distances = diagonal[trials, None] + diagonal - 2 * products
-        distances = np.minimum(np.abs(distances), nearest)
-        best = distances[np.argmin(distances @ weights)]
-        labels[best < nearest] = cluster
-        nearest = best
-    return labels
-
-
-def random_labels(
-    engine: Engine, points: Points, weights: Array, n_clusters: int, rng: np.random.Generator
-) -> Array:
-    """The nearest of some rows, drawn by weight."""
-    seeds = points[np.argsort(-weights / rng.exponential(size=len(weights)))[:n_clusters]]
-    return engine.assign(points, seeds, None, engine.diagonal(seeds)).labels
-
-
-STARTS: dict[str, Callable[[Engine, Points, Array, int, np.random.Generator], Array]] = {
-    "k-means++": plus_plus_labels,
-    "random": random_labels,
-}
-
-
-def best_of_starts(
-    engine: Engine, points: Points, weights: Array, search: Search, rng: np.random.Generator
+def exact_kmeans(
+    engine: Engine, points: Points, weights: Array, params: KMeansParams, rng: np.random.Generator
 ) -> Clustering:
-    """Exact kernel K-means from the given labels, or the best from several starts."""
-    n_clusters, init, n_init, max_iter, _ = search
-    engine, rows = engine.for_reuse(points)
-    starts = (
-        (STARTS[init](engine, rows, weights, n_clusters, rng) for _ in range(n_init))
-        if isinstance(init, str)
-        else [init]
-    )
-    runs = (exact_kmeans(engine, rows, weights, start, n_clusters, max_iter) for start in starts)
-    best = min(runs, key=lambda run: run.inertia)
-    return best._replace(centres=best.centres._replace(points=points))
+    """The best from several starts."""
+    n_clusters, init, n_init, max_iter, *_ = params
+    engine, stored = engine.for_reuse(points)
+
+    def start() -> Array:
+        if not isinstance(init, str):
+            return init
+        if init == "k-means++":
+            return kmeans_plus_plus(engine, stored, weights, n_clusters, rng)[1]
+        seeds = stored[np.argsort(-weights / rng.exponential(size=len(weights)))[:n_clusters]]
+        return engine.assign(stored, seeds, None, engine.diagonal(seeds)).labels
+
+    lloyd = ExactLloyd(engine, stored, weights, n_clusters)
+    runs = (lloyd.run(start(), max_iter) for _ in range(n_init))
+    return min(runs, key=lambda run: run.inertia).on(points)

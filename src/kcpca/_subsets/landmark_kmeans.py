@@ -1,19 +1,20 @@
 """Kernel K-means with its centres on landmarks, in time proportional to the rows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine
+from kcpca._engine import Engine, stack
 from kcpca._rows import Block, Pool, Rows, Sample, add_fields
 from kcpca._rows.conditioning import Pilot
-from kcpca._subsets.block_matrix import BlockMatrix, Recipe, Span
+from kcpca._subsets.block_matrix import BlockMatrix, Recipe
 from kcpca._subsets.kmeans import (
     Centres,
     Clustering,
-    Search,
+    ExactLloyd,
+    KMeansParams,
     Spread,
-    best_of_starts,
     exact_kmeans,
     rounding_margin,
 )
@@ -23,200 +24,207 @@ from kcpca._subsets.landmarks import (
     distance_from_pilot,
     draw_landmarks,
 )
-from kcpca._subsets.relaxed import ClusteredSample, relaxed_clustering
+from kcpca._subsets.lloyd import FarRows, Lloyd
+from kcpca._subsets.relaxed import relaxed_clustering
 from kcpca._typing import Array, is_dense
 
-SAMPLE_ROWS_PER_CLUSTER = 3000
-SMALL_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 3000, 100_000
+LARGER_ROWS_PER_CLUSTER, MOST_LARGER_ROWS = 3000, 100_000  # in the second sample
 FEWEST_LANDMARKS, MOST_CENTRE_LANDMARKS = 48, 2048
 MOST_LOST_SHARE = 5e-3  # of the inertia, for having the centres on landmarks
 MOST_LOST_GAP = 0.1  # of the squared distance between two weak clusters
 
 
-class Step(NamedTuple):
+class ClusterSums(NamedTuple):
     """What a pass learns of each cluster. Two merge by addition."""
 
     sums: Array  # of the kernel, between each landmark and each cluster's rows
     sizes: Array
     diagonal_sums: Array
     inertia: float
-    farthest: list[tuple[float, int]]  # distance and number, for a few rows of each block
+    farthest: list[tuple[float, int]]  # distance and index, for a few rows of each block
+
+    def cost(self, centres: Centres) -> float:
+        """The inertia of the clusters about these centres, less the sum of k(x, x)."""
+        used = self.sizes > 0
+        products = np.vdot(centres.coefficients[:, used], self.sums[:, used])
+        return float(self.sizes[used] @ centres.norms[used] - 2 * products)
 
 
 def landmark_kmeans(
-    rows: Rows, pilot: Pilot, n_landmarks: int | None, search: Search, rng: np.random.Generator
+    rows: Rows, pilot: Pilot, params: KMeansParams, rng: np.random.Generator
 ) -> Clustering:
-    """Clusters the landmarks exactly; then a small sample, a larger one, and all the rows.
+    """With "auto", the landmarks double until they hold the centres of a sample's clusters."""
+    engine, (n_clusters, init, n_init, _, tol, count) = pilot.engine, params
+    fewest = max(FEWEST_LANDMARKS, 4 * n_clusters)
+    size, most = (fewest, MOST_CENTRE_LANDMARKS) if isinstance(count, str) else (count, count)
 
-    With `n_landmarks` None, they grow until they hold the centres of the sample's clusters. If
-    those are weak, the sample is clustered exactly, and the landmarks are placed by its clusters.
-    """
-    engine, (n_clusters, init, n_init, max_iter, tol) = pilot.engine, search
+    # 1. A small sample, and a larger one.
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
     pool = Pool(rows, distance_from_pilot(pilot), rng)
-    larger = pool.sample(min(SAMPLE_ROWS_PER_CLUSTER * n_clusters, MOST_SAMPLE_ROWS))
-    sample = pool.sample(max(SMALL_SAMPLE_ROWS, 50 * n_clusters))
+    larger = pool.sample(min(LARGER_ROWS_PER_CLUSTER * n_clusters, MOST_LARGER_ROWS))
+    sample = pool.sample(params.first_sample_size)
     sampled = Rows(rows.take(sample.indices), sample.weights)
+    given = None if isinstance(init, str) else init[sample.indices]
 
-    def from_seeds(span: Span) -> Clustering:
-        points, weights, _ = span.blocks.landmarks
-        start = best_of_starts(engine, points, weights, search._replace(n_init=1), rng).centres
-        return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
-
-    def from_labels(span: Span, labels: Array) -> Clustering:
-        start = _centres_of(sampled, engine, span, labels, n_clusters)
-        return _lloyd(sampled, engine, span, start, max_iter, 3 * tol)
-
-    size, guide, exact = n_landmarks or max(FEWEST_LANDMARKS, 4 * n_clusters), None, None
-    labels = None if isinstance(init, str) else init[sample.indices]
+    # 2. Landmarks, on which the small sample is clustered.
     while True:
-        if guide is None:
-            few = pool.sample(ROWS_PER_LANDMARK * size)
-            landmarks = draw_landmarks(engine, rows, few, size, True, rng)
-        else:
-            landmarks = _within_clusters(engine, guide, size, rng)
-        span = BlockMatrix(engine, landmarks, Recipe(), n_clusters, rng).span(engine.float32)
-        best = from_seeds(span) if labels is None else from_labels(span, labels)
-        if guide is None and best.spread.is_weak:
-            guide = relaxed_clustering(rows, engine, pool, search, rng)
-            sampled, labels, exact = guide.rows, guide.clustering.labels, None
-            continue
-        if n_landmarks or 2 * size > MOST_CENTRE_LANDMARKS:
-            break
-        if guide is None or exact is None:  # a guide's clusters stay as they are
-            found = guide.clustering.labels if guide else best.labels
-            exact = exact_kmeans(engine, *sampled.whole()[:2], found, n_clusters, max_iter=1).spread
-        if _holds_centres(sampled, engine, span, found, exact, n_clusters):
+        few = pool.sample(ROWS_PER_LANDMARK * size)
+        landmarks = draw_landmarks(engine, rows, few, size, True, rng)
+        lloyd = LandmarkLloyd(engine, landmarks, params, rng)
+        start = lloyd.seed(rng) if given is None else lloyd.means(sampled, given)
+        best = lloyd.run(sampled, start, 3 * tol)
+        if best.spread.is_weak or 2 * size > most or lloyd.holds_centres(sampled, best.labels):
             break
         size *= 2
 
+    # 3. Weak clusters are found again from the relaxed problem, and each gets its own landmarks.
+    if best.spread.is_weak:
+        sample, sampled, relaxed = relaxed_clustering(rows, engine, pool, params, rng)
+        labels = relaxed.labels
+        exact = _exact_spread(engine, sampled, labels, n_clusters) if 2 * size <= most else None
+        while True:
+            landmarks = _within_clusters(engine, sample, sampled, labels, size, rng)
+            lloyd = LandmarkLloyd(engine, landmarks, params, rng)
+            if 2 * size > most or lloyd.holds_centres(sampled, labels, exact):
+                break
+            size *= 2
+        best = lloyd.run(sampled, lloyd.means(sampled, labels), 3 * tol)
+
+    # 4. Given labels, or else the best start after the larger sample, go on to all the rows.
     if not isinstance(init, str):
-        start = _centres_of(rows, engine, span, init, n_clusters)
-    else:
-        runs = [best, *(from_seeds(span) for _ in range(n_init - 1))]
-        start = min(runs, key=lambda run: run.inertia).centres
-        more_rows = Rows(rows.take(larger.indices), larger.weights)
-        start = _lloyd(more_rows, engine, span, start, max_iter, tol / 3).centres
-    return _lloyd(rows, engine, span, start, max_iter, tol)
+        return lloyd.run(rows, lloyd.means(rows, init), tol)
+    others = [lloyd.run(sampled, lloyd.seed(rng), 3 * tol) for _ in range(n_init - 1)]
+    best = min([best, *others], key=lambda run: run.inertia)
+    best = lloyd.run(Rows(rows.take(larger.indices), larger.weights), best.centres, tol / 3)
+    return lloyd.run(rows, best.centres, tol)
 
 
 def _within_clusters(
-    engine: Engine, guide: ClusteredSample, size: int, rng: np.random.Generator
+    engine: Engine, sample: Sample, rows: Rows, labels: Array, size: int, rng: np.random.Generator
 ) -> Landmarks:
     """Each cluster has its own, so that those which are means of rows lead to its centre."""
-    (_, weights, chances), labels = guide.sample, guide.clustering.labels
     used, counts = np.unique(labels, return_counts=True)
     shares = 1 + (size - len(used)) * (counts + counts.mean()) // (2 * counts.sum())
-    parts = []
+    drawn = []
     for label, count in zip(used, shares, strict=True):
         own = np.flatnonzero(labels == label)
-        sample = Sample(own, weights[own], chances[own])
-        parts.append(draw_landmarks(engine, guide.rows, sample, int(count), True, rng))
-    points, sizes, own_indices = zip(*parts, strict=True)
+        members = Sample(own, sample.weights[own], sample.chances[own])
+        drawn.append(draw_landmarks(engine, rows, members, int(count), True, rng))
+    points, sizes, own_indices = zip(*drawn, strict=True)
     indices = np.concatenate(own_indices)
-    is_moved = is_dense(points[0])
-    joined = np.concatenate(points) if is_moved else guide.rows.take(indices)
-    return Landmarks(joined, np.concatenate(sizes), guide.sample.indices[indices])
+    joined = stack(points) if is_dense(points[0]) else rows.take(indices)  # dense ones have moved
+    return Landmarks(joined, np.concatenate(sizes), sample.indices[indices])
 
 
-def _holds_centres(
-    rows: Rows, engine: Engine, span: Span, labels: Array, exact: Spread, n_clusters: int
-) -> bool:
-    """Whether exact centres of these few rows would be hardly tighter, or farther apart."""
-    points, weights, _ = rows.whole()
-    centres, diagonal = _centres_of(rows, engine, span, labels, n_clusters), engine.diagonal(points)
-    sizes, diagonal_sums, squared_weights = (
-        np.bincount(labels, weights * each, n_clusters) for each in (1, diagonal, weights)
-    )
-    # An exact centre is also drawn toward each row by that row's own share of it.
-    own_shares = squared_weights[sizes > 0] / exact.sizes**2
-
-    inertia = weights @ (diagonal + engine.assign(points, *centres).least)
-    allowed = MOST_LOST_SHARE + own_shares @ exact.sizes / weights.sum() / 2
-    rounding = centres.margin * weights.sum()
-    if inertia - exact.sizes @ exact.variances > allowed * abs(inertia) + rounding:
-        return False
-    # Between weak clusters, all that parts them may be less than that share of the inertia.
-    noise = own_shares * exact.variances + 100 * centres.margin
-    least_gaps = (1 - MOST_LOST_GAP) * (exact.gaps - noise - noise[:, None])
-    ours = _spread(span, centres, sizes, diagonal_sums)
-    return not (exact.is_weak and (ours.gaps < least_gaps).any())
+def _exact_spread(engine: Engine, rows: Rows, labels: Array, n_clusters: int) -> Spread:
+    return ExactLloyd(engine, *rows.whole()[:2], n_clusters).run(labels, max_iter=1).spread
 
 
-def _spread(span: Span, centres: Centres, sizes: Array, diagonal_sums: Array) -> Spread:
-    products = centres.coefficients.T @ span.blocks.products(centres.coefficients)
-    return Spread.of(sizes, diagonal_sums, products)
+class LandmarkLloyd(Lloyd):
+    """Each centre is the point in the landmarks' span that is nearest to its cluster's mean."""
 
+    def __init__(
+        self, engine: Engine, landmarks: Landmarks, params: KMeansParams, rng: np.random.Generator
+    ) -> None:
+        self.engine, self.landmarks, self.params = engine, landmarks, params
+        self.n_clusters = params.n_clusters
+        blocks = BlockMatrix(engine, landmarks, Recipe(), params.n_clusters, rng)
+        self.span = blocks.span(engine.float32)
 
-def _lloyd(
-    rows: Rows, engine: Engine, span: Span, centres: Centres, max_iter: int, tol: float
-) -> Clustering:
-    """Stops before a move of the centres that would gain less than `tol` of the inertia."""
-    n_clusters = len(centres.norms)
-    all_labels = np.empty(0 if rows.is_remote else rows.n_rows, np.intp)
+    def seed(self, rng: np.random.Generator) -> Centres:
+        """From clustering the landmarks themselves."""
+        points, weights, _ = self.landmarks
+        params = self.params._replace(n_init=1)
+        return exact_kmeans(self.engine, points, weights, params, rng).centres
 
-    def assign(block: Block) -> Step:
-        labels, least, sums = engine.assign(block.points, *centres, block.weights, with_sums=True)
-        assert sums is not None
-        if len(all_labels):
-            all_labels[block.first : block.first + len(labels)] = labels
-        diagonal = engine.diagonal(block.points)
-        distances = diagonal + least
-        sizes = np.bincount(labels, block.weights, n_clusters)
-        diagonal_sums = np.bincount(labels, block.weights * diagonal, n_clusters)
-        n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
-        far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
-        farthest = [(distances[row], block.first + row) for row in far]
-        return Step(sums, sizes, diagonal_sums, block.weights @ distances, farthest)
+    def means(self, rows: Rows, labels: Array) -> Centres:
+        engine, points, n_clusters = self.engine, self.landmarks.points, self.n_clusters
 
-    for n_iter in range(1, max_iter + 1):
-        engine.progress.start(f"step {n_iter}", rows.n_rows * len(centres.coefficients))
-        step = rows.reduce(assign, add_fields)
-        moved = _centres(span, step.sums, step.sizes, centres.margin)
-        used = step.sizes > 0
-        gain = _cost(centres, step, used) - _cost(moved, step, used)
+        def add_up(block: Block) -> tuple[Array, Array]:
+            own, weights = labels[block.first : block.first + len(block.weights)], block.weights
+            sums = engine.matmul_sparse(points, block.points, own[None], weights[None], n_clusters)
+            return sums, np.bincount(own, weights, n_clusters)
 
-        far = [
-            row for gap, row in sorted(step.farthest, reverse=True) if gap > 100 * centres.margin
-        ]
-        empty = np.flatnonzero(~used)[: len(far)]
+        coefficients, norms = self._project(*rows.reduce(add_up, add_fields))
+        margin = rounding_margin(engine, engine.diagonal(points), norms)
+        return Centres(points, coefficients, norms, margin)
+
+    def run(self, rows: Rows, centres: Centres, tol: float) -> Clustering:
+        """Stops before a move of the centres that would gain less than `tol` of the inertia."""
+        self.rows, self.moved, self.margin, self.tol = rows, centres, centres.margin, tol
+        self.labels = np.empty(0 if rows.is_remote else rows.n_rows, np.intp)
+        self.iterate(self.params.max_iter)
+        _, sizes, diagonal_sums, inertia, _ = self.totals
+        n_used = int(np.count_nonzero(sizes))
+        spread = self._spread(self.moved, sizes, diagonal_sums)
+        return Clustering(self.centres, self.labels, n_used, float(inertia), self.n_iter, spread)
+
+    def assign(self) -> tuple[Array, FarRows]:
+        self.centres = self.moved
+        n_values = self.rows.n_rows * len(self.centres.coefficients)
+        self.engine.progress.start(f"step {self.n_iter}", n_values)
+        assign = partial(_assign_block, self.engine, self.centres, self.labels)
+        self.totals = self.rows.reduce(assign, add_fields)
+        return self.totals.sizes, sorted(self.totals.farthest, reverse=True)
+
+    def update(self, empty: Array, seeds: Array) -> None:
+        coefficients, norms = self._project(self.totals.sums, self.totals.sizes)
         if len(empty):
-            products = engine.gram(centres.points, rows.take(np.array(far[: len(empty)])))
-            moved.coefficients[:, empty], moved.norms[empty] = span.nearest_points(products)
-            # A row that the landmarks cannot reach may leave its new cluster empty once more.
-            gain = np.inf if n_iter <= 3 else gain
-        if (
-            gain <= max(tol * abs(step.inertia), centres.margin * rows.total_weight)
-            or n_iter == max_iter
-        ):
-            break
-        centres = moved
-    spread = _spread(span, moved, step.sizes, step.diagonal_sums)
-    return Clustering(centres, all_labels, int(used.sum()), float(step.inertia), n_iter, spread)
+            products = self.engine.gram(self.landmarks.points, self.rows.take(seeds))
+            coefficients[:, empty], norms[empty] = self.span.nearest_points(products)
+        self.moved = Centres(self.landmarks.points, coefficients, norms, self.margin)
+        self.has_refilled = len(empty) > 0
 
+    def has_converged(self) -> bool:
+        # A row that the landmarks cannot reach may leave its new cluster empty once more.
+        if self.has_refilled and self.n_iter <= 3:
+            return False
+        totals, rounding = self.totals, self.margin * self.rows.total_weight
+        gain = totals.cost(self.centres) - totals.cost(self.moved)
+        return gain <= max(self.tol * abs(totals.inertia), rounding)
 
-def _cost(centres: Centres, step: Step, used: Array) -> float:
-    """The inertia of the step's clusters about these centres, less the sum of k(x, x)."""
-    products = np.vdot(centres.coefficients[:, used], step.sums[:, used])
-    return float(step.sizes[used] @ centres.norms[used] - 2 * products)
-
-
-def _centres(span: Span, sums: Array, sizes: Array, margin: float) -> Centres:
-    coefficients, norms = span.nearest_points(sums / np.where(sizes > 0, sizes, 1))
-    coefficients[:, sizes == 0], norms[sizes == 0] = 0, np.inf
-    return Centres(span.blocks.landmarks.points, coefficients, norms, margin)
-
-
-def _centres_of(rows: Rows, engine: Engine, span: Span, labels: Array, n_clusters: int) -> Centres:
-    points = span.blocks.landmarks.points
-
-    def add_up(block: Block) -> tuple[Array, Array]:
-        own = labels[block.first : block.first + len(block.weights)]
-        sums = engine.matmul_sparse(
-            points, block.points, own[None], block.weights[None], n_clusters
+    def holds_centres(self, rows: Rows, labels: Array, exact: Spread | None = None) -> bool:
+        """Whether exact centres of these few rows would be hardly tighter, or farther apart."""
+        exact = exact or _exact_spread(self.engine, rows, labels, self.n_clusters)
+        points, weights, _ = rows.whole()
+        centres, diagonal = self.means(rows, labels), self.engine.diagonal(points)
+        sizes, diagonal_sums, squared_weights = (
+            np.bincount(labels, weights * each, self.n_clusters) for each in (1, diagonal, weights)
         )
-        return sums, np.bincount(own, block.weights, n_clusters)
+        # An exact centre is also drawn toward each row by that row's own share of it.
+        own_shares = squared_weights[sizes > 0] / exact.sizes**2
 
-    sums, sizes = rows.reduce(add_up, add_fields)
-    centres = _centres(span, sums, sizes, 0)
-    return centres._replace(margin=rounding_margin(engine, engine.diagonal(points), centres.norms))
+        inertia = weights @ (diagonal + self.engine.assign(points, *centres).least)
+        allowed = MOST_LOST_SHARE + own_shares @ exact.sizes / weights.sum() / 2
+        rounding = centres.margin * weights.sum()
+        if inertia - exact.sizes @ exact.variances > allowed * abs(inertia) + rounding:
+            return False
+        # Between weak clusters, all that parts them may be less than that share of the inertia.
+        noise = own_shares * exact.variances + 100 * centres.margin
+        least_gaps = (1 - MOST_LOST_GAP) * (exact.gaps - noise - noise[:, None])
+        ours = self._spread(centres, sizes, diagonal_sums)
+        return not (exact.is_weak and (ours.gaps < least_gaps).any())
+
+    def _project(self, sums: Array, sizes: Array) -> tuple[Array, Array]:
+        coefficients, norms = self.span.nearest_points(sums / np.where(sizes > 0, sizes, 1))
+        coefficients[:, sizes == 0], norms[sizes == 0] = 0, np.inf
+        return coefficients, norms
+
+    def _spread(self, centres: Centres, sizes: Array, diagonal_sums: Array) -> Spread:
+        products = centres.coefficients.T @ self.span.blocks.products(centres.coefficients)
+        return Spread.of(sizes, diagonal_sums, products)
+
+
+def _assign_block(engine: Engine, centres: Centres, all_labels: Array, block: Block) -> ClusterSums:
+    labels, least, sums = engine.assign(block.points, *centres, block.weights, with_sums=True)
+    assert sums is not None
+    if len(all_labels):
+        all_labels[block.first : block.first + len(labels)] = labels
+    diagonal, n_clusters = engine.diagonal(block.points), len(centres.norms)
+    distances = diagonal + least
+    sizes = np.bincount(labels, block.weights, n_clusters)
+    diagonal_sums = np.bincount(labels, block.weights * diagonal, n_clusters)
+    n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
+    far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
+    farthest = [(distances[row], block.first + row) for row in far]
+    return ClusterSums(sums, sizes, diagonal_sums, block.weights @ distances, farthest)

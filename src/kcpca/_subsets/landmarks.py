@@ -9,10 +9,10 @@ import scipy.sparse
 from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows, Sample
 from kcpca._rows.conditioning import PILOT_ROWS, Pilot
+from kcpca._subsets.seeding import kmeans_plus_plus
 from kcpca._typing import Array, Points, is_dense
 
 ROWS_PER_LANDMARK = 12
-SEEDING_SHARES = (0.25, 0.5, 0.75, 0.9, 1)  # of the landmarks, chosen by the end of each batch
 
 
 class Landmarks(NamedTuple):
@@ -43,42 +43,16 @@ def draw_landmarks(
     points, weights = rows.take(sample.indices), sample.weights
     if count >= len(weights):
         return Landmarks(points, weights, sample.indices)
-    seeds, labels = _spread_seeds(engine, points, weights, count, rng)
-    if labels is None:
+    seeds, labels, negative = kmeans_plus_plus(engine, points, weights, count, rng, is_greedy=False)
+    if negative:  # the kernel is indefinite, and no seed is nearest in any useful sense
         sizes = np.full(len(seeds), weights.sum() / len(seeds))
         return Landmarks(points[seeds], sizes, sample.indices[seeds])
     sizes = np.bincount(labels, weights, len(seeds))
     used = np.flatnonzero(sizes)
-    if may_move and is_dense(points) and engine.kernel.function is None:
+    landmarks = points[seeds[used]]
+    if may_move and is_dense(points) and is_dense(landmarks) and engine.kernel.function is None:
         members = weights / sizes[labels], labels, np.arange(len(labels) + 1)
         means = (scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points)[used]
-        starts = points[seeds[used]]  # which the mean of equal rows misses by its rounding
-        landmarks = np.where(np.abs(means - starts) <= 1e-13 * np.abs(starts), starts, means)
-    else:
-        landmarks = points[seeds[used]]
+        # The mean of equal rows misses them by its rounding.
+        landmarks = np.where(abs(means - landmarks) <= 1e-13 * abs(landmarks), landmarks, means)
     return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]])
-
-
-def _spread_seeds(
-    engine: Engine, points: Points, weights: Array, count: int, rng: np.random.Generator
-) -> tuple[Array, Array | None]:
-    """K-means++ in batches. Returns the seeds, and for each point, the nearest of them.
-
-    An indefinite kernel has negative distances, and then no seed is nearest in any useful sense.
-    """
-    diagonal = engine.diagonal(points)
-    seeds, labels = np.empty(0, np.intp), np.zeros(len(weights), np.intp)
-    distances, odds = np.full(len(weights), np.inf), np.ones(len(weights))
-    for share in SEEDING_SHARES:
-        n_new = min(int(np.ceil(share * count)) - len(seeds), int(np.count_nonzero(odds)))
-        if not n_new:
-            continue
-        new = np.argpartition(-odds / rng.exponential(size=len(odds)), n_new - 1)[:n_new]
-        nearest, least, _ = engine.assign(points, points[new], None, diagonal[new])
-        is_nearer = diagonal + least < distances
-        labels[is_nearer] = len(seeds) + nearest[is_nearer]
-        seeds, distances = np.append(seeds, new), np.minimum(distances, diagonal + least)
-        odds = weights * np.abs(distances)
-        odds[seeds] = 0
-    rounding = (1e-4 if engine.float32 else 1e-6) * np.abs(diagonal).max() + 1e-3 * distances.max()
-    return seeds, None if distances[seeds].min() < -rounding else labels

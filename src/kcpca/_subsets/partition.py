@@ -3,7 +3,7 @@
 import numpy as np
 
 from kcpca._engine import Engine
-from kcpca._subsets.kmeans import Search, best_of_starts
+from kcpca._subsets.kmeans import KMeansParams, exact_kmeans
 from kcpca._typing import Array, Points
 
 PARTITIONS = ("kernel-kmeans", "equal", "random")
@@ -22,9 +22,8 @@ def partition(
     n_rows = len(weights)
     n_subsets = min(n_subsets, n_rows)
     if method == "kernel-kmeans":
-        return best_of_starts(
-            engine, points, weights, Search(n_subsets, max_iter=max_iter), rng
-        ).labels
+        params = KMeansParams(n_subsets, max_iter=max_iter)
+        return exact_kmeans(engine, points, weights, params, rng).labels
     if method == "equal":
         return rng.permutation(n_rows) % n_subsets
     cuts = np.sort(rng.choice(n_rows - 1, n_subsets - 1, replace=False))

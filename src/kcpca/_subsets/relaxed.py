@@ -4,8 +4,6 @@ Among many columns, any one row says little of its cluster, so seeds that are ro
 The leading components of a few thousand rows show the clusters all the same.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.sparse
 
@@ -13,72 +11,63 @@ from kcpca._eigen import Operator, block_krylov, leading_eigenpairs
 from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows, Sample
 from kcpca._rows.conditioning import Pilot
-from kcpca._subsets.kmeans import Clustering, Search, Spread, best_of_starts, exact_kmeans
+from kcpca._subsets.kmeans import Clustering, ExactLloyd, KMeansParams, Spread, exact_kmeans
 from kcpca._subsets.landmarks import distance_from_pilot
 from kcpca._subsets.plain_kmeans import plain_kmeans
 from kcpca._typing import Array, Points
 
-FEWEST_ROWS, MOST_ROWS, ROWS_PER_CLUSTER = 3000, 20_000, 50
+MOST_RELAXED_ROWS = 20_000
 CENTRE_NOISE = 0.15  # of the squared gap between two centres, for their coming from a sample
 AGREEMENT = 0.85  # of the rows
-N_TRIALS = 10
-MOST_PASSES = 8
-
-
-class ClusteredSample(NamedTuple):
-    sample: Sample
-    rows: Rows
-    clustering: Clustering
+RELAXED_STARTS = 10  # of K-means on the scores
+RELAXED_PASSES = 8  # of block Krylov, at most
 
 
 def cluster_all_rows(
-    rows: Rows, pilot: Pilot, engine: Engine, search: Search, rng: np.random.Generator
+    rows: Rows, pilot: Pilot, engine: Engine, params: KMeansParams, rng: np.random.Generator
 ) -> Clustering:
     """Exact kernel K-means, which also tries the relaxed start if its clusters are weak."""
     points, weights, _ = rows.whole()
     engine, stored = engine.for_reuse(points)
-    best = best_of_starts(engine, stored, weights, search, rng)
-    if isinstance(search.init, str) and best.spread.is_weak:
+    best = exact_kmeans(engine, stored, weights, params, rng)
+    if isinstance(params.init, str) and best.spread.is_weak:
         pool = Pool(rows, distance_from_pilot(pilot), rng)
-        relaxed = relaxed_clustering(Rows(stored, weights), engine, pool, search, rng).clustering
+        relaxed = relaxed_clustering(Rows(stored, weights), engine, pool, params, rng)[2]
         if len(relaxed.labels) < len(weights):
             labels, least, _ = engine.assign(stored, *relaxed.centres)
             # What the centres will gain by coming from all the rows, and not from the sample.
             gain = relaxed.spread.variances.sum() * weights.sum() / len(relaxed.labels)
             if weights @ (engine.diagonal(stored) + least) - 2 * gain > best.inertia:
-                relaxed = best
-            else:
-                relaxed = best_of_starts(engine, stored, weights, search._replace(init=labels), rng)
+                return best.on(points)
+            lloyd = ExactLloyd(engine, stored, weights, params.n_clusters)
+            relaxed = lloyd.run(labels, params.max_iter)
         best = min(best, relaxed, key=lambda run: run.inertia)
-    return best._replace(centres=best.centres._replace(points=points))
+    return best.on(points)
 
 
 def relaxed_clustering(
-    rows: Rows, engine: Engine, pool: Pool, search: Search, rng: np.random.Generator
-) -> ClusteredSample:
+    rows: Rows, engine: Engine, pool: Pool, params: KMeansParams, rng: np.random.Generator
+) -> tuple[Sample, Rows, Clustering]:
     """Clusters a sample exactly. It grows until its centres are sure, or a larger one agrees."""
-    n_clusters = search.n_clusters
-    size, earlier = max(FEWEST_ROWS, ROWS_PER_CLUSTER * n_clusters), None
+    n_clusters = params.n_clusters
+    size, earlier = params.first_sample_size, None
     while True:
         sample = pool.sample(size)
         sampled = Rows(rows.take(sample.indices), sample.weights)
-        sample_engine, points = engine.for_reuse(sampled.points)
-        if isinstance(search.init, str):
-            labels = _relaxed_labels(sample_engine, points, sample.weights, n_clusters, rng)
+        own_engine, stored = engine.for_reuse(sampled.points)
+        if isinstance(params.init, str):
+            labels = _relaxed_labels(own_engine, stored, sample.weights, n_clusters, rng)
         else:
-            labels = search.init[sample.indices]
-        result = exact_kmeans(
-            sample_engine, points, sample.weights, labels, n_clusters, search.max_iter
-        )
-        centres = result.centres._replace(points=sampled.points)
+            labels = params.init[sample.indices]
+        lloyd = ExactLloyd(own_engine, stored, sample.weights, n_clusters)
+        result = lloyd.run(labels, params.max_iter).on(sampled.points)
         if (
-            size >= min(MOST_ROWS, rows.n_rows)
+            size >= min(MOST_RELAXED_ROWS, rows.n_rows)
             or _rows_needed(result.spread) <= size
             or (earlier and _agree(engine.assign(sampled.points, *earlier).labels, result.labels))
         ):
-            return ClusteredSample(sample, sampled, result._replace(centres=centres))
-        earlier = centres
-        size = min(round(2.6 * size), MOST_ROWS)
+            return sample, sampled, result
+        size, earlier = min(round(2.6 * size), MOST_RELAXED_ROWS), result.centres
 
 
 def _agree(labels: Array, others: Array) -> bool:
@@ -106,7 +95,7 @@ def _relaxed_labels(
         images = engine.matmul(points, points, columns - np.outer(shares, columns.sum(axis=0)))
         return (images - shares @ images) * roots
 
-    engine.progress.start("relaxed start", MOST_PASSES * len(weights) ** 2)
+    engine.progress.start("relaxed start", RELAXED_PASSES * len(weights) ** 2)
     if len(weights) <= 10 * width:
         values, vectors = leading_eigenpairs(apply(np.eye(len(weights))), width)
     else:
@@ -115,9 +104,9 @@ def _relaxed_labels(
             rng.standard_normal((len(weights), width)),
             n_clusters - 1,
             lambda values: 0.05 * np.abs(values),
-            most_passes=MOST_PASSES,
+            most_passes=RELAXED_PASSES,
         )
     scores = np.ascontiguousarray(vectors * np.sqrt(np.abs(values)) / roots)
     scores /= np.abs(scores).max() or 1
-    centres = plain_kmeans(scores, shares, n_clusters, N_TRIALS, engine.n_jobs, rng)
+    centres = plain_kmeans(scores, shares, n_clusters, RELAXED_STARTS, engine.n_jobs, rng)
     return np.argmin((centres**2).sum(axis=1) - 2 * scores @ centres.T, axis=1)

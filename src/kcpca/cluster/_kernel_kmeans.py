@@ -1,7 +1,6 @@
 """The KernelKMeans estimator."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, own_copy, precision
 from kcpca._rows import Rows, is_dask, map_rows, sum_rows
 from kcpca._rows.conditioning import condition, for_all_rows
-from kcpca._subsets import STARTS, Centres, Clustering, Search, cluster_all_rows, landmark_kmeans
+from kcpca._subsets import Clustering, KMeansParams, cluster_all_rows, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
 
 MOST_EXACT_ROWS = 20_000
@@ -128,19 +127,17 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         self
         """
         with self._fitting(X, sample_weight) as (rows, engine):
-            is_exact, n_landmarks = self._check_n_landmarks(rows)
-            search = self._check_search(rows, is_exact)
+            params = self._check_kmeans(rows)
             rng = _checks.check_random_state(self.random_state)
             pilot = for_all_rows(condition(rows, engine, rng), rows)
             engine = pilot.engine
 
-            if is_exact:
-                engine = engine.in_float32(
-                    engine.float32 and precision.float32_as_given(rows.example)
-                )
-                result = cluster_all_rows(rows, pilot, engine, search, rng)
+            if params.n_landmarks == "all":
+                float32 = engine.float32 and precision.float32_as_given(rows.example)
+                engine = engine.in_float32(float32)
+                result = cluster_all_rows(rows, pilot, engine, params, rng)
             else:
-                result = landmark_kmeans(rows, pilot, n_landmarks, search, rng)
+                result = landmark_kmeans(rows, pilot, params, rng)
 
             self._kernel, self._float32 = engine.kernel, engine.float32
             self._centres = result.centres._replace(points=own_copy(result.centres.points))
@@ -251,33 +248,45 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     def _distances(
         self, engine: Engine, points: Points, diagonal: Callable[[Points], Array]
     ) -> Array:
-        distances = partial(_distances, engine, self._centres, diagonal)
+        # An empty cluster has no centre, and borrows the first that there is.
+        landmarks, coefficients, norms, _ = self._centres
+        is_used = np.isfinite(norms)
+        columns = np.where(is_used, np.arange(len(norms)), np.argmax(is_used))
+        factors, offset = -2 * coefficients[:, columns], -norms[columns]
+
+        def distances(rows: Points) -> Array:
+            squares = engine.matmul(rows, landmarks, factors, offset)
+            squares += diagonal(rows)[:, None]
+            np.maximum(squares, 0, out=squares)
+            return np.sqrt(squares, out=squares).astype(rows.dtype, copy=False)
+
         return map_rows(points, distances, points.dtype, self._n_features_out)
 
-    def _check_n_landmarks(self, rows: Rows) -> tuple[bool, int | None]:
-        """Whether the method is exact, and if not, the count that the user fixed."""
+    def _check_n_landmarks(self, rows: Rows) -> int | str:
+        """A count, "auto" for as many as the centres need, or "all" for the exact method."""
         n_clusters = _checks.check_count(self.n_clusters, "n_clusters")
         count = _checks.check_count(self.n_landmarks, "n_landmarks", ("auto", "all"))
         if count == "auto" and rows.n_rows > MOST_EXACT_ROWS:
-            return False, None
+            return count
         if isinstance(count, str) or count >= rows.n_rows:
             _checks.check_memory(
                 32 * rows.n_rows * n_clusters, "Summing over each cluster", "Lower n_clusters."
             )
-            return True, None
+            return "all"
         if count < n_clusters:
             raise ValueError(f"n_landmarks={count} must be at least n_clusters={n_clusters}.")
-        return False, count
+        return count
 
-    def _check_search(self, rows: Rows, is_exact: bool) -> Search:
+    def _check_kmeans(self, rows: Rows) -> KMeansParams:
+        n_landmarks = self._check_n_landmarks(rows)
         if rows.n_given < self.n_clusters:
             raise ValueError(f"n_samples={rows.n_given} should be >= n_clusters={self.n_clusters}.")
         init: str | Array
         n_init = _checks.check_count(self.n_init, "n_init", ("auto",))
         if isinstance(self.init, str):
-            init = _checks.check_word(self.init, "init", STARTS, " or labels")
+            init = _checks.check_word(self.init, "init", ("k-means++", "random"), " or labels")
             if n_init == "auto":
-                n_init = 10 if init == "random" else 1 if is_exact else 3
+                n_init = 10 if init == "random" else 1 if n_landmarks == "all" else 3
         else:
             labels = check_row_labels(self.init, "init", rows)
             if labels.dtype.kind not in "biuf" or not np.isin(labels, range(self.n_clusters)).all():
@@ -285,7 +294,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             init, n_init = rows.of_kept(labels).astype(np.intp), 1
         max_iter = _checks.check_count(self.max_iter, "max_iter")
         tol = _checks.check_number(self.tol, "tol", 0)
-        return Search(int(self.n_clusters), init, n_init, max_iter, tol)
+        return KMeansParams(int(self.n_clusters), init, n_init, max_iter, tol, n_landmarks)
 
     def _warn_if_degenerate(self, result: Clustering, rows: Rows) -> None:
         if result.inertia < -100 * result.centres.margin * rows.total_weight:
@@ -300,18 +309,3 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
                 "have no more rows than that which the kernel tells apart.",
                 ConvergenceWarning,
             )
-
-
-def _distances(
-    engine: Engine, centres: Centres, diagonal: Callable[[Points], Array], points: Points
-) -> Array:
-    # An empty cluster has no centre, and borrows the first that there is.
-    is_used = np.isfinite(centres.norms)
-    columns = np.where(is_used, np.arange(len(is_used)), np.argmax(is_used))
-    squares = engine.matmul(
-        points, centres.points, -2 * centres.coefficients[:, columns], -centres.norms[columns]
-    )
-    squares += diagonal(points)[:, None]
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares).astype(
-        points.dtype, copy=False
-    )
