@@ -28,7 +28,9 @@ import numpy as np
 
 
 cdef const double* address(const double[::1] values):
-    return NULL if values is None else &values[0]
+    if values is None:
+        return NULL
+    return &values[0]
 
 
 cdef class KernelMatrix:

@@ -6,9 +6,9 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 cimport kcpca._loops.sweep as _sweep
-from kcpca._loops.epilogues cimport Plan
-from kcpca._parallel.openmp cimport threads_within
 from kcpca._loops.tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
+from kcpca._loops.walk cimport Plan
+from kcpca._parallel.openmp cimport threads_within
 
 from kcpca._parallel.cores import cpu_quota
 

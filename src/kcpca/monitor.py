@@ -16,7 +16,7 @@ from kcpca._monitoring.contributions import Contributions
 from kcpca._monitoring.gauge import STATISTICS, Gauge
 from kcpca._monitoring.limits import calibrated_limits, folds
 from kcpca._monitoring.standardiser import Standardiser, refuse_sparse
-from kcpca._rows import Chunks, map_rows, read
+from kcpca._rows import Chunks, map_rows, open_rows
 from kcpca._typing import Array, Matrix, Seed
 from kcpca.decomposition import KCKPCA, KernelPCA
 
@@ -126,13 +126,13 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         model, rate = self._check_estimator(), self.false_alarm_rate
         if not 0 < _checks.check_number(rate, "false_alarm_rate") < 1:
             raise ValueError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
-        with self._fitting_rows(X) as (given, _, _):
+        with self._fitting_rows(X, _checks.check_points) as (given, _, _):
             if len(points := refuse_sparse(given)) < MIN_SAMPLES:
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {MIN_SAMPLES}.")
             self.set_aside_ = rows_with_codes(points)
             points, labels = _without(self.set_aside_, points, _labels_of(model, len(points)))
             self._standardiser = Standardiser.of(points)
-            chunks = read(points, model.n_jobs)
+            chunks = open_rows(points, model.n_jobs)
             rows = map_rows(chunks, self._standardiser.standardised, float, points.shape[1])
             self.estimator_, self._gauge = model, _fit_gauge(model, rows, labels)
 
@@ -224,7 +224,7 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
             For a pandas or polars frame, a frame with the same columns and index.
         """
         column = STATISTICS.index(_checks.check_word(statistic, "statistic", STATISTICS))
-        rows = self._standardiser.standardised(self._check_rows(X))
+        rows = self._standardiser.standardised(self._check_rows(X, _checks.check_points))
         shares = self._contributions.shares(self._gauge, rows, column, self.estimator_.n_jobs)
         return _checks.frame_like(X, shares, has_index=True)
 
@@ -234,14 +234,12 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         return tags
 
     def _measure(self, X: ArrayLike) -> Array:
-        points, standardised = self._check_rows(X, in_chunks=True), self._standardiser.standardised
+        points, standardised = self._check_rows(X, self._open), self._standardiser.standardised
         gauge, n_jobs = self._gauge, self.estimator_.n_jobs
         return map_rows(points, lambda rows: gauge.read(standardised(rows), n_jobs), float, 3)
 
-    def _read(self, X: Any, in_chunks: bool) -> Matrix | Chunks:
-        if not in_chunks:
-            return _checks.check_points(X)
-        return read(X, self.estimator_.n_jobs, self.estimator_.kernel)
+    def _open(self, X: Any) -> Matrix | Chunks:
+        return open_rows(X, self.estimator_.n_jobs, self.estimator_.kernel)
 
     def _check_estimator(self) -> KCKPCA | KernelPCA:
         if not isinstance(self.estimator, KCKPCA | KernelPCA | None):
@@ -296,5 +294,5 @@ def _with_resolved_parameters(model: KCKPCA | KernelPCA) -> KCKPCA | KernelPCA:
 
 
 def _readings(gauge: Gauge, rows: Array, n_jobs: int | None) -> Array:
-    chunks = read(rows, n_jobs, gauge.kernel.function)
+    chunks = open_rows(rows, n_jobs, gauge.kernel.function)
     return map_rows(chunks, partial(gauge.read, n_jobs=n_jobs), float, 3)

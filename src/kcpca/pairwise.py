@@ -10,14 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcpca._checks import (
-    check_count,
-    check_memory,
-    check_n_jobs,
-    check_points,
-    check_weights,
-    check_word,
-)
+from kcpca import _checks
 from kcpca._checks.narrowing import saturated
 from kcpca._engine import check_kernel
 from kcpca._engine.operands import check_operands, check_out, in_own_order, product
@@ -105,7 +98,7 @@ def gram(
     engine, x, y = check_operands(X, Y, kernel, gamma, degree, coef0, n_jobs)
     shape, dtype = (x.shape[0], y.shape[0]), np.dtype(np.float32 if engine.float32 else np.float64)
     if out is None:
-        check_memory(
+        _checks.check_memory(
             shape[0] * shape[1] * dtype.itemsize,
             f"A kernel matrix of shape {shape}",
             "kernel_matmul and KernelOperator never hold it, and out= may be a memory map.",
@@ -268,12 +261,14 @@ def kneighbors(
     >>> distances.ravel(), indices.ravel()
     (array([1., 1., 4.]), array([1, 0, 1]))
     """
-    x = check_points(X)
-    y = x if Y is None else check_points(Y, "Y")
+    x = _checks.check_points(X)
+    y = x if Y is None else _checks.check_points(Y, "Y")
     if x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
-    count, index = check_count(n_neighbors, "n_neighbors"), Index(y, *check_metric(metric))
-    distances, indices = index.nearest(None if Y is None else x, count, check_n_jobs(n_jobs))
+    count, index = _checks.check_count(n_neighbors, "n_neighbors"), Index(y, *check_metric(metric))
+    distances, indices = index.nearest(
+        None if Y is None else x, count, _checks.check_n_jobs(n_jobs)
+    )
     return saturated(distances, np.result_type(x.dtype, y.dtype)), indices
 
 
@@ -308,9 +303,9 @@ def estimate_gamma(
     >>> estimate_gamma([[0.0], [4.0]]), estimate_gamma([[0.0], [4.0]], "median")
     (0.25, 0.0625)
     """
-    rule, checked = check_word(rule, "rule", RULES), check_kernel(kernel, 1, 3, 1)
+    rule, checked = _checks.check_word(rule, "rule", RULES), check_kernel(kernel, 1, 3, 1)
     if checked.name == "precomputed":
         raise ValueError("kernel='precomputed' has no gamma. Pass the rows themselves.")
-    points = check_points(X)
-    rows = Rows(points, check_weights(sample_weight, points.shape[0]), unit=None)
+    points = _checks.check_points(X)
+    rows = Rows(points, _checks.check_weights(sample_weight, points.shape[0]), unit=None)
     return gamma_by_rule(rows, rule, checked, None)

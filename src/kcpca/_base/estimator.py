@@ -1,8 +1,8 @@
 """What all the estimators share: their input, their turns among threads, and their pickles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, SupportsIndex
+from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -17,15 +17,15 @@ from kcpca._base import saving
 from kcpca._engine import Progress
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.turns import reading, writing
-from kcpca._rows import is_dask, read
-from kcpca._typing import Matrix
+from kcpca._rows import Chunks, is_dask, open_rows
+from kcpca._typing import Matrix, Points
+
+R = TypeVar("R", bound=Points | Chunks)
 
 
 class Estimator(BaseEstimator):
     n_features_in_: int
-    _saved_as: ClassVar[
-        dict[str, str]
-    ] = {}  # a class's own private attributes, and their stored names
+    _saved_as: ClassVar[dict[str, str]] = {}  # the stored names of a class's private attributes
     _built_on_read: tuple[str, ...] = ()
     _optional_attributes: tuple[str, ...] = ()  # which only some fits set
 
@@ -37,21 +37,19 @@ class Estimator(BaseEstimator):
 
     @contextmanager
     def _fitting_rows(
-        self, X: Any, y: Any = "no_validation", in_chunks: bool = False
-    ) -> Iterator[tuple[Matrix, int | None, Progress]]:
+        self, X: Any, read: Callable[[Any], R], y: Any = "no_validation"
+    ) -> Iterator[tuple[R, int | None, Progress]]:
         with self._all_or_nothing() as n_jobs:
             verbose = _checks.check_flag(self.__dict__.get("verbose", False), "verbose")
-            points = self._check_first_rows(X, y, in_chunks)
+            points = self._check_first_rows(X, read, y)
             for name in self._optional_attributes:
                 self.__dict__.pop(name, None)
             with Progress.shown(verbose) as progress:
                 yield points, n_jobs, progress
 
-    def _check_first_rows(
-        self, X: Any, y: Any = "no_validation", in_chunks: bool = False
-    ) -> Matrix:
-        """Rows whose width and names later ones must have."""
-        points = self._read(X, in_chunks)
+    def _check_first_rows(self, X: Any, read: Callable[[Any], R], y: Any = "no_validation") -> R:
+        """Rows whose width and names later ones must have. `check_points` or `_open` reads them."""
+        points = read(X)
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
             validate_data(self, _checks.header_of(X), y, skip_check_array=True)
         if not isinstance(y, str):  # scikit-learn's checks of it would look under a mask
@@ -59,7 +57,7 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = points.shape[1]
         return points
 
-    def _check_rows(self, X: Any, in_chunks: bool = False) -> Matrix:
+    def _check_rows(self, X: Any, read: Callable[[Any], R]) -> R:
         """New rows for the fitted model."""
         self._check_fitted()
         is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)
@@ -67,7 +65,7 @@ class Estimator(BaseEstimator):
         # Wrong names explain more than the values that follow from them.
         if hasattr(X, "columns") and not self._has_same_names(X):
             validate_data(self, _checks.header_of(X), reset=False, skip_check_array=True)
-        points = self._read(X, in_chunks)
+        points = read(X)
         if not hasattr(X, "columns") and not (is_plain and X.shape[1] == self.n_features_in_):
             validate_data(self, points, reset=False, skip_check_array=True)
         return points
@@ -90,11 +88,9 @@ class Estimator(BaseEstimator):
         names = self.__dict__.get("feature_names_in_")
         return names is not None and list(frame.columns) == names.tolist()
 
-    def _read(self, X: Any, in_chunks: bool) -> Matrix:
-        if not in_chunks:
-            return _checks.check_points(X)
+    def _open(self, X: Any) -> Matrix | Chunks:
         fitted = getattr(self.__dict__.get("_kernel"), "function", None)
-        return read(X, self._n_jobs(), fitted or self.__dict__.get("kernel"))
+        return open_rows(X, self._n_jobs(), fitted or self.__dict__.get("kernel"))
 
     def _n_jobs(self) -> int | None:
         return _checks.check_n_jobs(self.__dict__.get("n_jobs"))

@@ -34,16 +34,14 @@ class KernelEstimator(Transformer):
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
         """Also settles the kernel."""
         kernel = self._check_kernel()
-        in_chunks = self._fits_in_chunks and _has_rows(kernel, X)
-        with self._fitting_rows(X, in_chunks=in_chunks) as (points, n_jobs, progress):
-            if kernel.name == "precomputed":
-                square = _checks.check_square(points)
+        reader = self._reader(kernel, X, self._fits_in_chunks)
+        with self._fitting_rows(X, reader) as (points, n_jobs, progress):
+            if isinstance(points, GramRows):
+                square = _checks.check_square(points.matrix)
                 points = GramRows(_checks.check_symmetric(square, self._always_centres))
             rows = as_rows(points, sample_weight)
-            yield (
-                rows,
-                self._resolve_gamma(Engine(kernel.for_rows(X), False, n_jobs, progress), rows),
-            )
+            engine = Engine(kernel.for_rows(X), False, n_jobs, progress)
+            yield rows, self._resolve_gamma(engine, rows)
 
     def _resolve_gamma(self, engine: Engine, rows: Rows) -> Engine:
         self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
@@ -62,24 +60,25 @@ class KernelEstimator(Transformer):
         gamma = resolved_gamma(self.gamma, rows, kernel, n_jobs)
         return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
 
-    def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points, Engine]:
-        """The rows, which may be in parts, and the engine of the fit."""
+    def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points | Chunks, Engine]:
+        """With the engine of the fit."""
         self._check_fitted()
-        points = self._check_rows(X, in_chunks=_has_rows(self._kernel, X) and in_chunks)
-        if self._kernel.name == "precomputed":
-            points = GramRows(points)
+        points = self._check_rows(X, self._reader(self._kernel, X, in_chunks))
         return points, Engine(self._kernel, self._float32, self._n_jobs())
+
+    def _reader(self, kernel: Kernel, X: Any, in_chunks: bool) -> Callable[[Any], Points | Chunks]:
+        if kernel.name != "precomputed":
+            return self._open if in_chunks else _checks.check_points
+        if is_dask(X):
+            raise TypeError(
+                "kernel='precomputed' takes no Dask array. Pass the rows, or X.compute()."
+            )
+        return lambda matrix: GramRows(_checks.check_points(matrix))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
         return tags
-
-
-def _has_rows(kernel: Kernel, X: Any) -> bool:
-    if kernel.name == "precomputed" and is_dask(X):
-        raise TypeError("kernel='precomputed' takes no Dask array. Pass the rows, or X.compute().")
-    return kernel.name != "precomputed"
 
 
 def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:

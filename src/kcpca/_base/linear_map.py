@@ -28,7 +28,7 @@ class LinearMap(Transformer):
         """
         self._refuse_to_gather(X)
         model = self._snapshot()
-        points = model._check_rows(X, in_chunks=True)
+        points = model._check_rows(X, model._open)
         project = partial(_project, model.mean_, model.components_.T, model._n_jobs())
         return map_rows(points, project, points.dtype, len(model.components_))
 

@@ -99,10 +99,6 @@ class SpectralEstimator(Estimator):
         progress.start("placing the rows", 1)
         return place(similarity, self._spectrum, points, n_jobs)
 
-    def _place(self, X: Any) -> tuple[Array, np.dtype[Any]]:
-        points = self._check_rows(X)
-        return place(self._similarity, self._spectrum, points, self._n_jobs()), points.dtype
-
     def _graph_similarity(self, points: Matrix, n_neighbors: Any) -> Similarity:
         """For the affinities that are not kernels."""
         if self.affinity == "precomputed":

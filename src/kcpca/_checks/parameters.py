@@ -14,9 +14,8 @@ def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value!r}.")
     if value < minimum or (strict and value == minimum):
-        raise ValueError(
-            f"{name} must be {'above' if strict else 'at least'} {minimum}: {value!r}."
-        )
+        bound = "above" if strict else "at least"
+        raise ValueError(f"{name} must be {bound} {minimum}: {value!r}.")
     return float(value)
 
 

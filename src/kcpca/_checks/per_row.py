@@ -52,9 +52,7 @@ def check_labels(labels: Any, name: str, n_rows: int) -> Array:
         )
     if labels.dtype.kind == "f":
         check_finite(labels, name)
-    if (
-        labels.dtype.kind == "O"
-        and len({isinstance(label, str) or type(label) for label in labels}) > 1
-    ):
+    objects = labels if labels.dtype.kind == "O" else labels[:0]
+    if len({isinstance(label, str) or type(label) for label in objects}) > 1:
         raise ValueError(f"{name} has labels of different types.")
     return labels

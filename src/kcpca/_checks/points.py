@@ -31,9 +31,8 @@ def as_points(X: Any, name: str = "X") -> Matrix:
     values = plain_array(X, name)
     if not (values.ndim == 2 and values.size and values.dtype.kind in "biuf"):
         values = _convert(values, name)
-    return (
-        values.astype(float, copy=False) if isinstance(X, list | tuple) else _native_floats(values)
-    )
+    is_listed = isinstance(X, list | tuple)
+    return values.astype(float, copy=False) if is_listed else _native_floats(values)
 
 
 def _native_floats(values: Array) -> Array:

@@ -2,27 +2,14 @@
 
 from kcpca._eigen.ceiling import vectors_above
 from kcpca._eigen.cholesky import Cholesky
-from kcpca._eigen.dense import Eigenpairs, all_eigenpairs, leading_eigenpairs, outside, whitener
+from kcpca._eigen.dense import (
+    Eigenpairs,
+    all_eigenpairs,
+    leading_eigenpairs,
+    outside,
+    signs,
+    whitener,
+)
 from kcpca._eigen.dissection import bisect, renumbered
 from kcpca._eigen.krylov import MOST_PASSES, Operator, Ritz, block_krylov, warn_of_slow_convergence
-from kcpca._eigen.signs import signs
 from kcpca._eigen.smallest import smallest_eigenpairs
-
-__all__ = [
-    "MOST_PASSES",
-    "Cholesky",
-    "Eigenpairs",
-    "Operator",
-    "Ritz",
-    "all_eigenpairs",
-    "bisect",
-    "block_krylov",
-    "leading_eigenpairs",
-    "outside",
-    "renumbered",
-    "signs",
-    "smallest_eigenpairs",
-    "vectors_above",
-    "warn_of_slow_convergence",
-    "whitener",
-]

@@ -1,4 +1,4 @@
-"""Stored symmetric matrices, through LAPACK."""
+"""Eigenpairs of stored symmetric matrices, through LAPACK."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -74,3 +74,10 @@ def whitener(matrix: Array, floor: float) -> Array:
     pairs = all_eigenpairs(matrix)
     values, vectors = pairs.above(max(floor, -pairs.values[-1] * 1e-3))
     return vectors / np.sqrt(values)
+
+
+def signs(columns: Array) -> Array:
+    """Those that make each column's largest entry positive; of entries that tie, the first."""
+    sizes = np.abs(columns, order="F")
+    largest = np.argmax(sizes >= (1 - 1e-5) * sizes.max(axis=0), axis=0)
+    return np.where(columns[largest, np.arange(columns.shape[1])] < 0, -1.0, 1.0)

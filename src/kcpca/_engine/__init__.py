@@ -17,24 +17,3 @@ from kcpca._engine.points import (
 )
 from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
-
-__all__ = [
-    "PRECOMPUTED",
-    "Engine",
-    "Kernel",
-    "Progress",
-    "as_dense",
-    "as_matrix",
-    "central_row",
-    "check_kernel",
-    "dense_copy",
-    "dot",
-    "features",
-    "own_copy",
-    "rotate",
-    "row_blocks",
-    "shifted",
-    "sparse_features",
-    "stack",
-    "stored_values_per_row",
-]

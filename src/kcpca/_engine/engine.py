@@ -7,9 +7,9 @@ import numpy as np
 
 from kcpca._checks import largest_entry
 from kcpca._engine import costs, strips
-from kcpca._engine.factored import factored_product
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
 from kcpca._engine.points import as_dense
+from kcpca._engine.products import factored_product
 from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
 from kcpca._loops.select import Selector

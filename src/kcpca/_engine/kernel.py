@@ -9,16 +9,8 @@ import scipy.sparse
 from kcpca._checks import check_number, check_word, given_type, is_a
 from kcpca._typing import Array, saved_as
 
-KERNEL_NAMES = (
-    "rbf",
-    "poly",
-    "polynomial",
-    "linear",
-    "sigmoid",
-    "cosine",
-    "laplacian",
-    "precomputed",
-)
+TILED_KERNELS = ("rbf", "poly", "linear", "sigmoid", "cosine", "laplacian")
+KERNEL_NAMES = (*TILED_KERNELS, "polynomial", "precomputed")
 KERNEL_OBJECTS = "sklearn.gaussian_process.kernels"
 
 
@@ -84,11 +76,9 @@ class Kernel(NamedTuple):
             raise ValueError(
                 f"kernel_params is for a function. Set {list(params)} on {self.function!r} itself."
             )
-        return (
-            self._replace(function=partial(self.function, **params))
-            if self.function and params
-            else self
-        )
+        if not (self.function and params):
+            return self
+        return self._replace(function=partial(self.function, **params))
 
     def for_rows(self, X: Any) -> "Kernel":
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""

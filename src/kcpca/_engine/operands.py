@@ -5,14 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from kcpca._checks import (
-    check_memory,
-    check_n_jobs,
-    check_points,
-    gathered,
-    plain_array,
-    stored_values,
-)
+from kcpca import _checks
 from kcpca._engine import precision
 from kcpca._engine.engine import Engine
 from kcpca._engine.kernel import check_kernel
@@ -24,10 +17,12 @@ def check_operands(
     X: Any, Y: Any, kernel: Any, gamma: Any, degree: Any, coef0: Any, n_jobs: Any
 ) -> tuple[Engine, Points, Points]:
     """The engine, and the rows. They are one object if Y is None."""
-    x = check_points(X)
-    y = x if Y is None or Y is X else check_points(Y, "Y")
+    x = _checks.check_points(X)
+    y = x if Y is None or Y is X else _checks.check_points(Y, "Y")
     checked = check_kernel(kernel, 1 / x.shape[1] if gamma is None else gamma, degree, coef0)
-    engine = Engine(checked.for_rows(X), precision.float32_as_given(x, y), check_n_jobs(n_jobs))
+    engine = Engine(
+        checked.for_rows(X), precision.float32_as_given(x, y), _checks.check_n_jobs(n_jobs)
+    )
     if checked.name == "precomputed":
         if x.shape[1] != y.shape[0] and (Y is not None or x.shape[0] != x.shape[1]):
             raise ValueError(
@@ -57,7 +52,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any], *inputs: P
         raise ValueError("out must be aligned, with each row contiguous and apart from the others.")
     for points in inputs:
         values = points.matrix if isinstance(points, GramRows) else points
-        if np.shares_memory(out, stored_values(values)):
+        if np.shares_memory(out, _checks.stored_values(values)):
             raise ValueError("out shares memory with an input, which it would overwrite.")
     return np.asarray(out).view(dtype)
 
@@ -68,11 +63,12 @@ def in_own_order(out: Array) -> Array:
 
 def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = None) -> Array:
     """K(x, y) V, for a V that is not checked yet."""
-    V = V if type(V) is np.ndarray else gathered(V)
-    is_vector = np.ndim(
-        V if hasattr(V, "ndim") else plain_array(V, "V")
-    ) == 1 and not scipy.sparse.issparse(V)
-    columns = as_dense(check_points(plain_array(V, "V")[:, None] if is_vector else V, "V"))
+    V = V if type(V) is np.ndarray else _checks.gathered(V)
+    V = V if hasattr(V, "ndim") else _checks.plain_array(V, "V")
+    is_vector = V.ndim == 1 and not scipy.sparse.issparse(V)
+    columns = as_dense(
+        _checks.check_points(_checks.plain_array(V, "V")[:, None] if is_vector else V, "V")
+    )
     if len(columns) != y.shape[0]:
         raise ValueError(f"V has {len(columns)} rows, but K(X, Y) has {y.shape[0]} columns.")
     engine = engine.in_float32(engine.float32 and precision.float32_as_given(columns))
@@ -80,7 +76,7 @@ def product(engine: Engine, x: Points, y: Points, V: Any, out: Array | None = No
     shape = (x.shape[0],) if is_vector else (x.shape[0], columns.shape[1])
     if out is None:
         n_bytes = x.shape[0] * columns.shape[1] * dtype.itemsize
-        check_memory(n_bytes, f"A product of shape {shape}", "Pass fewer columns as V.")
+        _checks.check_memory(n_bytes, f"A product of shape {shape}", "Pass fewer columns as V.")
         out = target = np.empty(shape, dtype)
     else:
         target = check_out(out, shape, dtype, x, y, columns)

@@ -1,10 +1,18 @@
-"""Products of plain matrices, on the engine's threads and not on those of BLAS."""
+"""Products of plain matrices, on the engine's threads, and K V as X (Y' V) by them."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 
-from kcpca._engine.kernel import PRECOMPUTED
+from kcpca._checks import largest_entry
+from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
+from kcpca._engine.points import each_block, features, sparse_features, stored_values_per_row
+from kcpca._engine.strips import STRIP_VALUES
 from kcpca._kernels import KernelMatrix
-from kcpca._typing import Array
+from kcpca._typing import Array, Matrix, Points, is_dense
 
 
 def dot(
@@ -28,3 +36,42 @@ def rotate(
     """The same product; in place, if the width stays."""
     in_place = scores.shape[1] == rotation.shape[1] <= 256  # wider rows are read more than once
     return dot(scores, rotation, n_jobs, offset, scores if in_place else None)
+
+
+def factored_product(
+    kernel: Kernel,
+    X: Points,
+    Y: Points,
+    V: Array,
+    offset: Array | None,
+    out: Array,
+    n_jobs: int | None,
+) -> bool:
+    """Fills `out` with K V - offset, unless Y' V is out of range."""
+    are_dense = is_dense(X) and is_dense(Y)
+    if X is Y and not are_dense:  # once for both sides; a dense copy would be too large
+        X = Y = sparse_features(kernel, X)
+        kernel = Kernel("linear")
+
+    def blocks(points: Points, width: int) -> Iterator[tuple[slice, Matrix]]:
+        height = 1 + int(STRIP_VALUES / 4 / max(width, stored_values_per_row(points)))
+        for rows, block in each_block(points, height):
+            yield rows, (features if are_dense else sparse_features)(kernel, block)
+
+    def times(A: Any, B: Array) -> Array:
+        return dot(A, B, n_jobs) if are_dense else A @ B
+
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            middle = reduce(add, (times(block.T, V[rows]) for rows, block in blocks(Y, 1)))
+        if V.any() and not 1e-200 < largest_entry(middle) < 1e200:
+            return False
+        for rows, block in blocks(X, V.shape[1]):
+            product = times(block, middle)
+            product -= 0 if offset is None else offset
+            if not largest_entry(product) <= np.finfo(out.dtype).max:
+                return False
+            out[rows] = product
+    except NotFiniteError:
+        return False
+    return True

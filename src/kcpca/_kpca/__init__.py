@@ -12,31 +12,3 @@ from kcpca._kpca.rayleigh_ritz import Fit, residual
 from kcpca._kpca.steps import Approximation
 from kcpca._kpca.subspace import Subspace, leverage_sampler
 from kcpca._kpca.target import ALL, Target
-
-__all__ = [
-    "ALL",
-    "Approximation",
-    "Denoiser",
-    "Directions",
-    "Expansion",
-    "Fit",
-    "Inverse",
-    "Overlap",
-    "Subspace",
-    "Target",
-    "exact",
-    "first_columns",
-    "fit_inverse",
-    "growing_to_tol",
-    "has_gradient",
-    "is_plain_pca",
-    "leverage_sampler",
-    "most_components",
-    "on_fixed_landmarks",
-    "papers_method",
-    "plain_pca",
-    "residual",
-    "residuals_of",
-    "solve",
-    "tuned_inverse",
-]

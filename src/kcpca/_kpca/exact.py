@@ -6,19 +6,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas
 
+from kcpca import _eigen
 from kcpca._checks import check_memory
-from kcpca._eigen import (
-    MOST_PASSES,
-    Eigenpairs,
-    Operator,
-    Ritz,
-    block_krylov,
-    leading_eigenpairs,
-    outside,
-    signs,
-    vectors_above,
-    warn_of_slow_convergence,
-)
+from kcpca._eigen import MOST_PASSES, Eigenpairs, Operator, Ritz, block_krylov, outside, signs
 from kcpca._engine import costs, precision
 from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
@@ -77,7 +67,7 @@ def _is_dense(problem: CentredKernelMatrix, count: int, target: Target) -> bool:
 
 def _decompose(problem: CentredKernelMatrix, count: int, tol: float) -> Ritz:
     matrix = problem.matrix()
-    values, vectors = leading_eigenpairs(matrix, count, problem.engine.n_jobs, tol)
+    values, vectors = _eigen.leading_eigenpairs(matrix, count, problem.engine.n_jobs, tol)
     # The entries for very light rows are lost in rounding, and a product brings them back.
     images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
     return Ritz(values, vectors, images)
@@ -108,10 +98,8 @@ def _iterate(
     may_be_float32, magnitude = problem.pilot.engine.float32, problem.magnitude(largest)
     float32 = may_be_float32 and precision.float32_for_krylov(magnitude, smallest, tol)
     problem.store(float32 and precision.float32_as_given(problem.whole.points))
-    is_mixed = (
-        may_be_float32 and not float32 and precision.float32_for_corrections(magnitude, smallest)
-    )
-    is_mixed = is_mixed and is_dense(problem.points)  # others are read, or made, whole
+    may_mix = may_be_float32 and not float32 and is_dense(problem.points)  # others are made whole
+    is_mixed = may_mix and precision.float32_for_corrections(magnitude, smallest)
     unit = magnitude or 1.0  # keeps the solver's squares in range
     operator = problem.operator(float32, unit)
     rough = problem.operator(True, unit, finds_mean=False) if is_mixed else None
@@ -158,9 +146,9 @@ def _missed(
     def apply(columns: Array) -> Array:
         return outside(operator.apply(outside(columns, found)), found)
 
-    missed = vectors_above(level, apply, len(found), MOST_PASSES, rng, precondition)
+    missed = _eigen.vectors_above(level, apply, len(found), MOST_PASSES, rng, precondition)
     if missed is None:
-        warn_of_slow_convergence(MOST_PASSES)
+        _eigen.warn_of_slow_convergence(MOST_PASSES)
     return found[:, :0] if missed is None else missed
 
 

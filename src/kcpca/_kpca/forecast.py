@@ -27,10 +27,8 @@ def with_forecast(target: Target, rows: Rows, pilot: Pilot, pool: Pool, center: 
         """The sample's size, its count, and the typical chance of the rows that have variance."""
         indices, weights, chances = pool.sample(size)
         matrix = CentredKernelMatrix(pilot, Rows(rows.take(indices), weights), center).matrix()
-        values, shares = (
-            eigvalsh(matrix, check_finite=False)[::-1],
-            np.abs(matrix.diagonal()) + 1e-300,
-        )
+        values = eigvalsh(matrix, check_finite=False)[::-1]
+        shares = np.abs(matrix.diagonal()) + 1e-300
         chance = np.quantile(chances, 0.5, weights=shares, method="inverted_cdf")
         return len(indices), target.count_among(values, values.sum()), chance
 

@@ -4,14 +4,3 @@ from kcpca._neighbours.axes import main_axes
 from kcpca._neighbours.copies import first_equals
 from kcpca._neighbours.index import ALGORITHMS, Index, Nearest, check_metric
 from kcpca._neighbours.search import graph_of, largest_values
-
-__all__ = [
-    "ALGORITHMS",
-    "Index",
-    "Nearest",
-    "check_metric",
-    "first_equals",
-    "graph_of",
-    "largest_values",
-    "main_axes",
-]

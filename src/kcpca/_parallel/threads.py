@@ -8,15 +8,9 @@ from contextvars import ContextVar, copy_context
 from threading import Event
 from typing import TypeVar
 
+from kcpca._parallel import openmp
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.cores import use_all_cores
-from kcpca._parallel.openmp import (
-    allowed_threads,
-    hold_max_threads,
-    is_alone,
-    max_threads,
-    work_alone,
-)
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -27,18 +21,18 @@ _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 @contextmanager
 def one_engine_thread() -> Iterator[None]:
     """Denies the calling thread any more threads."""
-    earlier = work_alone(True)
+    earlier = openmp.work_alone(True)
     try:
         yield
     finally:
-        work_alone(earlier)
+        openmp.work_alone(earlier)
 
 
 def interruptibly(function: Callable[..., T], *arguments: object) -> T:
     """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
     worker = ThreadPoolExecutor(1)
     try:
-        return worker.submit(_with_our_limits(function, is_alone()), *arguments).result()
+        return worker.submit(_with_our_limits(function, openmp.is_alone()), *arguments).result()
     finally:
         worker.shutdown(wait=False)
 
@@ -49,7 +43,7 @@ def over_blocks(
     """The function's results on nearly equal blocks of range(length), in order."""
     n_blocks = max(1, min(n_blocks, length))
     blocks = [slice(length * i // n_blocks, length * (i + 1) // n_blocks) for i in range(n_blocks)]
-    return _side_by_side(function, blocks, 1 if n_blocks == 1 else allowed_threads(n_jobs))
+    return _side_by_side(function, blocks, 1 if n_blocks == 1 else openmp.allowed_threads(n_jobs))
 
 
 def over_chunks(function: Callable[[S], T], chunks: Sequence[S], n_jobs: int | None) -> Iterator[T]:
@@ -57,7 +51,7 @@ def over_chunks(function: Callable[[S], T], chunks: Sequence[S], n_jobs: int | N
 
     Each chunk gets one thread, which leaves none idle. Those that would be left over go first.
     """
-    n_threads = allowed_threads(n_jobs)
+    n_threads = openmp.allowed_threads(n_jobs)
     n_left_over = len(chunks) % n_threads
     yield from map(function, chunks[:n_left_over])
     yield from _side_by_side(function, chunks[n_left_over:], n_threads)
@@ -71,12 +65,12 @@ def stop_if_abandoned() -> None:
 
 def _with_our_limits(function: Callable[..., T], works_alone: bool) -> Callable[..., T]:
     """For a new thread, which has none of its maker's limits, but may be bound to its one core."""
-    n_openmp, n_blas = max_threads(), 1 if works_alone else one_blas_thread.own_limit()
+    n_openmp, n_blas = openmp.max_threads(), 1 if works_alone else one_blas_thread.own_limit()
 
     def limited(*arguments: object) -> T:
         use_all_cores()
-        work_alone(works_alone)
-        hold_max_threads(n_openmp)
+        openmp.work_alone(works_alone)
+        openmp.hold_max_threads(n_openmp)
         with one_blas_thread.own_limit_of(n_blas):
             return function(*arguments)
 

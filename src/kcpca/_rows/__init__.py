@@ -4,25 +4,6 @@ from kcpca._checks import is_dask
 from kcpca._rows.block import Block, Moments, add_fields
 from kcpca._rows.chunked import as_rows
 from kcpca._rows.chunks import Chunks
-from kcpca._rows.reading import each_chunk, map_rows, read, sum_rows
+from kcpca._rows.reading import each_chunk, map_rows, open_rows, sum_rows
 from kcpca._rows.rows import Rows, Sample
 from kcpca._rows.sampling import Draw, Drawn, Pool, Sampler
-
-__all__ = [
-    "Block",
-    "Chunks",
-    "Draw",
-    "Drawn",
-    "Moments",
-    "Pool",
-    "Rows",
-    "Sample",
-    "Sampler",
-    "add_fields",
-    "as_rows",
-    "each_chunk",
-    "is_dask",
-    "map_rows",
-    "read",
-    "sum_rows",
-]

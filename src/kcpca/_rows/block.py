@@ -1,6 +1,7 @@
 """A block of rows, and the simplest things to learn from one."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +42,8 @@ class Moments(NamedTuple):
         # About the heaviest row: little can then cancel, and equal rows give exactly zero.
         heaviest, shares = int(block.weights.argmax()), block.weights / total
         origin = dense_copy(points[heaviest : heaviest + 1])[0]
-        step, squares = (
-            dense_sums(points, shares, origin)
-            if is_dense(points)
-            else sparse_sums(points, shares, origin)
-        )
+        sums: Callable[..., tuple[Array, float]] = dense_sums if is_dense(points) else sparse_sums
+        step, squares = sums(points, shares, origin)
         if not math.isfinite(squares):
             return cls(total, origin, math.inf)
         return cls(total, origin + step, max(0.0, squares - float(step @ step)))

@@ -12,7 +12,7 @@ from kcpca._engine import stack, stored_values_per_row
 from kcpca._rows.block import Block, Moments
 from kcpca._rows.chunks import Chunk, Chunks
 from kcpca._rows.rows import Rows
-from kcpca._typing import Array, Matrix, Points
+from kcpca._typing import Array, Matrix, Points, is_dense
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Survey(NamedTuple):
         rows = Rows(points, weights, unit=None)
         moments, unit = rows.moments(), rows.unit_weight
         counts = n_given, rows.n_rows, moments.weight, rows._lightest * unit, unit
-        example = points[:1] if isinstance(points, np.ndarray) else points[:EXAMPLE_ROWS]
+        example = points[:1] if is_dense(points) else points[:EXAMPLE_ROWS]
         return cls([counts], moments, example.copy())
 
     def merge(self, other: "Survey") -> "Survey":
@@ -147,7 +147,5 @@ def _weights_of(chunk: Chunk) -> Array | None:
 
 
 def _take(chunk: Chunk, indices: Array) -> Points:
-    values = (
-        chunk.values if isinstance(chunk.values, np.ndarray) else _checks.as_points(chunk.values)
-    )
+    values = chunk.values if is_dense(chunk.values) else _checks.as_points(chunk.values)
     return _checks.as_points(Rows(values, _weights_of(chunk)).take(indices))

@@ -11,7 +11,7 @@ from kcpca._rows.chunks import ArrayChunks, Chunk, Chunks
 from kcpca._typing import Array, Matrix, Points
 
 
-def read(X: Any, n_jobs: int | None, kernel: Any = None) -> Matrix | Chunks:
+def open_rows(X: Any, n_jobs: int | None, kernel: Any = None) -> Matrix | Chunks:
     """Checked rows; or of Dask's rows, or an array of more than a block, its unchecked chunks."""
     X = X if type(X) is np.ndarray else _checks.unlabelled(X)
     if isinstance(X, np.ndarray) or _checks.is_stored(X):

@@ -1,5 +1,3 @@
 """A stream of rows, kept as a weighted summary whose size does not grow."""
 
 from kcpca._stream.stream import Stream
-
-__all__ = ["Stream"]

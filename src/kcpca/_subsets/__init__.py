@@ -13,22 +13,3 @@ from kcpca._subsets.landmarks import (
 from kcpca._subsets.partition import PARTITIONS
 from kcpca._subsets.plain_kmeans import PlainLloyd, plain_kmeans
 from kcpca._subsets.relaxed import cluster_all_rows
-
-__all__ = [
-    "PARTITIONS",
-    "ROWS_PER_LANDMARK",
-    "BlockMatrix",
-    "Centres",
-    "Clustering",
-    "KMeansParams",
-    "Landmarks",
-    "PlainLloyd",
-    "Recipe",
-    "Span",
-    "cluster_all_rows",
-    "distance_from_pilot",
-    "draw_landmarks",
-    "landmark_kmeans",
-    "plain_kmeans",
-    "spread_landmarks",
-]

@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcpca import _eigen
 from kcpca._checks import check_memory
-from kcpca._eigen import (
-    Eigenpairs,
-    Operator,
-    all_eigenpairs,
-    block_krylov,
-    leading_eigenpairs,
-    whitener,
-)
+from kcpca._eigen import Eigenpairs, Operator, all_eigenpairs
 from kcpca._engine import Engine, precision
 from kcpca._subsets.landmarks import Landmarks
 from kcpca._subsets.partition import cut_up, partition
@@ -84,12 +78,12 @@ class BlockMatrix:
         """The largest eigenvalues, with unit directions as coefficients of the landmarks."""
         count = min(count, self.order)
         if self.order <= max(1500 if is_final else 200, 12 * count):
-            pairs = leading_eigenpairs(self._matrix, count)
+            pairs = _eigen.leading_eigenpairs(self._matrix, count)
         else:
             start = rng.standard_normal((self.order, count + 8))
             operator = Operator(self._matrix.__matmul__, lambda _: self.floor)
             tol = 1e-8 if is_final else 1e-2
-            ritz = block_krylov(operator, start, count, lambda values: tol * np.abs(values))
+            ritz = _eigen.block_krylov(operator, start, count, lambda values: tol * np.abs(values))
             pairs = Eigenpairs(ritz.values, ritz.vectors).first(count)
         values, vectors = pairs.above(self.floor)
         return Eigenpairs(values, self._expand(vectors / np.sqrt(values)))
@@ -111,7 +105,7 @@ class BlockMatrix:
             matrix = self._matrix
             if self.center:  # lifts the null vector that centring made; `_expand` ignores it
                 matrix = matrix + np.outer(self.magnitude * self._mean_vector, self._mean_vector)
-            self._whiteners[float32] = whitener(matrix, ridge)
+            self._whiteners[float32] = _eigen.whitener(matrix, ridge)
         return Span(self, self._whiteners[float32])
 
     def products(self, coefficients: Array) -> Array:
@@ -128,9 +122,8 @@ class BlockMatrix:
         labels = partition(
             self._engine, self._points, weights, recipe.partition, n_subsets, max_iter, rng
         )
-        return (
-            labels if recipe.n_subsets else cut_up(labels, max(512, 4 * len(labels) // n_subsets))
-        )
+        most = max(512, 4 * len(labels) // n_subsets)
+        return labels if recipe.n_subsets else cut_up(labels, most)
 
     def _decompose_subset(self, members: Array) -> Eigenpairs:
         points, weights = self._points[members], self.landmarks.weights[members]

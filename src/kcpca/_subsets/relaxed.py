@@ -53,20 +53,20 @@ def relaxed_clustering(
     size, earlier = params.first_sample_size, None
     while True:
         sample = pool.sample(size)
-        sampled = Rows(rows.take(sample.indices), sample.weights)
-        own_engine, stored = engine.for_reuse(sampled.points)
+        points = rows.take(sample.indices)
+        own_engine, stored = engine.for_reuse(points)
         if isinstance(params.init, str):
             labels = _relaxed_labels(own_engine, stored, sample.weights, n_clusters, rng)
         else:
             labels = params.init[sample.indices]
         lloyd = ExactLloyd(own_engine, stored, sample.weights, n_clusters)
-        result = lloyd.run(labels, params.max_iter).on(sampled.points)
+        result = lloyd.run(labels, params.max_iter).on(points)
         if (
             size >= min(MOST_RELAXED_ROWS, rows.n_rows)
             or _rows_needed(result.spread) <= size
-            or (earlier and _agree(engine.assign(sampled.points, *earlier).labels, result.labels))
+            or (earlier and _agree(engine.assign(points, *earlier).labels, result.labels))
         ):
-            return sample, sampled, result
+            return sample, Rows(points, sample.weights), result
         size, earlier = min(round(2.6 * size), MOST_RELAXED_ROWS), result.centres
 
 

@@ -13,7 +13,7 @@ from kcpca import _checks
 from kcpca._base.kernel_estimator import KernelEstimator, check_row_labels, diagonal_of
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, own_copy, precision
-from kcpca._rows import Rows, is_dask, map_rows, sum_rows
+from kcpca._rows import Chunks, Rows, is_dask, map_rows, sum_rows
 from kcpca._rows.conditioning import condition, for_all_rows
 from kcpca._subsets import Clustering, KMeansParams, cluster_all_rows, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
@@ -241,12 +241,12 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         """Lazy labels hold the data and perhaps a cluster. `predict` makes them again."""
         return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
 
-    def _labels(self, engine: Engine, points: Points) -> Array:
+    def _labels(self, engine: Engine, points: Points | Chunks) -> Array:
         centres = self._centres
         return map_rows(points, lambda rows: engine.assign(rows, *centres).labels, np.intp)
 
     def _distances(
-        self, engine: Engine, points: Points, diagonal: Callable[[Points], Array]
+        self, engine: Engine, points: Points | Chunks, diagonal: Callable[[Points], Array]
     ) -> Array:
         # An empty cluster has no centre, and borrows the first that there is.
         landmarks, coefficients, norms, _ = self._centres

@@ -11,7 +11,7 @@ from kcpca import _checks
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
 from kcpca._engine import check_kernel, own_copy
 from kcpca._graph.labels import LABELLERS
-from kcpca._graph.similarity import GivenSimilarity, Similarity
+from kcpca._graph.similarity import GivenSimilarity, Similarity, place
 from kcpca._typing import Array, Matrix, Seed
 
 KERNELS = ("rbf", "laplacian", "poly", "polynomial", "linear", "sigmoid", "cosine")
@@ -165,7 +165,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         n_init = _checks.check_count(self.n_init, "n_init")
         rng = _checks.check_random_state(self.random_state)
 
-        with self._fitting_rows(X) as (points, n_jobs, progress):
+        with self._fitting_rows(X, _checks.check_points) as (points, n_jobs, progress):
             if (n_rows := points.shape[0]) < n_clusters:
                 raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
             similarity = self._choose_similarity(X, points, n_jobs, rng)
@@ -189,7 +189,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         -------
         ndarray of shape (n_new,)
         """
-        embedding, _ = self._place(X)
+        points = self._check_rows(X, _checks.check_points)
+        embedding = place(self._similarity, self._spectrum, points, self._n_jobs())
         return self._labeller.labels(embedding)
 
     def _choose_similarity(
@@ -245,17 +246,5 @@ def spectral_clustering(
     """
     if isinstance(affinity, np.matrix):  # as in scikit-learn, whose tests a drop-in must pass
         raise TypeError("np.matrix is not supported. Please convert to a numpy array: np.asarray.")
-    model = SpectralClustering(
-        n_clusters,
-        n_components=n_components,
-        eigen_solver=eigen_solver,
-        random_state=random_state,
-        n_init=n_init,
-        affinity="precomputed",
-        eigen_tol=eigen_tol,
-        assign_labels=assign_labels,
-        verbose=verbose,
-        laplacian=laplacian,
-        n_jobs=n_jobs,
-    )
-    return model.fit(affinity).labels_
+    params: dict[str, Any] = locals() | {"affinity": "precomputed"}
+    return SpectralClustering(**params).fit(affinity).labels_

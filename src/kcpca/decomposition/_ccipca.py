@@ -13,7 +13,7 @@ from kcpca._base.linear_map import LinearMap
 from kcpca._eigen import signs
 from kcpca._engine import Progress, as_dense
 from kcpca._parallel.turns import writing
-from kcpca._rows import each_chunk, map_rows, read
+from kcpca._rows import Chunks, each_chunk, map_rows, open_rows
 from kcpca._typing import Array, Matrix, Points
 from kcpca.decomposition._ccipca_update import update
 
@@ -83,16 +83,13 @@ class CCIPCA(LinearMap):
         self
         """
         count = _checks.check_count(self.n_components, "n_components")
-        with self._fitting_rows(X, in_chunks=True) as (points, _, progress):
+        with self._fitting_rows(X, self._open) as (points, _, progress):
             n_features = points.shape[1]
             if count > n_features:
                 raise ValueError(f"n_components={count} must be at most n_features={n_features}.")
             self.mean_, self.explained_variance_ = np.zeros(n_features), np.zeros(count)
-            self._directions, self._squares, self.n_samples_seen_ = (
-                np.zeros((count, n_features)),
-                0.0,
-                0,
-            )
+            self._directions = np.zeros((count, n_features))
+            self._squares, self.n_samples_seen_ = 0.0, 0
             self._learn(points, progress)
         return self
 
@@ -115,7 +112,7 @@ class CCIPCA(LinearMap):
                 raise ValueError(
                     f"n_components was {len(self._directions)} in earlier batches. Call fit."
                 )
-            points = self._check_rows(X, in_chunks=True)
+            points = self._check_rows(X, self._open)
             with Progress.shown(self.verbose) as progress:
                 self._learn(points, progress)
         return self
@@ -134,13 +131,13 @@ class CCIPCA(LinearMap):
         model = self._snapshot()
         model._check_fitted()
         count = len(model.components_)
-        scores = read(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
+        scores = open_rows(X, None) if _checks.is_dask(X) else _checks.check_scores(X, count)
         _checks.check_score_width(scores.shape[1], count)
         # With the mean as one more component, the result is written once.
         rebuild = partial(_rebuilt_rows, np.vstack([model.components_, model.mean_]))
         return map_rows(scores, rebuild, scores.dtype, len(model.mean_))
 
-    def _learn(self, points: Matrix, progress: Progress) -> None:
+    def _learn(self, points: Matrix | Chunks, progress: Progress) -> None:
         amnesia = _checks.check_number(self.amnesia, "amnesia", 0)
         mean = self.mean_.copy()
         directions = self._directions.copy()
@@ -177,7 +174,7 @@ def _rebuilt_rows(components_and_mean: Array, scores: Points) -> Array:
     return (padded @ components_and_mean).astype(scores.dtype, copy=False)
 
 
-def _dense_blocks(points: Matrix) -> Iterator[Array]:
+def _dense_blocks(points: Matrix | Chunks) -> Iterator[Array]:
     step = 1 + DENSIFIED_VALUES // points.shape[1]
     for part, _ in each_chunk(points):
         for first in range(0, part.shape[0], step):

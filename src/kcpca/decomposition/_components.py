@@ -13,7 +13,7 @@ from kcpca import _checks
 from kcpca._base.kernel_estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
 from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
-from kcpca._rows import Chunks, Rows, is_dask, map_rows, read, sum_rows
+from kcpca._rows import Chunks, Rows, is_dask, map_rows, open_rows, sum_rows
 from kcpca._typing import Array, Points
 
 FIRST_COUNT_FOR_A_FRACTION = 16
@@ -22,6 +22,7 @@ FIRST_COUNT_FOR_A_FRACTION = 16
 class KernelComponents(KernelEstimator):
     _expansion: Expansion
     _inverse: Inverse | None
+    _with_inverse: Callable[..., tuple["KernelComponents", Inverse]]
     n_components_: int
     _saved_as: ClassVar = {"_expansion": "expansion", "_inverse": "inverse"}
 
@@ -47,6 +48,27 @@ class KernelComponents(KernelEstimator):
             return model._project(engine, points)
         with model._showing("projecting", engine, points) as engine:
             return model._project(engine, points)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Find rows that have roughly these scores, by a kernel ridge regression.
+
+        `KernelPCA` fits it with ``fit_inverse_transform=True``. `KCKPCA` fits it to its landmarks
+        at the first call, and chooses its kernel and ridge. More landmarks make it better.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_new, n_components_)
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_features)
+        """
+        model, inverse = self._with_inverse()
+        n_jobs, count = model._n_jobs(), model.n_components_
+        scores = open_rows(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
+        _checks.check_score_width(scores.shape[1], count)
+        predict = partial(inverse.predict, n_jobs=n_jobs)
+        return map_rows(scores, predict, scores.dtype, inverse.expansion.width)
 
     def denoise(self, X: ArrayLike) -> Array:
         """Replace each row by the point whose image is nearest to the row's projection.
@@ -157,13 +179,6 @@ class KernelComponents(KernelEstimator):
             return np.minimum(-residuals, 0).astype(rows.dtype, copy=False)
 
         return score
-
-    def _inverse_transform(self, inverse: Inverse, X: Any) -> Array:
-        n_jobs, count = self._n_jobs(), self.n_components_
-        scores = read(X, n_jobs) if is_dask(X) else _checks.check_scores(X, count)
-        _checks.check_score_width(scores.shape[1], count)
-        predict = partial(inverse.predict, n_jobs=n_jobs)
-        return map_rows(scores, predict, scores.dtype, inverse.expansion.width)
 
     def _keep(self, fit: Fit, count: int, rows: Rows) -> None:
         """Sets the attributes for exactly `count` components, of which some may not exist."""

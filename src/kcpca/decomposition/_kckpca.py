@@ -10,23 +10,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from kcpca import _checks
+from kcpca import _checks, _kpca
 from kcpca._base.deferred import Deferred
 from kcpca._base.kernel_estimator import check_row_labels
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, as_matrix, own_copy
-from kcpca._kpca import (
-    ALL,
-    Approximation,
-    Target,
-    first_columns,
-    growing_to_tol,
-    most_components,
-    on_fixed_landmarks,
-    papers_method,
-    solve,
-    tuned_inverse,
-)
+from kcpca._kpca import ALL, Approximation, Inverse, Target, first_columns
 from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Rows
 from kcpca._stream import Stream
@@ -259,7 +248,7 @@ class KCKPCA(KernelComponents):
         """
         with self._all_or_nothing() as n_jobs:
             is_first = "n_features_in_" not in self.__dict__
-            points = (self._check_first_rows if is_first else self._check_rows)(X, in_chunks=True)
+            points = (self._check_first_rows if is_first else self._check_rows)(X, self._open)
             self._check_for_stream(points.dtype)
             stream = Stream(self._check_kernel().for_rows(X)) if is_first else self._stream
             dtype = self.__dict__.get("eigenvalues_", points).dtype
@@ -290,20 +279,7 @@ class KCKPCA(KernelComponents):
                 self._forget_solution()
         return self
 
-    def inverse_transform(self, X: ArrayLike) -> Array:
-        """Find rows that have roughly these scores.
-
-        The first call fits a ridge regression from the landmarks' scores to the landmarks. It
-        chooses its own kernel and ridge, and is better with more landmarks.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_new, n_components_)
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_features)
-        """
+    def _with_inverse(self) -> tuple[Self, Inverse]:
         with reading(self) as state:
             check_is_fitted(model := self._solved(state))
             if model._kernel.name == "precomputed":
@@ -313,8 +289,10 @@ class KCKPCA(KernelComponents):
             if (inverse := model._inverse) is None:
                 landmarks = Rows(model.landmarks_, model._landmark_weights)
                 engine = Engine(model._kernel, model._float32, model._n_jobs())
-                inverse = state["_inverse"] = tuned_inverse(engine, model._expansion, landmarks)
-        return model._inverse_transform(inverse, X)
+                inverse = state["_inverse"] = _kpca.tuned_inverse(
+                    engine, model._expansion, landmarks
+                )
+        return model, inverse
 
     @property
     def landmarks_(self) -> Matrix:
@@ -330,19 +308,18 @@ class KCKPCA(KernelComponents):
     def _solve(
         self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool, most_kept: int
     ) -> Approximation:
-        target, recipe = (
-            self._check_target(rows.points.dtype, keeps_scores),
-            self._check_recipe(rows),
-        )
-        size = self._check_n_landmarks()
+        target = self._check_target(rows.points.dtype, keeps_scores)
+        recipe, size = self._check_recipe(rows), self._check_n_landmarks()
         size = {"auto": None, "all": rows.n_rows}.get(size, size)
         method: Callable[..., Approximation]
         if target.tol is None:
-            method = partial(papers_method, size)
+            method = partial(_kpca.papers_method, size)
         else:
-            method = growing_to_tol if size is None else partial(on_fixed_landmarks, size)
-        target = target._replace(most=most_components(rows.n_rows) if size is None else ALL)
-        result = solve(method, rows, engine, target, recipe, _checks.check_random_state(seed))
+            method = (
+                _kpca.growing_to_tol if size is None else partial(_kpca.on_fixed_landmarks, size)
+            )
+        target = target._replace(most=_kpca.most_components(rows.n_rows) if size is None else ALL)
+        result = _kpca.solve(method, rows, engine, target, recipe, _checks.check_random_state(seed))
 
         fit = result.fit
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from kcpca import _checks
+from kcpca import _checks, _kpca
 from kcpca._engine import Engine, Kernel, costs, own_copy
-from kcpca._kpca import ALL, Target, exact, first_columns, fit_inverse, is_plain_pca, plain_pca
+from kcpca._kpca import ALL, Inverse, Target, first_columns
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
 from kcpca._typing import Array, GramRows, Points, Seed
@@ -189,35 +189,22 @@ class KernelPCA(KernelComponents):
         """
         return self._fit(X, sample_weight)
 
-    def inverse_transform(self, X: ArrayLike) -> Array:
-        """Find rows that have roughly these scores, by the regression fitted for it.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_new, n_components_)
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_features)
-        """
+    def _with_inverse(self) -> tuple[Self, Inverse]:
         check_is_fitted(self)
         if self._inverse is None:
             raise NotFittedError("inverse_transform needs a fit with fit_inverse_transform=True.")
-        return self._inverse_transform(self._inverse, X)
+        return self, self._inverse
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Array:
         self._check_options()
         rng = _checks.check_random_state(0 if self.random_state is None else self.random_state)
         with self._fitting(X, sample_weight) as (rows, engine):
-            engine, target = (
-                engine._replace(store_bytes=costs.EXACT_STORE_BYTES),
-                self._check_target(rows),
-            )
-            pilot = condition(rows, engine, rng)
-            if is_plain_pca(rows, engine.kernel, target):
-                fit = plain_pca(rows, pilot, target)
+            engine = engine._replace(store_bytes=costs.EXACT_STORE_BYTES)
+            target, pilot = self._check_target(rows), condition(rows, engine, rng)
+            if _kpca.is_plain_pca(rows, engine.kernel, target):
+                fit = _kpca.plain_pca(rows, pilot, target)
             else:
-                fit = target.kept(exact(rows, pilot, target, rng, center=True))
+                fit = target.kept(_kpca.exact(rows, pilot, target, rng, center=True))
 
             count = min(target.needed(fit), rows.points.shape[0])
             self._keep(fit, len(fit.eigenvalues) if self.remove_zero_eig else count, rows)
@@ -228,9 +215,8 @@ class KernelPCA(KernelComponents):
                 scores = self._expansion.project(fit.engine, rows.held)
             scores = np.ascontiguousarray(scores, rows.points.dtype)
             roots = np.sqrt(first_columns(fit.eigenvalues, self.n_components_) * rows.unit_weight)
-            self.eigenvectors_ = (scores / np.where(roots, roots, 1)).astype(
-                scores.dtype, copy=False
-            )
+            vectors = scores / np.where(roots, roots, 1)
+            self.eigenvectors_ = vectors.astype(scores.dtype, copy=False)
             self._fit_inverse(engine, scores, rows, rng)
         return scores
 
@@ -247,7 +233,9 @@ class KernelPCA(KernelComponents):
         self._inverse = None
         if self.fit_inverse_transform:
             self.X_transformed_fit_ = scores = scores.copy()
-            self._inverse, dual = fit_inverse(engine, rows.of_kept(scores), rows, self.alpha, rng)
+            self._inverse, dual = _kpca.fit_inverse(
+                engine, rows.of_kept(scores), rows, self.alpha, rng
+            )
             self.dual_coef_ = rows.with_absent(dual).astype(scores.dtype, copy=False)
             self.intercept_ = -self._inverse.expansion.offset.astype(scores.dtype, copy=False)
 

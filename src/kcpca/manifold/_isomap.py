@@ -1,17 +1,16 @@
 """The Isomap estimator."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
 from kcpca._checks.narrowing import saturated
 from kcpca._eigen.recurrence import CompiledGraph
-from kcpca._engine import own_copy
+from kcpca._engine import Progress, own_copy
 from kcpca._graph.edges import refuse_lone_rows
 from kcpca._graph.geodesics import connected_graph, path_lengths
 from kcpca._graph.mds import LandmarkMDS, classical_scaling, minus_half_squared
@@ -119,50 +118,25 @@ class Isomap(Embedding):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Embed the rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            For a precomputed metric, of shape (n_samples, n_samples).
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count, tol = _checks.check_count(self.n_components, "n_components"), self._check_solver()
         metric = check_metric(self.metric, self.metric_params, _checks.check_number(self.p, "p", 1))
         rng = _checks.check_random_state(0 if self.random_state is None else self.random_state)
 
-        with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._neighbourhood = self._check_neighbourhood()
-            self.landmark_indices_ = sources = self._choose_sources(points.shape[0], count, rng)
-            self.dist_matrix_ = lengths = _room_for_lengths(points, len(sources))
-            self._index = index = Index(own_copy(points), *metric)
+        self._neighbourhood = self._check_neighbourhood()
+        self.landmark_indices_ = sources = self._choose_sources(points.shape[0], count, rng)
+        self.dist_matrix_ = lengths = _room_for_lengths(points, len(sources))
+        self._index = index = Index(own_copy(points), *metric)
 
-            graph = index.graph(None, *self._neighbourhood, n_jobs, progress)
-            graph = connected_graph(index, graph, sources, n_jobs)
-            by_source = lengths if len(sources) == len(lengths) else lengths.T
-            path_lengths(graph, sources, by_source, n_jobs, progress)
-            self._mds, embedding = classical_scaling(lengths, sources, count, tol, n_jobs, progress)
-            self.embedding_ = saturated(embedding, points.dtype)
-        return self
+        graph = index.graph(None, *self._neighbourhood, n_jobs, progress)
+        graph = connected_graph(index, graph, sources, n_jobs)
+        by_source = lengths if len(sources) == len(lengths) else lengths.T
+        path_lengths(graph, sources, by_source, n_jobs, progress)
+        self._mds, embedding = classical_scaling(lengths, sources, count, tol, n_jobs, progress)
+        self.embedding_ = saturated(embedding, points.dtype)
 
-    def transform(self, X: ArrayLike) -> Array:
-        """Place new rows, by the paths through their neighbours among the training rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_new, n_features)
-            For a precomputed metric, the distances to the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_components)
-        """
-        points, n_jobs = self._check_rows(X), self._n_jobs()
+    def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
+        """Places new rows, by the paths through their neighbours among the training rows."""
         links = self._index.graph(points, *self._neighbourhood, n_jobs)
         refuse_lone_rows(links, self._neighbourhood[1])
 

@@ -74,7 +74,7 @@ class LocalDiscriminantEmbedding(Projection):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # type: ignore[override]
         """Find the projection.
 
         Parameters
@@ -90,9 +90,8 @@ class LocalDiscriminantEmbedding(Projection):
         weighting = check_weighting(self.weight, self.gamma)
         n_same = _checks.check_count(self.n_neighbors, "n_neighbors")
         n_other = _checks.check_count(self.n_other_neighbors, "n_other_neighbors")
-        with self._fitting_rows(X, y) as (points, n_jobs, progress):
-            self._check_size(points)
-            classes = _check_classes(y, points.shape[0])
+        with self._fitting_rows(X, _checks.check_points, y) as (points, n_jobs, progress):
+            classes = _check_classes(y, self._checked_size(points).shape[0])
             graphs = [
                 Index(points).nearest_by_class(classes, count, is_same, n_jobs, progress)
                 for count, is_same in ((n_same, True), (n_other, False))

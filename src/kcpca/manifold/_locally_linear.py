@@ -1,6 +1,6 @@
 """The LocallyLinearEmbedding estimator, and its function."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kcpca import _checks
 from kcpca._eigen import signs, smallest_eigenpairs
-from kcpca._engine import own_copy
+from kcpca._engine import Progress, own_copy
 from kcpca._graph.local import Patches, modified_cost, reconstruction, standard_cost, tangent_cost
 from kcpca._graph.spectrum import warn_if_disconnected
 from kcpca._neighbours import ALGORITHMS, Index, graph_of
@@ -106,49 +106,24 @@ class LocallyLinearEmbedding(Embedding):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Embed the rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         tol = self._check_solver()
-        with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._check_counts(_checks.check_scale(points))
-            self._index, n_rows = Index(own_copy(points)), points.shape[0]
-            self._neighbours_and_reg = (int(self.n_neighbors), float(self.reg))
-            nearest = self._index.nearest(None, self.n_neighbors, n_jobs, progress)
-            warn_if_disconnected(
-                connected_components(graph_of(*nearest, n_rows), directed=False)[0]
-            )
+        self._check_counts(_checks.check_scale(points))
+        self._index, n_rows = Index(own_copy(points)), points.shape[0]
+        self._neighbours_and_reg = (int(self.n_neighbors), float(self.reg))
+        nearest = self._index.nearest(None, self.n_neighbors, n_jobs, progress)
+        warn_if_disconnected(connected_components(graph_of(*nearest, n_rows), directed=False)[0])
 
-            cost = self._cost(Patches(points, points, nearest.indices, n_jobs))
-            constant = np.full((n_rows, 1), n_rows**-0.5)
-            values, vectors = smallest_eigenpairs(
-                cost, constant, self.n_components, tol, n_jobs, progress
-            )
-            self.embedding_ = np.ascontiguousarray(vectors * signs(vectors))
-            self.reconstruction_error_ = float(np.maximum(values, 0).sum())
-        return self
+        cost = self._cost(Patches(points, points, nearest.indices, n_jobs))
+        constant = np.full((n_rows, 1), n_rows**-0.5)
+        values, vectors = smallest_eigenpairs(
+            cost, constant, self.n_components, tol, n_jobs, progress
+        )
+        self.embedding_ = np.ascontiguousarray(vectors * signs(vectors))
+        self.reconstruction_error_ = float(np.maximum(values, 0).sum())
 
-    def transform(self, X: ArrayLike) -> Array:
-        """Place new rows as the same mixtures of their neighbours. A training row keeps its place.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_new, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_components)
-        """
-        points, n_jobs = self._check_rows(X), self._n_jobs()
+    def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
+        """Places new rows as the same mixtures of their neighbours."""
         count, reg = self._neighbours_and_reg
         distances, neighbours = self._index.nearest(points, count, n_jobs)
         patches = Patches(points, self._index.points, neighbours, n_jobs)
@@ -242,17 +217,6 @@ def locally_linear_embedding(
     >>> embedding.shape, error < 1e-5
     ((500, 2), True)
     """
-    model = LocallyLinearEmbedding(
-        n_neighbors=n_neighbors,
-        n_components=n_components,
-        reg=reg,
-        eigen_solver=eigen_solver,
-        tol=tol,
-        max_iter=max_iter,
-        method=method,
-        hessian_tol=hessian_tol,
-        modified_tol=modified_tol,
-        random_state=random_state,
-        n_jobs=n_jobs,
-    ).fit(X)
+    params = {name: value for name, value in locals().items() if name != "X"}
+    model = LocallyLinearEmbedding(**params).fit(X)
     return model.embedding_, model.reconstruction_error_

@@ -1,14 +1,14 @@
 """The LocalityPreservingProjection estimator."""
 
 from collections.abc import Callable
-from typing import Self
 
 import scipy.sparse
-from numpy.typing import ArrayLike
 
 from kcpca import _checks
+from kcpca._engine import Progress
 from kcpca._graph.edges import laplacian
 from kcpca._neighbours import Index, check_metric
+from kcpca._typing import Matrix
 from kcpca.manifold._projection import Projection, check_weighting, refuse_empty
 
 
@@ -77,32 +77,18 @@ class LocalityPreservingProjection(Projection):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Find the projection.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         weighting = check_weighting(self.weight, self.gamma)
         count = _checks.check_count(self.n_neighbors, "n_neighbors")
         radius = None if self.radius is None else _checks.check_radius(self.radius)
         if self.metric == "precomputed":
             raise ValueError("A projection needs the rows, so metric cannot be 'precomputed'.")
-        with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._check_size(points)
-            index = Index(points, *check_metric(self.metric))
-            distances = index.graph(None, min(count, points.shape[0] - 1), radius, n_jobs, progress)
-            affinity = weighting.suited_to(distances).affinities(distances, points, points)
-            affinity = affinity.maximum(affinity.T)
-            refuse_empty(affinity, "Lower gamma, raise radius, or use another weight.")
+        index = Index(points, *check_metric(self.metric))
+        distances = index.graph(None, min(count, points.shape[0] - 1), radius, n_jobs, progress)
+        affinity = weighting.suited_to(distances).affinities(distances, points, points)
+        affinity = affinity.maximum(affinity.T)
+        refuse_empty(affinity, "Lower gamma, raise radius, or use another weight.")
 
-            degrees = affinity.sum(axis=1)
-            masses = scipy.sparse.diags_array(degrees, format="csr")
-            self._solve(points, degrees, laplacian(affinity), masses)
-        return self
+        degrees = affinity.sum(axis=1)
+        masses = scipy.sparse.diags_array(degrees, format="csr")
+        self._solve(points, degrees, laplacian(affinity), masses)

@@ -1,14 +1,13 @@
 """The NeighborhoodPreservingEmbedding estimator."""
 
-from typing import Self
-
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike
 
 from kcpca import _checks
+from kcpca._engine import Progress
 from kcpca._graph.local import Patches, standard_cost
 from kcpca._neighbours import Index
+from kcpca._typing import Matrix
 from kcpca.manifold._projection import Projection
 
 
@@ -63,24 +62,10 @@ class NeighborhoodPreservingEmbedding(Projection):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Find the projection.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count = _checks.check_count(self.n_neighbors, "n_neighbors")
         reg = _checks.check_number(self.reg, "reg", 0)
-        with self._fitting_rows(X) as (points, n_jobs, progress):
-            self._check_size(points)
-            n_rows = points.shape[0]
-            nearest = Index(points).nearest(None, min(count, n_rows - 1), n_jobs, progress)
-            cost = standard_cost(Patches(points, points, nearest.indices, n_jobs), reg)
-            self._solve(points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"))
-        return self
+        n_rows = points.shape[0]
+        nearest = Index(points).nearest(None, min(count, n_rows - 1), n_jobs, progress)
+        cost = standard_cost(Patches(points, points, nearest.indices, n_jobs), reg)
+        self._solve(points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"))

@@ -1,8 +1,10 @@
 """What LPP, NPE and LDE share: one generalised eigenproblem."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kcpca import _checks
 from kcpca._base.linear_map import LinearMap
@@ -13,8 +15,25 @@ from kcpca._typing import Array, Matrix, Sparse
 
 class Projection(LinearMap):
     n_components: int
+    _fit: Callable[..., None]
 
-    def _check_size(self, points: Matrix) -> None:
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the projection.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting_rows(X, _checks.check_points) as (points, n_jobs, progress):
+            self._fit(self._checked_size(points), n_jobs, progress)
+        return self
+
+    def _checked_size(self, points: Matrix) -> Matrix:
         _checks.check_count(self.n_components, "n_components")
         _checks.check_graph_rows(_checks.check_scale(points))
         _checks.check_memory(
@@ -22,6 +41,7 @@ class Projection(LinearMap):
             f"A projection of rows of shape {points.shape}",
             "Reduce the columns first, for example with KernelPCA.",
         )
+        return points
 
     def _solve(
         self, points: Matrix, weights: Array, A: Sparse, B: Sparse, largest: bool = False

@@ -1,7 +1,7 @@
 """The SpectralEmbedding estimator, and its function."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from kcpca import _checks
 from kcpca._base.spectral import SpectralEstimator, check_solver
 from kcpca._checks.narrowing import saturated
 from kcpca._engine import Kernel, Progress, check_kernel, own_copy
-from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, symmetrised
+from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, place, symmetrised
 from kcpca._graph.spectrum import spectrum
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Matrix, Seed
@@ -113,46 +113,22 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         self.n_landmarks = n_landmarks
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Embed the rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            For a precomputed affinity or distances, of shape (n_samples, n_samples).
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count = _checks.check_count(self.n_components, "n_components") + 1
         rng = _checks.check_random_state(self.random_state)
-        with self._fitting_rows(X) as (points, n_jobs, progress):
-            similarity = self._choose_similarity(points, n_jobs, rng)
-            vectors = self._embed(points, similarity, count, EMBEDDING_TOL, n_jobs, progress)
-            # An entry can reach 1 over the root of its row's degree, which float32 may not hold.
-            sizes = np.abs(self._spectrum.vectors).max(axis=0)
-            scales = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
-            self.embedding_ = saturated(vectors[:, 1:] / scales[1:], points.dtype)
-            self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors / scales)
-            self.eigenvalues_ = self._spectrum.values[1:]
-        return self
+        similarity = self._choose_similarity(points, n_jobs, rng)
+        vectors = self._embed(points, similarity, count, EMBEDDING_TOL, n_jobs, progress)
+        # An entry can reach 1 over the root of its row's degree, which float32 may not hold.
+        sizes = np.abs(self._spectrum.vectors).max(axis=0)
+        scales = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
+        self.embedding_ = saturated(vectors[:, 1:] / scales[1:], points.dtype)
+        self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors / scales)
+        self.eigenvalues_ = self._spectrum.values[1:]
 
-    def transform(self, X: ArrayLike) -> Array:
-        """Place new rows, each by its own row of the eigenproblem. A training row keeps its place.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_new, n_features)
-            If the affinity is precomputed, its values (or distances) to the training rows.
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_components)
-        """
-        vectors, dtype = self._place(X)
-        return saturated(vectors[:, 1:].copy(), dtype)
+    def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
+        """Places new rows, each by its own row of the eigenproblem."""
+        vectors = place(self._similarity, self._spectrum, points, n_jobs)
+        return saturated(vectors[:, 1:].copy(), points.dtype)
 
     def _choose_similarity(
         self, points: Matrix, n_jobs: int | None, rng: np.random.Generator
