@@ -319,6 +319,7 @@ class KCKPCA(KernelComponents):
     @property
     def landmarks_(self) -> Matrix:
         check_is_fitted(self)
+        _ = self.n_landmarks_  # if a stream cannot be solved, hasattr must get an AttributeError
         return as_matrix(self._snapshot()._expansion.points)
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
