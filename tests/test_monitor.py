@@ -277,7 +277,7 @@ def test_labels_follow_their_rows(monkeypatch):
 
 def test_a_pickle_holds_no_rows_but_those_of_its_estimator(monitor):
     own = {name: value for name, value in monitor.__getstate__().items() if name != "estimator_"}
-    stored, rows = pickle.dumps(own), monitor._units.standardised(TRAIN)
+    stored, rows = pickle.dumps(own), monitor._standardiser.standardised(TRAIN)
     is_landmark = np.isin(rows[:, 0], monitor.estimator_.landmarks_[:, 0])
     assert 0 < is_landmark.sum() < len(rows) / 2
     assert_array_equal([value.tobytes() in stored for value in rows[:, 0]], is_landmark)

@@ -1,6 +1,8 @@
 """Models pickled by each release must open, whole, in every later one.
 
-To add the fixtures of a new state version or estimator, run this file. It overwrites none.
+To add the fixtures of a new state version or estimator, run this file. It overwrites none:
+
+    PYTHONPATH=tests/support python tests/base/test_saved_models.py
 """
 
 import copy
@@ -20,7 +22,7 @@ import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca._base.saving import STATE_VERSION
 
-FOLDER = Path(__file__).with_name("saved")
+FOLDER = Path(__file__).parents[1] / "saved"
 X = normal(40, 3)
 FORMS = {
     "dense": X,

@@ -6,7 +6,7 @@ import pytest
 
 import kcpca
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PACKAGES = [
     kcpca.pairwise,
     kcpca.decomposition,

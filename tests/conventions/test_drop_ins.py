@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 from swap import MODULES
 
+SUPPORT = Path(__file__).parents[1] / "support"
+
 
 @pytest.mark.parametrize("module", MODULES)
 def test_scikit_learns_tests_pass(module, tmp_path):
-    paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [str(SUPPORT), *filter(None, [os.environ.get("PYTHONPATH")])]
     run = subprocess.run(
         [
             sys.executable,

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from kcpca import KCKPCA, KernelPCA
 from kcpca._eigen import krylov
-from kcpca._kpca import ridge
+from kcpca._engine import costs
 
 ROLL = make_swiss_roll(900, noise=0.3, random_state=0)[0] / 10
 
@@ -223,7 +223,7 @@ def test_a_precomputed_kernel_may_be_symmetric_only_to_six_digits(rng, solver):
 @pytest.mark.parametrize("alpha", [1, 1e-4])
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_inverse_is_a_ridge_fit_about_the_mean(kernel, alpha, by_passes, monkeypatch):
-    monkeypatch.setattr(ridge, "MOST_DENSE_ROWS", 0 if by_passes else 2000)
+    monkeypatch.setattr(costs, "MOST_DENSE_RIDGE_ROWS", 0 if by_passes else 2000)
     X = normal(1100, 3) * [1, 0.8, 0.6] + 0.2
     model = KernelPCA(2, kernel=kernel, alpha=alpha, fit_inverse_transform=True)
     Z, new = model.fit_transform(X), normal(20, 2) / 5

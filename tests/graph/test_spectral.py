@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from kcpca import SpectralClustering, SpectralEmbedding
-from kcpca._graph import kernel_affinity
+from kcpca._engine import costs
 from kcpca.cluster import spectral_clustering
 from kcpca.manifold import spectral_embedding
 
@@ -29,7 +29,7 @@ in_pieces = partial(pytest.warns, UserWarning, match="not fully connected")
 @pytest.fixture(params=["stored", "fused"])
 def kernel_solver(request, monkeypatch):
     if request.param == "fused":
-        monkeypatch.setattr(kernel_affinity, "DENSE_ROWS", 0)
+        monkeypatch.setattr(costs, "DENSE_AFFINITY_ROWS", 0)
 
 
 def assert_solves(model, X, W):

@@ -20,6 +20,7 @@ from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca._loops import tiles
 from kcpca.pairwise import kernel_matmul, kneighbors
 
+TESTS = Path(__file__).parents[1]
 OTHER_SETS = [name for name in tiles.supported_instruction_sets() if name != tiles.INSTRUCTION_SET]
 
 
@@ -42,11 +43,8 @@ def test_other_instruction_sets(name):
         "-m",
         "pytest",
         "-q",
-        *[
-            str(Path(__file__).with_name(f"test_{area}.py"))
-            for area in ("tiles", "eigen", "neighbours")
-        ],
-        f"{Path(__file__).with_name('test_saved_models.py')}::test_a_saved_model_opens_whole",
+        *[str(TESTS / folder) for folder in ("loops", "eigen", "neighbours")],
+        f"{TESTS / 'base' / 'test_saved_models.py'}::test_a_saved_model_opens_whole",
         KCPCA_SIMD=name,
     )
     assert run.returncode == 0, run.stdout

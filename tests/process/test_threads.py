@@ -12,6 +12,7 @@ from textwrap import dedent
 import pytest
 from test_process import python
 
+from kcpca._loops import sweep
 from kcpca._parallel import openmp
 
 pytestmark = [
@@ -50,8 +51,7 @@ def needs(module):
 # Any library on the runtime that kcpca links to will do. This one runs free(NULL) on two threads.
 A_TEAM = f"""
     import ctypes
-    from importlib.machinery import EXTENSION_SUFFIXES
-    path = {os.path.join(os.path.dirname(openmp.__file__), "_sweep")!r} + EXTENSION_SUFFIXES[0]
+    path = {sweep.__file__!r}
     ctypes.CDLL(path).GOMP_parallel(ctypes.CDLL(None).free, None, 2, 0)"""
 OTHER_LIBRARIES = """
     import lightgbm, sklearn.cluster

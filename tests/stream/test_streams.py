@@ -264,7 +264,7 @@ def test_a_bad_parameter_hides_the_results_and_names_itself():
 
 
 def test_a_batch_that_comes_during_a_solve_is_not_lost(monkeypatch):
-    streaming = import_module("kcpca.decomposition._streaming")
+    streaming = import_module("kcpca._stream.stream")
     model, measure = KCKPCA(random_state=0).partial_fit(GOOD), streaming.summary_error
     writer = Thread(target=model.partial_fit, args=(GOOD + 9,))
 

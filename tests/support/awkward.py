@@ -1,6 +1,6 @@
 """Awkward rows whose exact kernel PCA is cheap, because few of them are distinct.
 
-    python tests/awkward.py [--cases 2000] [--first 0]
+    python tests/support/awkward.py [--cases 2000] [--first 0]
 
 checks KCKPCA's promises on that many, prints a table, and fails if one was broken without a word.
 """
