@@ -1,6 +1,6 @@
 from kcpca import KernelPCA, KernelPCAMonitor
 
-from .common import patches
+from .data import patches
 
 
 class Monitor:

@@ -1,6 +1,6 @@
 from kcpca import KernelKMeans
 
-from .common import patches
+from .data import patches
 
 
 class Fit:

@@ -1,6 +1,7 @@
 from kcpca import KCKPCA, KernelPCA
 
-from .common import patches, true_error
+from .common import true_error
+from .data import patches
 
 
 class Fit:

@@ -1,13 +1,13 @@
 """Memory maps, streams and Dask."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 
 from kcpca import KCKPCA
 
-from .common import cluster, patches, streamed, true_error, write_patches
+from .common import cluster, peak_bytes, streamed, true_error
+from .data import patches, write_patches
 
 
 class OnDisk:
@@ -28,11 +28,7 @@ class OnDisk:
 
     def track_allocated_bytes(self, _):
         """Not peakmem, which counts the pages of the file."""
-        tracemalloc.start()
-        self.model.fit(self.X)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return peak
+        return peak_bytes(lambda: self.model.fit(self.X))
 
     track_allocated_bytes.unit = "bytes"
 

@@ -3,9 +3,9 @@ import warnings
 import numpy as np
 
 import kcpca
-from kcpca.pairwise import kneighbors
 
-from .common import patches, roll
+from .common import lost_neighbours
+from .data import patches, roll
 
 GRAPH = {"affinity": "nearest_neighbors", "n_neighbors": 15}
 RBF = {"affinity": "rbf", "gamma": "variance"}
@@ -44,9 +44,6 @@ class Fit:
         self.model.fit(self.X, self.y)
 
     def track_lost_neighbours(self, _):
-        """The share of some rows' 10 nearest that are not among their 100 nearest afterwards."""
         model = self.model.fit(self.X, self.y)
         Z = model.embedding_ if hasattr(model, "embedding_") else model.transform(self.X)
-        before = kneighbors(self.X[:500], self.X, n_neighbors=10)[1]
-        after = kneighbors(Z[:500], Z, n_neighbors=100)[1]
-        return 1 - float((before[:, :, None] == after[:, None]).any(axis=2).mean())
+        return lost_neighbours(self.X, Z)

@@ -2,7 +2,7 @@ import numpy as np
 
 from kcpca.pairwise import gram, kernel_matmul, kneighbors
 
-from .common import patches
+from .data import patches
 
 
 class Large:

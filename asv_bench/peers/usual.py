@@ -1,6 +1,5 @@
-"""The fastest other ways to get kcpca's answers."""
+"""The usual ways to get kcpca's answers: scikit-learn's parts, and a few lines of NumPy."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Self
 
@@ -15,38 +14,25 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import Pipeline, make_pipeline
 
-JOBS = (None, -1)
-MOST_FEATURE_BYTES = 5e9  # the peer holds rows x landmarks values, up to three times over
+JOBS = [{"n_jobs": None}, {"n_jobs": -1}]  # either may be the quicker
+MOST_FEATURE_BYTES = 5e9  # Nystroem holds rows x landmarks values, up to three times over
 
 
-def nystroem(n_landmarks: int, n_jobs: int | None = None, **kernel) -> Nystroem:
-    return Nystroem(n_components=n_landmarks, n_jobs=n_jobs, random_state=0, **kernel)
+def most_landmarks(X) -> int:
+    """That memory allows, and that Nystroem's SVD of their kernel matrix does in a minute or so."""
+    return int(min(X.shape[0], MOST_FEATURE_BYTES / 8 / X.shape[0], 5000))
 
 
 def nystroem_pca(
-    n_landmarks: int, solver: str = "covariance_eigh", n_jobs: int | None = None, **kernel
+    k: int, n_landmarks: int, solver: str = "covariance_eigh", n_jobs: int | None = None, **kernel
 ) -> Pipeline:
-    pca = PCA(10, svd_solver=solver, copy=False, random_state=0)
-    return make_pipeline(nystroem(n_landmarks, n_jobs, **kernel), pca)
+    features = Nystroem(n_components=n_landmarks, n_jobs=n_jobs, random_state=0, **kernel)
+    return make_pipeline(features, PCA(k, svd_solver=solver, copy=False, random_state=0))
 
 
-def nystroem_kmeans(n_landmarks: int, n_clusters: int, **kernel) -> Pipeline:
-    kmeans = KMeans(n_clusters, copy_x=False, random_state=0)
-    return make_pipeline(nystroem(n_landmarks, **kernel), kmeans)
-
-
-def fewest_landmarks(is_enough: Callable[[int], bool], guess: int, n_rows: int) -> tuple[int, bool]:
-    """To within a tenth, and whether that many are enough: memory may stop the search."""
-    most = int(min(n_rows, MOST_FEATURE_BYTES / 8 / n_rows))
-    low, high = 10, min(guess, most)
-    while not is_enough(high):
-        if high == most:
-            return most, False
-        low, high = high, min(round(1.5 * high), most)
-    while high > 1.1 * low:
-        middle = max(round(np.sqrt(low * high)), round(high / 1.5))
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
-    return high, True
+def nystroem_kmeans(X, k: int, n_landmarks: int, **kernel) -> np.ndarray:
+    features = Nystroem(n_components=n_landmarks, random_state=0, **kernel).fit_transform(X)
+    return KMeans(k, copy_x=False, random_state=0).fit_predict(features)
 
 
 class StoredKernelKMeans:
@@ -71,6 +57,9 @@ class StoredKernelKMeans:
         self.rows, self.shares, self.norms, self.labels_ = X, shares, norms, labels
         return self
 
+    def fit_predict(self, X) -> np.ndarray:
+        return self.fit(X).labels_
+
     def transform(self, X) -> np.ndarray:
         """The squared distances, less k(x, x)."""
         return self.norms - 2 * (self.gram(X, self.rows) @ self.shares)
@@ -82,13 +71,14 @@ class StoredKernelKMeans:
         return -self.transform(X).min(axis=1).sum()
 
 
-def faiss_neighbours(X: np.ndarray, count: int) -> np.ndarray:
+def faiss_neighbours(X: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     import faiss
 
     rows = np.ascontiguousarray(X, np.float32)
     index = faiss.IndexFlatL2(X.shape[1])
     index.add(rows)
-    return index.search(rows, count + 1)[1]
+    squares, indices = index.search(rows, count + 1)
+    return np.sqrt(np.maximum(squares[:, 1:], 0)), indices[:, 1:]
 
 
 def generalised_axes(X: np.ndarray, A, B, count: int, largest: bool = False) -> np.ndarray:

@@ -1,0 +1,99 @@
+"""Memory maps, streams and Dask: each against our own fit in memory."""
+
+import pickle
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from benchmarks.common import cluster, peak_bytes, streamed, true_error
+from benchmarks.data import Rows, write_patches
+from sklearn.base import clone
+
+from kcpca import KCKPCA, KernelKMeans
+from peers.harness import Contest, Peer, races
+from peers.judges import TOL, close, on
+
+MOST_READS = 3  # the target for how often a fit computes a chunk
+PCA, MEANS = KCKPCA(10, random_state=0), KernelKMeans(10, random_state=0)
+
+
+def against_memory(ours, X: np.ndarray, model, remark=str) -> Contest:
+    """The two fits must describe some of the rows equally well."""
+    some = X[:: 1 + len(X) // 10_000]
+    judge = on(lambda fitted: fitted.score(some), close(5 * TOL))
+    return Contest(ours, [Peer("in memory", partial(clone(model).fit, X))], judge, remark)
+
+
+@contextmanager
+def on_disk(rows: Rows) -> Iterator[Contest]:
+    with tempfile.TemporaryDirectory() as folder:
+        X, model = write_patches(Path(folder, "rows.npy"), rows.n_rows, rows.dtype), clone(PCA)
+        held = X.astype(np.float32, subok=False)
+
+        def remark() -> str:
+            megabytes = peak_bytes(partial(model.fit, X)) / 1e6
+            error = true_error(held, model.transform(held), 2000, gamma=model.gamma_)
+            return f"{megabytes:.0f} MB allocated; error {error:.1e}"
+
+        yield against_memory(partial(model.fit, X), held, model, remark)
+
+
+def stream(rows: Rows, order: str, kernel: str) -> Contest:
+    X = rows.load()
+    X = X[np.argsort(X.sum(axis=1))] if order == "sorted" else X
+
+    def remark() -> str:
+        model = streamed(X, kernel=kernel)
+        error = true_error(X, model.transform(X), 5000, kernel=kernel, gamma=model.gamma_)
+        megabytes = len(pickle.dumps(model)) / 1e6
+        return f"error {error:.1e}, reported {model.approximation_error_:.1e}; pickle {megabytes:.0f} MB"
+
+    whole = clone(PCA).set_params(kernel=kernel)
+    return against_memory(partial(streamed, X, kernel=kernel), X, whole, remark)
+
+
+@contextmanager
+def on_workers(model, rows: Rows) -> Iterator[Contest]:
+    X = rows.load()
+    with cluster(X) as held:
+        yield against_memory(partial(clone(model).fit, held), X, model)
+
+
+def lazy(rows: Rows) -> Contest:
+    """Chunks that are computed whenever they are read: what counts is how often."""
+    import dask.array as da
+
+    X, reads = rows.load(), []
+    chunks = da.from_array(X, (len(X) // 20, -1), name=False)
+    chunks = chunks.map_blocks(lambda chunk: reads.append(1) or chunk, meta=X[:0])
+    ours = partial(clone(PCA).fit, chunks)
+
+    def remark() -> str:
+        reads.clear()
+        ours()
+        each = len(reads) / chunks.npartitions
+        return f"a chunk is computed {each:.2g} times, of {MOST_READS}" + " **missed**" * (
+            each > MOST_READS
+        )
+
+    return against_memory(ours, X, PCA, remark)
+
+
+FILES = {Rows("patches", 50_000_000, 16, dtype): 0.9 for dtype in ("float32", "uint8")}
+STREAM = {Rows("patches", 2_000_000, 16, seed=3): 0.33}
+HELD = {Rows("patches", 10_000_000, 16, "float32", seed=3): 0.5}
+
+GROUPS = {
+    "disk": races("KCKPCA.fit, a file", on_disk, FILES),
+    "stream": races(
+        "KCKPCA.partial_fit", stream, STREAM, order=["shuffled", "sorted"], kernel=["rbf", "poly"]
+    ),
+    "dask": [
+        *races("KCKPCA.fit, Dask", partial(on_workers, PCA), HELD),
+        *races("KernelKMeans.fit, Dask", partial(on_workers, MEANS), HELD),
+        *races("KCKPCA.fit, lazy Dask", lazy, {Rows("patches", 2_000_000, 16, "float32"): None}),
+    ],
+}
