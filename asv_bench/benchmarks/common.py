@@ -9,6 +9,8 @@ import numpy as np
 from kcpca import KCKPCA
 from kcpca.pairwise import KernelOperator, kneighbors
 
+WORKERS_ARE_PROCESSES = True  # threads start sooner, for a small run
+
 
 def streamed(X: np.ndarray, **kernel) -> KCKPCA:
     """In batches of 10,000 rows, and then solved."""
@@ -19,16 +21,23 @@ def streamed(X: np.ndarray, **kernel) -> KCKPCA:
     return model
 
 
+def n_chunks(X: np.ndarray) -> int:
+    """For Dask. A small run takes fewer, since each costs the scheduler the same."""
+    return 20 if len(X) > 10_000 else 2
+
+
 @contextmanager
 def cluster(X: np.ndarray):
     """The rows as a Dask array, held by two worker processes of one thread each."""
     import dask.array as da
     from distributed import Client, wait
 
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
-        parts = np.array_split(X, 20)
-        held = zip(client.scatter(parts), parts, strict=True)
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(
+        n_workers=2, threads_per_worker=1, processes=WORKERS_ARE_PROCESSES, **loopback
+    ) as client:
+        parts = np.array_split(X, n_chunks(X))
+        held = zip(client.scatter(parts, hash=False), parts, strict=True)
         rows = da.vstack([da.from_delayed(there, p.shape, p.dtype) for there, p in held]).persist()
         wait(rows)
         yield rows

@@ -63,6 +63,10 @@ class Rows(NamedTuple):
         return X, y
 
 
+def dense(X) -> np.ndarray:
+    return X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)
+
+
 @cache
 def _photographs() -> np.ndarray:
     return np.mean(datasets.load_sample_images().images, axis=3) / 255
@@ -91,6 +95,7 @@ def roll(n_rows: int, seed: int = 0) -> np.ndarray:
 
 def sheet(n_rows: int, n_columns: int, seed: int = 0, is_sparse: bool = False):
     """Rows near a curved sheet of three dimensions. Sparse ones have 20 times the columns."""
+    n_columns = min(n_columns, MOST_ROWS // 2)  # or a small run's covariance would be singular
     width = n_columns * (20 if is_sparse else 1)
     fixed, rng = np.random.default_rng(n_columns), np.random.default_rng(seed)
     angles = rng.random((min(n_rows, MOST_ROWS), 3)) @ fixed.normal(0, 1.5, (3, width))
@@ -122,12 +127,12 @@ def _encode(texts: list[str]) -> np.ndarray:
     """The mean of the first 16 tokens' vectors, at unit length."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer, Truncation
 
     model = InferenceSession(hf_hub_download(ENCODER, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(ENCODER, "tokenizer.json"))
-    tokenizer.enable_truncation(16)
-    tokenizer.enable_padding(length=16)
+    tokenizer.truncation, tokenizer.padding = Truncation(max_length=16), Padding(length=16)
+    tokenizer = tokenizer.compile()
     sums = []
     for first in range(0, len(texts), 64):
         batch = tokenizer.encode_batch(texts[first : first + 64])

@@ -57,6 +57,8 @@ def choose(group: str, pattern: str, own_rows: str | None) -> list[Race]:
 
 def cap_memory(gigabytes: float) -> None:
     """So that a peer that wants N x N values gets a MemoryError, and the machine stays well."""
+    if sys.platform != "linux":  # elsewhere, this limit is missing or does not cover large arrays
+        return
     import resource
 
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]

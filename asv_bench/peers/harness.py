@@ -19,6 +19,10 @@ NOISE = 1.25  # a setting this much slower than another, in one turn, may yet be
 Call = Callable[[], Any]
 
 
+class NoPeerError(ModuleNotFoundError):
+    """None of the peers of a race is installed."""
+
+
 class Verdict(NamedTuple):
     agrees: bool
     remark: str
@@ -179,7 +183,7 @@ def run(race: Race, turns: int = 3) -> Result:
         peers = [peer for peer in contest.peers if find_spec(peer.needs)]
         missing = sorted({peer.needs for peer in contest.peers if not find_spec(peer.needs)})
         if not peers:
-            raise ModuleNotFoundError(f"the peer needs {' or '.join(missing)}")
+            raise NoPeerError(f"the peer needs {' or '.join(missing)}")
         trials = search(peers, partial(contest.judge, contest.ours()))
         rivals = finalists(trials)
         ours, *theirs = best_times(contest.ours, *(rival.call for rival in rivals), turns=turns)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from benchmarks.data import Rows
+from benchmarks.data import Rows, dense
 from sklearn.metrics import normalized_mutual_info_score
 
 from kcpca import KernelKMeans, SpectralClustering
@@ -10,6 +10,7 @@ from kcpca.pairwise import estimate_gamma
 from peers import expert, usual
 from peers.harness import Contest, Effort, Peer, Verdict, races
 from peers.judges import equal_inertia, on, same_labels
+from peers.races.workloads import COUNTS, MEDIUM, NARROW, VARIED, WIDE
 
 
 def exact(rows: Rows, kernel: str) -> Contest:
@@ -26,7 +27,7 @@ def default(
     rows: Rows, kernel: str = "rbf", k: int = 8, peer: str = "scikit-learn", within: float = 0.001
 ) -> Contest:
     """The peer's inertia must come `within` that share of ours."""
-    X = rows.load()
+    X = dense(rows.load())
     settings = {"kernel": kernel, "gamma": estimate_gamma(X)}
     effort = Effort("n_landmarks", 16, min(usual.most_landmarks(X), 1024))
     samples = [{"n_fitted": count} for count in (100_000, 30_000, 10_000, 3000)]
@@ -59,7 +60,7 @@ def anchors(rows: Rows, gamma: float) -> Contest:
 KERNELS = ["rbf", "poly"]
 FEW = {Rows("patches", 10_000, 16, seed=2): 15, Rows("pendigits", 10_992, 16): 15}
 defaults = partial(races, "KernelKMeans, default", default)
-against_both = partial(defaults, peer=["expert", "scikit-learn"], within=[0.005])
+against_expert = partial(defaults, peer=["expert"], within=[0.005])
 
 GROUPS = {
     "kmeans": [
@@ -67,10 +68,11 @@ GROUPS = {
         *defaults({Rows("patches", 1_000_000, 16, seed=2): 4}, kernel=KERNELS),
     ],
     "kmeans-expert": [
-        *against_both({Rows("patches", 1_100_000, 16, "float32"): 1.5}, k=[8]),
-        *against_both({Rows("patches", 260_000, 49, "float32"): 1.5}, k=[60]),
-        *against_both({Rows("patches", 59_000, 784, "float32"): 1.5}, k=[10]),
+        *against_expert({NARROW: 1.5}, k=[8]),
+        *against_expert({MEDIUM: 1.5}, k=[60]),
+        *against_expert({WIDE: 1.5}, k=[10]),
     ],
+    "kmeans-varied": against_expert(dict.fromkeys(VARIED), k=COUNTS),
     "anchors-expert": races(
         "SpectralClustering", anchors, {Rows("circles", 1_000_000, 2, "float32"): 2}, gamma=[30]
     ),

@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import scipy.sparse
 from benchmarks.common import peak_bytes
-from benchmarks.data import Rows
+from benchmarks.data import Rows, dense
 from sklearn import decomposition
 from sklearn.preprocessing import normalize
 
@@ -14,12 +14,9 @@ from kcpca.pairwise import estimate_gamma
 from peers import expert, usual
 from peers.harness import Call, Contest, Effort, Peer, finalists, races, search
 from peers.judges import close, equal_error, on, same_reconstruction, same_up_to_rotation
+from peers.races.workloads import COUNTS, MEDIUM, NARROW, VARIED, WIDE
 
 KERNELS = ["rbf", "poly"]
-
-
-def dense(X) -> np.ndarray:
-    return X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)
 
 
 def peaks(*calls: Call) -> str:
@@ -41,12 +38,12 @@ def expert_peer(X, k: int, guess: int, most: int, kernel: str, gamma: float) -> 
     shares = [
         {"share": share} for share in (1, 0.3, 0.1, 0.03) if share == 1 or share * X.shape[0] > 5000
     ]
-    call = partial(expert.kernel_pca, dense(X), k, gamma)
+    call = partial(expert.kernel_pca, X, k, gamma)
     return Peer("expert", call, shares, Effort("n_landmarks", k + 1, most, guess), "faiss")
 
 
 def kckpca(rows: Rows, kernel: str = "rbf", k: int = 10, peer: str = "scikit-learn") -> Contest:
-    X = rows.load()
+    X = dense(rows.load())  # as the expert needs them; the sparse group races flights as CSR
     settings = {"kernel": kernel, "gamma": estimate_gamma(X)}
     model = KCKPCA(k, random_state=0, **settings)
     memory = peaks(partial(model.fit, X))
@@ -158,15 +155,6 @@ SMALLER = {
     PENDIGITS: 3,
 }
 
-NARROW = Rows("patches", 1_100_000, 16, "float32")
-MEDIUM = Rows("patches", 260_000, 49, "float32")
-WIDE = Rows("patches", 59_000, 784, "float32")
-HARD = [
-    Rows("flights", 327_346, 44, "float32"),
-    Rows("sentences", 50_000, 384, "float32"),
-    USPS._replace(dtype="float32"),
-    Rows("classification", 100_000, 20, "float32"),
-]
 GLOSSES = Rows("glosses", 117_659)
 
 FEW = [(500, 16), (530, 64), (1100, 36), (2300, 64), (2700, 16)]
@@ -180,6 +168,7 @@ EXACT_MANY = {
 }
 
 fits = partial(races, "KCKPCA.fit_transform")
+against_expert = partial(fits, kckpca, peer=["expert"])
 exact_fits = partial(races, "KernelPCA.fit_transform")
 exact_transforms = partial(races, "KernelPCA.transform", exact_transform, kernel=KERNELS)
 SOME_GLOSSES = {GLOSSES._replace(n_rows=20_000): 5}
@@ -189,13 +178,12 @@ GROUPS = {
         *fits(kckpca, LARGE | SMALLER, kernel=KERNELS),
         *races("KCKPCA.transform", kckpca_transform, LARGE, kernel=KERNELS, n_new=[100_000, 1]),
     ],
-    "kckpca-expert": [
-        *fits(kckpca, {NARROW: 4, MEDIUM: 4, WIDE: 2}, peer=["expert"], k=[10]),
-        *fits(kckpca, {NARROW._replace(n_rows=500_000): 2, WIDE: 2}, peer=["expert"], k=[50]),
-        *fits(kckpca, {NARROW: 30, MEDIUM: 30, WIDE: 20}, peer=["scikit-learn"], k=[10]),
-        *fits(kckpca, {NARROW: 10, MEDIUM: 10}, peer=["scikit-learn"], kernel=["poly"], k=[10]),
-    ],
-    "kckpca-hard": fits(kckpca, dict.fromkeys(HARD, 1), peer=["expert"], k=[2, 10, 50, 200]),
+    "kckpca-narrow": against_expert({NARROW: 4, MEDIUM: 4}, k=[10]),
+    "kckpca-wide": against_expert({WIDE: 2}, k=[10]),
+    "kckpca-many": against_expert({NARROW._replace(n_rows=500_000): 2, WIDE: 2}, k=[50]),
+    "kckpca-nystroem": fits(kckpca, {NARROW: 30, MEDIUM: 30, WIDE: 20}, kernel=["rbf"], k=[10]),
+    "kckpca-poly": fits(kckpca, {NARROW: 10, MEDIUM: 10}, kernel=["poly"], k=[10]),
+    "kckpca-varied": against_expert(dict.fromkeys(VARIED), k=COUNTS),
     "exact": [
         *exact_fits(exact, EXACT_FEW | EXACT_MANY, kernel=KERNELS),
         *exact_fits(exact, dict.fromkeys(EXACT_FEW, 1), kernel=["rbf"], k=[None]),

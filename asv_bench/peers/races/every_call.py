@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from benchmarks.data import sheet
+from benchmarks.data import dense, sheet
 from sklearn import cluster, decomposition, manifold
 from sklearn.metrics import pairwise as their_pairwise
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -26,7 +26,7 @@ from kcpca import pairwise
 from peers import judges, usual
 from peers.harness import Call, Contest, Judge, Peer, Race
 from peers.judges import close, no_worse, on, same_labels, same_span, same_up_to_rotation
-from peers.races.decomposition import dense, equal_models, nystroem_peer
+from peers.races.decomposition import equal_models, nystroem_peer
 from peers.races.graphs import PROJECTIONS
 
 N_CHECKED = 2000  # new rows, where the expected answer takes a kernel matrix

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import cluster, peak_bytes, streamed, true_error
+from benchmarks.common import cluster, n_chunks, peak_bytes, streamed, true_error
 from benchmarks.data import Rows, write_patches
 from sklearn.base import clone
 
@@ -49,7 +49,8 @@ def stream(rows: Rows, order: str, kernel: str) -> Contest:
         model = streamed(X, kernel=kernel)
         error = true_error(X, model.transform(X), 5000, kernel=kernel, gamma=model.gamma_)
         megabytes = len(pickle.dumps(model)) / 1e6
-        return f"error {error:.1e}, reported {model.approximation_error_:.1e}; pickle {megabytes:.0f} MB"
+        errors = f"error {error:.1e}, reported {model.approximation_error_:.1e}"
+        return f"{errors}; pickle {megabytes:.0f} MB"
 
     whole = clone(PCA).set_params(kernel=kernel)
     return against_memory(partial(streamed, X, kernel=kernel), X, whole, remark)
@@ -62,29 +63,50 @@ def on_workers(model, rows: Rows) -> Iterator[Contest]:
         yield against_memory(partial(clone(model).fit, held), X, model)
 
 
-def lazy(rows: Rows) -> Contest:
-    """Chunks that are computed whenever they are read: what counts is how often."""
-    import dask.array as da
-
-    X, reads = rows.load(), []
-    chunks = da.from_array(X, (len(X) // 20, -1), name=False)
-    chunks = chunks.map_blocks(lambda chunk: reads.append(1) or chunk, meta=X[:0])
-    ours = partial(clone(PCA).fit, chunks)
+def counting_reads(source, X: np.ndarray, reads: list[int]) -> Contest:
+    """The source appends to `reads` the number of rows in each read."""
+    ours = partial(clone(PCA).fit, source)
 
     def remark() -> str:
         reads.clear()
         ours()
-        each = len(reads) / chunks.npartitions
-        return f"a chunk is computed {each:.2g} times, of {MOST_READS}" + " **missed**" * (
-            each > MOST_READS
-        )
+        each = sum(reads) / len(X)
+        missed = " **missed**" * (each > MOST_READS)
+        return f"a row is read {each:.2g} times, against a target of {MOST_READS}{missed}"
 
     return against_memory(ours, X, PCA, remark)
+
+
+def lazy(rows: Rows) -> Contest:
+    """Chunks that are computed whenever they are read."""
+    import dask.array as da
+
+    X, reads = rows.load(), []
+    chunks = da.from_array(X, (len(X) // n_chunks(X), -1), name=False)
+    chunks = chunks.map_blocks(lambda chunk: reads.append(len(chunk)) or chunk, meta=X[:0])
+    return counting_reads(chunks, X, reads)
+
+
+@contextmanager
+def in_hdf5(rows: Rows) -> Iterator[Contest]:
+    import h5py
+
+    X, reads = rows.load(), []
+
+    class Counted(h5py.Dataset):
+        def __getitem__(self, key) -> np.ndarray:
+            values = super().__getitem__(key)
+            reads.append(values.size // X.shape[1])
+            return values
+
+    with tempfile.TemporaryDirectory() as folder, h5py.File(Path(folder, "rows.h5"), "w") as file:
+        yield counting_reads(Counted(file.create_dataset("X", data=X).id), X, reads)
 
 
 FILES = {Rows("patches", 50_000_000, 16, dtype): 0.9 for dtype in ("float32", "uint8")}
 STREAM = {Rows("patches", 2_000_000, 16, seed=3): 0.33}
 HELD = {Rows("patches", 10_000_000, 16, "float32", seed=3): 0.5}
+COUNTED = {Rows("patches", 2_000_000, 16, "float32"): None}
 
 GROUPS = {
     "disk": races("KCKPCA.fit, a file", on_disk, FILES),
@@ -94,6 +116,9 @@ GROUPS = {
     "dask": [
         *races("KCKPCA.fit, Dask", partial(on_workers, PCA), HELD),
         *races("KernelKMeans.fit, Dask", partial(on_workers, MEANS), HELD),
-        *races("KCKPCA.fit, lazy Dask", lazy, {Rows("patches", 2_000_000, 16, "float32"): None}),
+    ],
+    "kckpca-reads": [
+        *races("KCKPCA.fit, lazy Dask", lazy, COUNTED),
+        *races("KCKPCA.fit, HDF5", in_hdf5, COUNTED),
     ],
 }
