@@ -1,6 +1,6 @@
 """Checks KCKPCA's promises against errors computed in full, and prints a Markdown table.
 
-    python asv_bench/accuracy.py [FILE ...] [--seeds 10] [--tols 1e-2 1e-3 1e-4]
+    python -m quality.accuracy [SET ...] [--seeds 10] [--tols 1e-2 1e-3 1e-4]
 
 Each row covers the rbf and polynomial kernels, gamma from a tenth to ten times the default, and
 all the seeds. Of a set with more than 20,000 rows, that many are taken.
@@ -12,7 +12,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from benchmarks.common import load_rows, patches
+from benchmarks import data
+from peers.tables import print_header, print_row
 from scipy.sparse.linalg import eigsh
 from scipy.special import expit
 from sklearn.metrics.pairwise import pairwise_kernels
@@ -64,32 +65,28 @@ def is_kept(tol: float, error: float, estimate: float, off: float) -> bool:
     return error <= tol and off <= 5 * tol and (error <= tol / 5 or 0.5 <= estimate / error <= 2)
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="*", help="rows; photograph patches by default")
+    parser.add_argument("sets", nargs="*", default=["patches"], help="names or files")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--tols", type=float, nargs="+", default=[1e-2, 1e-3, 1e-4])
-    arguments = parser.parse_args()
+    arguments = data.parse_arguments(parser, argv)
 
-    print(
-        "| data | tol | fits | error / tol | eigenvalue error / tol | estimate / error | missed |"
-    )
-    print("|---" * 7 + "|")
+    measures = "error / tol", "eigenvalue error / tol", "estimate / error"
+    print_header("data", "tol", "fits", *measures, "missed")
     n_missed = 0
-    for path in arguments.files or ["patches"]:
-        X = load_rows(path) if arguments.files else patches(MOST_ROWS, 16)
-        if X.shape[0] > MOST_ROWS:
-            X = X[np.random.default_rng(0).choice(X.shape[0], MOST_ROWS, replace=False)]
+    for name in arguments.sets:
+        X = data.Rows(name, MOST_ROWS, 16).load()  # the columns count only for a generated set
         for tol, fits in sweep(X, arguments.tols, arguments.seeds).items():
             errors, estimates, offs = np.transpose(fits)
             ratios = (estimates / errors)[errors > tol / 5]
             spread = f"{ratios.min():.2f} to {ratios.max():.2f}" if len(ratios) else "-"
             missed = sum(not is_kept(tol, *fit) for fit in fits)
             n_missed += missed
-            cells = f"{errors.max() / tol:.2f} | {offs.max() / tol:.2f} | {spread} | {missed}"
-            print(f"| {Path(path).stem} | {tol:g} | {len(fits)} | {cells} |", flush=True)
-    sys.exit(n_missed > 0)
+            worst = f"{errors.max() / tol:.2f}", f"{offs.max() / tol:.2f}"
+            print_row(Path(name).stem, f"{tol:g}", len(fits), *worst, spread, missed)
+    return int(n_missed > 0)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,18 +1,19 @@
 """Fault detection on the Tennessee Eastman plant, and denoising of the USPS digits.
 
-    python asv_bench/applications.py TENNESSEE.npz USPS.npz
+    python -m quality.applications
 
-The first file holds the normal rows under "train", and under "runs", a normal run and then one for
-each fault, which starts at row 160. The second holds 7,291 training rows and then the test rows.
+The sets are tennessee_eastman, whose faults each start at row 160 of their run, and usps, whose
+first 7,291 rows are for training.
 """
 
-import sys
+import argparse
 from functools import partial
 
 import numpy as np
-from benchmarks.common import load_rows
+from benchmarks import data
+from peers.harness import best_times
+from peers.tables import print_header, print_row
 from sklearn import decomposition
-from timing import race
 
 from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
 
@@ -22,8 +23,9 @@ def missed(values: np.ndarray) -> np.ndarray:
     return (values[1:, 160:] <= np.sort(values[0])[-10]).mean(axis=1)
 
 
-def monitoring(path: str) -> None:
-    train, runs = (np.load(path)[name].astype(float) for name in ("train", "runs"))
+def monitoring() -> None:
+    train, rest = np.split(data.Rows("tennessee_eastman").load(), [500])
+    runs = rest.reshape(22, 960, 52)
     monitor = KernelPCAMonitor(random_state=0).fit(train)
     t2, spe = np.swapaxes([monitor.statistics(run) for run in runs], 0, 1)
     scores = -np.array([monitor.score_samples(run) for run in runs])
@@ -33,10 +35,9 @@ def monitoring(path: str) -> None:
 
     table = np.column_stack([missed(np.array(each)) for each in (t2, spe, scores, residuals)])
     table = np.column_stack([table, (scores[1:, 160:] <= 1).mean(axis=1)])
-    print("| fault | T² | SPE | both | linear PCA's residual | both, at its own limits |")
-    print("|---" * 6 + "|")
+    print_header("fault", "T²", "SPE", "both", "linear PCA's residual", "both, at its own limits")
     for fault, cells in [*enumerate(table, 1), ("mean", table.mean(axis=0))]:
-        print(f"| {fault} | " + " | ".join(f"{cell:.3f}" for cell in cells) + " |")
+        print_row(fault, *(f"{cell:.3f}" for cell in cells))
     print(f"\nalarms on the normal run: {100 * (scores[0] > 1).mean():.1f} %")
 
     rng, spread, rates = np.random.default_rng(0), np.cov(train.T), []
@@ -56,9 +57,9 @@ def monitoring(path: str) -> None:
     settings = {"kernel": "rbf", "gamma": monitor.estimator_.gamma_}
     peer = decomposition.KernelPCA(monitor.estimator_.n_components_, **settings).fit(standard[0])
     calls = partial(monitor.predict, runs[0, :1]), partial(peer.transform, standard[1][:1])
-    print("one row: {:.0f} µs against {:.0f}".format(*1e6 * np.array(race(*calls, calls=300))))
+    print("one row: {:.0f} µs against {:.0f}".format(*1e6 * np.array(best_times(*calls))))
     million = rng.multivariate_normal(train.mean(axis=0), spread, 1_000_000)
-    times = race(partial(monitor.fit, million), partial(monitor.predict, million), turns=2)
+    times = best_times(partial(monitor.fit, million), partial(monitor.predict, million), turns=2)
     print("a million rows: {:.1f} s to fit, {:.2f} s to predict".format(*times))
 
 
@@ -96,8 +97,9 @@ def fixed_points(model: KernelPCA, noisy: np.ndarray) -> np.ndarray:
     return np.array(results)
 
 
-def denoising(path: str) -> None:
-    X, rng = load_rows(path), np.random.default_rng(0)
+def denoising() -> None:
+    X, rng = data.Rows("usps").load(), np.random.default_rng(0)
+    X = 2 * (X - X.min()) / np.ptp(X) - 1  # copies of the set differ in scale
     train, test = X[rng.choice(7291, 3000, replace=False)], X[7291:][:500]
     noisy = test + 0.5 * rng.standard_normal(test.shape)
     model = KernelPCA(256, kernel="rbf", gamma="variance", gamma_scale=0.5).fit(train)
@@ -106,11 +108,12 @@ def denoising(path: str) -> None:
     versions |= {"poly, 128": poly.denoise(noisy), "rbf, 256": model.denoise(noisy)}
     for name, rows in (versions | {"the same in NumPy": fixed_points(model, noisy)}).items():
         print(f"{name}: mean squared error {((rows - test) ** 2).mean():.4f}")
-    times = race(partial(model.denoise, noisy), partial(fixed_points, model, noisy))
+    times = best_times(partial(model.denoise, noisy), partial(fixed_points, model, noisy))
     print("denoise: {:.3f} s against {:.2f}".format(*times))
 
 
 if __name__ == "__main__":
-    monitoring(sys.argv[1])
+    data.parse_arguments(argparse.ArgumentParser(description=__doc__.splitlines()[0]), None)
+    monitoring()
     narrow_monitoring()
-    denoising(sys.argv[2])
+    denoising()

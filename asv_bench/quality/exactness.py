@@ -1,6 +1,6 @@
 """Checks KernelPCA's default answers against a stored matrix, and prints a Markdown table.
 
-    python asv_bench/exactness.py [FILE ...]
+    python -m quality.exactness [SET ...]
 
 Each row covers every kernel, with gamma from a hundredth to ten times the "variance" rule's. Of a
 set with more than 11,000 rows, that many are taken. A component is well separated if its eigenvalue
@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse
-from accuracy import N_COMPONENTS, centred_gram
-from benchmarks.common import load_rows, patches
+from benchmarks import data
+from peers.tables import print_header, print_row
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
 from kcpca import KernelPCA
 from kcpca.pairwise import estimate_gamma
+from quality.accuracy import N_COMPONENTS, centred_gram
 
 MOST_ROWS, LAPACK_ROWS = 11_000, 2000
 CASES = [("linear", 1), ("cosine", 1)]
@@ -39,8 +39,6 @@ def reference(K: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def errors(X) -> Iterator[tuple[float, float, int]]:
     """For each case: the worst errors of an eigenvalue and a component; how many were compared."""
-    if scipy.sparse.issparse(X):  # scikit-learn's L1 distances take no other indices
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     for kernel, scale in CASES:
         gamma = scale * estimate_gamma(X, kernel=kernel)
         values, vectors = reference(centred_gram(X, kernel, gamma), N_COMPONENTS + 1)
@@ -59,28 +57,25 @@ def errors(X) -> Iterator[tuple[float, float, int]]:
         )
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="*", help="rows; photograph patches by default")
-    files = parser.parse_args().files
+    parser.add_argument("sets", nargs="*", default=["patches"], help="names or files")
+    names = data.parse_arguments(parser, argv).sets
 
-    print("| data | rows | eigenvalue error | component error | components compared |")
-    print("|---" * 5 + "|")
+    print_header("data", "rows", "eigenvalue error", "component error", "components compared")
     n_missed = 0
-    for path in files or ["patches"]:
-        X = load_rows(path) if files else patches(MOST_ROWS, 16)
-        if X.shape[0] > MOST_ROWS:
-            X = X[np.random.default_rng(0).choice(X.shape[0], MOST_ROWS, replace=False)]
+    for name in names:
+        X = data.Rows(name, MOST_ROWS, 16).load()  # the columns count only for a generated set
         results = np.array(list(errors(X)))
         for case, (value, vector, _) in zip(CASES, results, strict=True):
             if value > 1e-9 or vector > 1e-6:
                 n_missed += 1
-                print(f"{path}, {case}: {value:.1e}, {vector:.1e}", file=sys.stderr)
+                print(f"{name}, {case}: {value:.1e}, {vector:.1e}", file=sys.stderr)
         value, vector, _ = results.max(axis=0)
-        cells = f"{X.shape[0]:,} | {value:.0e} | {vector:.0e} | {results[:, 2].sum():.0f}"
-        print(f"| {Path(path).stem} | {cells} |", flush=True)
-    sys.exit(n_missed > 0)
+        worst, n_compared = (f"{value:.0e}", f"{vector:.0e}"), int(results[:, 2].sum())
+        print_row(Path(name).stem, f"{X.shape[0]:,}", *worst, n_compared)
+    return int(n_missed > 0)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,15 +1,16 @@
 """Repeats two published experiments with the graph methods, and prints Markdown tables.
 
-    python asv_bench/published.py REUTERS.npz ORL.npz
+    python -m quality.published
 
-Each file holds its rows as `load_rows` reads them, and their labels under "y".
+The sets are reuters and orl.
 """
 
-import sys
+import argparse
 import warnings
 
 import numpy as np
-from benchmarks.common import load_rows
+from benchmarks import data
+from peers.tables import print_header, print_row
 from scipy.optimize import linear_sum_assignment
 from sklearn import cluster
 from sklearn.decomposition import PCA
@@ -29,16 +30,21 @@ def matched_share(truth: np.ndarray, labels: np.ndarray) -> float:
     return table[linear_sum_assignment(-table)].sum() / len(truth)
 
 
-def topics(path: str) -> None:
-    X, y = normalize(load_rows(path)), np.load(path)["y"]
-    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+def topics() -> None:
+    counts, y = data.Rows("reuters").labelled()
+    X = normalize(counts)
     names, sizes = np.unique(y, return_counts=True)
     largest, rng = names[np.argsort(-sizes)[:30]], np.random.default_rng(0)
     graph = {"affinity": "nearest_neighbors", "n_neighbors": 15, "random_state": 0}
-    print(
-        "| topics | published | kcpca | deviation | scikit-learn | k-means, published | k-means |"
+    print_header(
+        "topics",
+        "published",
+        "kcpca",
+        "deviation",
+        "scikit-learn",
+        "k-means, published",
+        "k-means",
     )
-    print("|---" * 7 + "|")
     for k, (spectral, kmeans) in PUBLISHED.items():
         models = [library.SpectralClustering(k, **graph) for library in (kcpca, cluster)]
         models.append(cluster.KMeans(k, n_init=3, random_state=0))
@@ -48,11 +54,12 @@ def topics(path: str) -> None:
         )
         ours, theirs, plain = shares.mean(axis=0)
         cells = spectral, ours, shares[:, 0].std(), theirs, kmeans, plain
-        print(f"| {k} | " + " | ".join(f"{cell:.3f}" for cell in cells) + " |", flush=True)
+        print_row(k, *(f"{cell:.3f}" for cell in cells))
 
 
-def faces(path: str) -> None:
-    X, y, rng = load_rows(path) / 255, np.load(path)["y"], np.random.default_rng(0)
+def faces() -> None:
+    grey_levels, y = data.Rows("orl").labelled()
+    X, rng = grey_levels / 255, np.random.default_rng(0)
     people = [np.flatnonzero(y == person) for person in np.unique(y)]
     splits = [
         np.isin(np.arange(len(y)), [rng.choice(p, 5, replace=False) for p in people])
@@ -64,15 +71,16 @@ def faces(path: str) -> None:
         kcpca.LocalityPreservingProjection,
         kcpca.NeighborhoodPreservingEmbedding,
     )
-    print("| components | PCA | LDE | LPP | NPE |\n" + "|---" * 5 + "|")
+    print_header("components", "PCA", "LDE", "LPP", "NPE")
     for k in (5, 10, 20, 39, 80):
         pipelines = [make_pipeline(method(k), KNeighborsClassifier(1)) for method in methods]
         shares = [[p.fit(X[s], y[s]).score(X[~s], y[~s]) for p in pipelines] for s in splits]
-        print(f"| {k} | " + " | ".join(f"{share:.3f}" for share in np.mean(shares, axis=0)) + " |")
+        print_row(k, *(f"{share:.3f}" for share in np.mean(shares, axis=0)))
 
 
 if __name__ == "__main__":
+    data.parse_arguments(argparse.ArgumentParser(description=__doc__.splitlines()[0]), None)
     warnings.filterwarnings("ignore", ".*not fully connected")
-    topics(sys.argv[1])
+    topics()
     print()
-    faces(sys.argv[2])
+    faces()

@@ -1,0 +1,1 @@
+"""Checks of accuracy, published results and tuning. Run each as `python -m quality.NAME`."""
