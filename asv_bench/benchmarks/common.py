@@ -1,13 +1,15 @@
 """Jobs and measures that the asv benchmarks and the races share."""
 
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from kcpca import KCKPCA
 from kcpca.pairwise import KernelOperator, kneighbors
+
+from .data import Matrix
 
 WORKERS_ARE_PROCESSES = True  # threads start sooner, for a small run
 
@@ -27,7 +29,7 @@ def n_chunks(X: np.ndarray) -> int:
 
 
 @contextmanager
-def cluster(X: np.ndarray):
+def cluster(X: np.ndarray) -> Iterator:
     """The rows as a Dask array, held by two worker processes of one thread each."""
     import dask.array as da
     from distributed import Client, wait
@@ -52,7 +54,7 @@ def peak_bytes(call: Callable[[], object]) -> int:
     return peak
 
 
-def true_error(X, Z: np.ndarray, most_rows: int = 20_000, **kernel) -> float:
+def true_error(X: Matrix, Z: np.ndarray, most_rows: int = 20_000, **kernel) -> float:
     """|Kc Z / diag(Z'Z) - Z| / |Z|: in full, or above `most_rows`, on a fifth as many fixed rows.
 
     The kernel's values have the precision of X.

@@ -21,6 +21,8 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder, normalize, scale
 
+Matrix = np.ndarray | scipy.sparse.sparray
+
 MOST_ROWS = 10**9  # lowered, to run a benchmark small
 LOCAL_FILES: dict[str, str] = {}  # by name, the sets that are read and not made
 
@@ -45,7 +47,7 @@ class Rows(NamedTuple):
         dtype = "" if self.dtype == "float64" else f", {self.dtype}"
         return f"{Path(self.name).stem} {shape}".strip() + dtype
 
-    def load(self):
+    def load(self) -> Matrix:
         return self.labelled()[0]
 
     def labelled(self) -> tuple:
@@ -63,7 +65,7 @@ class Rows(NamedTuple):
         return X, y
 
 
-def dense(X) -> np.ndarray:
+def dense(X: Matrix) -> np.ndarray:
     return X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)
 
 
@@ -80,7 +82,7 @@ def patches(n_rows: int, n_columns: int, dtype: str = "float64", seed: int = 0) 
     return windows[tuple(corners.T)].reshape(n_rows, n_columns)
 
 
-def write_patches(path, n_rows: int, dtype: str) -> np.memmap:
+def write_patches(path: str | Path, n_rows: int, dtype: str) -> np.memmap:
     """A file of 16 columns, with grey levels from 0 to 255."""
     rows = np.lib.format.open_memmap(path, "w+", dtype, (min(n_rows, MOST_ROWS), 16))
     for seed, part in enumerate(np.array_split(rows, 1 + len(rows) // 2_000_000)):
@@ -93,7 +95,7 @@ def roll(n_rows: int, seed: int = 0) -> np.ndarray:
     return datasets.make_swiss_roll(min(n_rows, MOST_ROWS), noise=0.05, random_state=seed)[0]
 
 
-def sheet(n_rows: int, n_columns: int, seed: int = 0, is_sparse: bool = False):
+def sheet(n_rows: int, n_columns: int, seed: int = 0, is_sparse: bool = False) -> Matrix:
     """Rows near a curved sheet of three dimensions. Sparse ones have 20 times the columns."""
     n_columns = min(n_columns, MOST_ROWS // 2)  # or a small run's covariance would be singular
     width = n_columns * (20 if is_sparse else 1)

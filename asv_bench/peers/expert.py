@@ -9,13 +9,14 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.linalg
 import scipy.sparse
+from benchmarks.data import Matrix
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import eigsh
 
 Array = np.ndarray
 
 
-def _float32(array) -> Array:
+def _float32(array: Array) -> Array:
     return np.ascontiguousarray(array, np.float32)
 
 
@@ -104,7 +105,7 @@ def neighbours(X: Array, n_neighbors: int, n_spare: int = 0) -> Array:
     return index.neighbor_graph[0][:, : n_neighbors + 1]
 
 
-def graph_embedding(W, n_components: int) -> Array:
+def graph_embedding(W: Matrix, n_components: int) -> Array:
     """ARPACK on the normalised affinity, reordered for the cache. W has no diagonal."""
     order = reverse_cuthill_mckee(scipy.sparse.csr_matrix(W), True)
     W = scipy.sparse.csr_array(W, dtype=float)[order][:, order].tocsr()

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from benchmarks.common import true_error
+from benchmarks.data import Matrix
 from scipy.linalg import orthogonal_procrustes, subspace_angles
+from sklearn.base import BaseEstimator
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import pairwise_kernels
 
@@ -23,7 +25,7 @@ def on(read: Callable, judge: Judge) -> Judge:
 def close(tolerance: float | None = None) -> Judge:
     """The same numbers, relative to the largest. By default, to the square root of rounding."""
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         ours, theirs = np.asarray(ours), np.asarray(theirs)
         if ours.shape != theirs.shape:
             return Verdict(False, f"shape {ours.shape} against {theirs.shape}")
@@ -37,7 +39,7 @@ def close(tolerance: float | None = None) -> Judge:
 def same_up_to_rotation(tolerance: float = 5 * TOL) -> Judge:
     """The same scores, but for their signs and the mixing of components with close eigenvalues."""
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
         turned = ours @ orthogonal_procrustes(ours, theirs)[0]
         difference = np.linalg.norm(turned - theirs) / np.linalg.norm(theirs)
@@ -58,7 +60,7 @@ def same_span(radians: float = 0.1) -> Judge:
 
 
 def same_labels(least_share: float = 1) -> Judge:
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         share = np.mean(ours == theirs)
         return Verdict(share >= least_share, f"{100 * share:.4g} % of labels are the same")
 
@@ -69,7 +71,7 @@ def _once(measure: Callable[[Any], float]) -> Callable[[Any], float]:
     """For our answer, which is the same in every trial of a search."""
     seen: list = []
 
-    def measured(ours) -> float:
+    def measured(ours: Any) -> float:
         if not seen or seen[0] is not ours:
             seen[:] = ours, measure(ours)
         return seen[1]
@@ -87,7 +89,7 @@ def no_worse(
     """
     our_loss = _once(loss)
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         ours, theirs = our_loss(ours), loss(theirs)
         is_as_good = within is None or theirs <= ours + within * abs(ours)
         agrees = ours <= theirs + slack * abs(theirs) + margin
@@ -96,15 +98,15 @@ def no_worse(
     return judge
 
 
-def equal_error(X, **kernel) -> Judge:
+def equal_error(X: Matrix, **kernel) -> Judge:
     """Of the scores of a kernel PCA. An error below half of `tol` earns nothing."""
 
-    def error(Z) -> float:
+    def error(Z: np.ndarray) -> float:
         return true_error(X, Z, 10_000, **kernel)
 
     our_error = _once(error)
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         errors = our_error(ours), error(theirs)
         # Any eigenvectors have a small error: the variance shows that they are the leading ones.
         share = np.square(ours).sum(dtype=float) / np.square(theirs).sum(dtype=float)
@@ -116,7 +118,7 @@ def equal_error(X, **kernel) -> Judge:
     return judge
 
 
-def equal_inertia(X, within: float | None = None, **kernel) -> Judge:
+def equal_inertia(X: Matrix, within: float | None = None, **kernel) -> Judge:
     """Of labels, in the true feature space, on at most 20,000 fixed rows.
 
     It is given as a share of the variance, of which local optima differ by a few hundredths.
@@ -142,7 +144,7 @@ def same_partition(affinity: Callable[[], Any]) -> Judge:
         links = members.T @ (affinity() @ members)
         return (1 - links.diagonal() / links.sum(axis=1)).sum()
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         index = adjusted_rand_score(ours, theirs)
         if index > 0.9:
             return Verdict(True, f"adjusted Rand index {index:.2f}")
@@ -152,16 +154,16 @@ def same_partition(affinity: Callable[[], Any]) -> Judge:
     return judge
 
 
-def same_reconstruction(X) -> Judge:
+def same_reconstruction(X: Matrix) -> Judge:
     """Of two fitted linear models: the share of the variance that each loses."""
 
-    def lost(model) -> float:
+    def lost(model: BaseEstimator) -> float:
         return np.square(X - model.inverse_transform(model.transform(X))).mean() / X.var(0).mean()
 
     return no_worse("lost variance", lost, 0.05, margin=0.005)
 
 
-def squared_norms(X, train, gamma: float) -> np.ndarray:
+def squared_norms(X: Matrix, train: Matrix, gamma: float) -> np.ndarray:
     """Each row's squared distance from the training rows' mean under the rbf kernel."""
     means = [pairwise_kernels(Y, train, "rbf", gamma=gamma).mean(axis=1) for Y in (X, train)]
     return 1 - 2 * means[0] + means[1].mean()

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from benchmarks.data import Matrix
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import laplacian
@@ -18,7 +19,7 @@ JOBS = [{"n_jobs": None}, {"n_jobs": -1}]  # either may be the quicker
 MOST_FEATURE_BYTES = 5e9  # Nystroem holds rows x landmarks values, up to three times over
 
 
-def most_landmarks(X) -> int:
+def most_landmarks(X: Matrix) -> int:
     """That memory allows, and that Nystroem's SVD of their kernel matrix does in a minute or so."""
     return int(min(X.shape[0], MOST_FEATURE_BYTES / 8 / X.shape[0], 5000))
 
@@ -30,7 +31,7 @@ def nystroem_pca(
     return make_pipeline(features, PCA(k, svd_solver=solver, copy=False, random_state=0))
 
 
-def nystroem_kmeans(X, k: int, n_landmarks: int, **kernel) -> np.ndarray:
+def nystroem_kmeans(X: Matrix, k: int, n_landmarks: int, **kernel) -> np.ndarray:
     features = Nystroem(n_components=n_landmarks, random_state=0, **kernel).fit_transform(X)
     return KMeans(k, copy_x=False, random_state=0).fit_predict(features)
 
@@ -42,7 +43,7 @@ class StoredKernelKMeans:
         self.n_clusters, self.start = n_clusters, start
         self.gram = partial(pairwise_kernels, metric=kernel, filter_params=True, **params)
 
-    def fit(self, X) -> Self:
+    def fit(self, X: Matrix) -> Self:
         K, clusters, labels = self.gram(X), np.arange(self.n_clusters), self.start
         if labels is None:  # the first rows are the seeds
             labels = np.argmin(K.diagonal()[clusters, None] - 2 * K[clusters], axis=0)
@@ -57,17 +58,17 @@ class StoredKernelKMeans:
         self.rows, self.shares, self.norms, self.labels_ = X, shares, norms, labels
         return self
 
-    def fit_predict(self, X) -> np.ndarray:
+    def fit_predict(self, X: Matrix) -> np.ndarray:
         return self.fit(X).labels_
 
-    def transform(self, X) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         """The squared distances, less k(x, x)."""
         return self.norms - 2 * (self.gram(X, self.rows) @ self.shares)
 
-    def predict(self, X) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self.transform(X).argmin(axis=1)
 
-    def score(self, X) -> float:
+    def score(self, X: Matrix) -> float:
         return -self.transform(X).min(axis=1).sum()
 
 
@@ -81,13 +82,17 @@ def faiss_neighbours(X: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
     return np.sqrt(np.maximum(squares[:, 1:], 0)), indices[:, 1:]
 
 
-def generalised_axes(X: np.ndarray, A, B, count: int, largest: bool = False) -> np.ndarray:
+def generalised_axes(
+    X: np.ndarray, A: Matrix, B: Matrix, count: int, largest: bool = False
+) -> np.ndarray:
     """Of X' A X a = lambda X' B X a, for centred rows of full rank."""
     wanted = (X.shape[1] - count, X.shape[1] - 1) if largest else (0, count - 1)
     return eigh(X.T @ (A @ X), X.T @ (B @ X), subset_by_index=wanted)[1]
 
 
-def heat(distances: np.ndarray, rows: np.ndarray, columns: np.ndarray, gamma: float, order: int):
+def heat(
+    distances: np.ndarray, rows: np.ndarray, columns: np.ndarray, gamma: float, order: int
+) -> csr_array:
     graph = csr_array((np.exp(-gamma * distances**2), (rows, columns)), (order, order))
     return graph.maximum(graph.T)
 

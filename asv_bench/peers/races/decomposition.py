@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import scipy.sparse
 from benchmarks.common import peak_bytes
-from benchmarks.data import Rows, dense
+from benchmarks.data import Matrix, Rows, dense
 from sklearn import decomposition
 from sklearn.preprocessing import normalize
 
@@ -23,7 +23,7 @@ def peaks(*calls: Call) -> str:
     return " against ".join(f"{peak_bytes(call) / 1e6:,.0f} MB" for call in calls)
 
 
-def nystroem_peer(X, k: int, guess: int, most: int, **kernel) -> Peer:
+def nystroem_peer(X: Matrix, k: int, guess: int, most: int, **kernel) -> Peer:
     def call(dtype: str = "", **setting) -> np.ndarray:
         rows = X.astype(dtype) if dtype else X
         return usual.nystroem_pca(k, **setting, **kernel).fit_transform(rows)
@@ -34,7 +34,7 @@ def nystroem_peer(X, k: int, guess: int, most: int, **kernel) -> Peer:
     return Peer("Nystroem + PCA", call, variants, Effort("n_landmarks", k + 1, most, guess))
 
 
-def expert_peer(X, k: int, guess: int, most: int, kernel: str, gamma: float) -> Peer:
+def expert_peer(X: Matrix, k: int, guess: int, most: int, kernel: str, gamma: float) -> Peer:
     shares = [
         {"share": share} for share in (1, 0.3, 0.1, 0.03) if share == 1 or share * X.shape[0] > 5000
     ]
@@ -57,7 +57,7 @@ def kckpca(rows: Rows, kernel: str = "rbf", k: int = 10, peer: str = "scikit-lea
     )
 
 
-def equal_models(X, k: int, most: int, **kernel) -> tuple:
+def equal_models(X: Matrix, k: int, most: int, **kernel) -> tuple:
     """Fitted: our model, and Nystroem + PCA with the fewest landmarks that reach its error."""
     model = KCKPCA(k, random_state=0, **kernel)
     values = X if scipy.sparse.issparse(X) else np.asarray(X)
@@ -85,7 +85,7 @@ def kckpca_transform(rows: Rows, kernel: str, n_new: int) -> Contest:
     return Contest(partial(ours.transform, X), [peer], same_up_to_rotation())
 
 
-def exact(rows: Rows, kernel: str, k: int | None = 10, estimator=KernelPCA) -> Contest:
+def exact(rows: Rows, kernel: str, k: int | None = 10, estimator: type = KernelPCA) -> Contest:
     X = rows.load()
     settings = {"n_components": k, "kernel": kernel, "gamma": estimate_gamma(X)}
     ours = partial(estimator(**settings).fit_transform, X)
@@ -118,7 +118,7 @@ def exact_transform(rows: Rows, kernel: str, n_new: int) -> Contest:
     return Contest(ours, [Peer("scikit-learn", call, usual.JOBS)], close(1e-6))
 
 
-def linear(rows: Rows, kernel: str, k: int, estimator) -> Contest:
+def linear(rows: Rows, kernel: str, k: int, estimator: type) -> Contest:
     X = rows.load()
     ours = partial(estimator(k, kernel=kernel, random_state=0).fit_transform, X)
     pca = decomposition.PCA(k, svd_solver="arpack", random_state=0)

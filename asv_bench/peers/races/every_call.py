@@ -6,16 +6,16 @@ From one plain case, each setting is varied in turn.
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from benchmarks.data import dense, sheet
+from benchmarks.data import Matrix, dense, sheet
 from sklearn import cluster, decomposition, manifold
 from sklearn.metrics import pairwise as their_pairwise
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 import kcpca
 from kcpca import pairwise
 from peers import judges, usual
-from peers.harness import Call, Contest, Judge, Peer, Race
+from peers.harness import Call, Contest, Judge, Peer, Race, Verdict
 from peers.judges import close, no_worse, on, same_labels, same_span, same_up_to_rotation
 from peers.races.decomposition import equal_models, nystroem_peer
 from peers.races.graphs import PROJECTIONS
@@ -45,7 +45,7 @@ class Case(NamedTuple):
         changed = [f"{k}={v}" for k, v in self._asdict().items() if v != self._field_defaults[k]]
         return ", ".join(changed) or "plain"
 
-    def load(self, rows: int | None = None, seed: int = 0):
+    def load(self, rows: int | None = None, seed: int = 0) -> Matrix:
         X = sheet(rows or self.rows, self.d, seed, self.form == "sparse").astype(self.dtype)
         return pd.DataFrame(X).add_prefix("x") if self.form == "frame" else X
 
@@ -65,18 +65,18 @@ def versus(ours: Call, theirs: Call, judge: Judge) -> Contest:
     return Contest(ours, [Peer("peer", theirs)], judge)
 
 
-def values(X):
+def values(X: Matrix) -> Matrix:
     return X.to_numpy() if isinstance(X, pd.DataFrame) else X
 
 
 # Functions
 
 
-def _squares(X) -> np.ndarray:
+def _squares(X: Matrix) -> np.ndarray:
     return X.multiply(X).sum(axis=1) if scipy.sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
-def _variance(X) -> float:
+def _variance(X: Matrix) -> float:
     if scipy.sparse.issparse(X):
         return _squares(X).mean() - (X.mean(axis=0) ** 2).sum()
     return X.var(axis=0).sum()
@@ -88,7 +88,7 @@ def pairwise_function(name: str, case: Case) -> Contest:
     function, options = getattr(pairwise, name), {"filter_params": True, "gamma": settings["gamma"]}
     matrix = partial(their_pairwise.pairwise_kernels, X, Y, case.kernel, **options)
 
-    def checked():
+    def checked() -> Matrix:
         return their_pairwise.check_pairwise_arrays(X, None)[0]
 
     namesakes = lambda: function(X, Y), lambda: getattr(their_pairwise, name)(X, Y)
@@ -167,7 +167,7 @@ def drop_ins(name: str, case: Case) -> tuple:
     )
 
 
-def most_landmarks(X) -> int:
+def most_landmarks(X: Matrix) -> int:
     return min(X.shape[0], 1500 if X.shape[0] < 10**5 else 400)
 
 
@@ -259,7 +259,7 @@ def score(name: str, method: str, case: Case) -> Contest:
     n = N_CHECKED if method == "score_samples" else X.shape[0]
     norms = judges.squared_norms(X[:n], case.training().load(), case.settings()["gamma"])
 
-    def judge(scores, Z):
+    def judge(scores: np.ndarray, Z: np.ndarray) -> Verdict:
         squares = (Z[:n] ** 2).sum(axis=1)
         if method == "score":
             return close(0.02)(scores + norms.mean(), squares.mean())
@@ -310,7 +310,7 @@ def placement(name: str, method: str, case: Case) -> Contest:
     ours, index = drop_ins(name, case)[0].fit(train), case.neighbours(11).fit(train)
     weights = ours.embedding_ / 11
 
-    def judge(answer, Z):
+    def judge(answer: Any, Z: np.ndarray) -> Verdict:
         if method == "transform":
             return same_up_to_rotation(0.2)(answer, Z)
         labels = KNeighborsClassifier(1).fit(ours.embedding_, ours.labels_).predict(Z)
@@ -336,7 +336,7 @@ def monitor(method: str, case: Case) -> Contest:
             close(5 * judges.TOL),
         )
 
-    def judge(answer, Z):
+    def judge(answer: Any, Z: np.ndarray) -> Verdict:
         squares = Z[:N_CHECKED].astype(float) ** 2
         t2 = squares @ (1 / ours.estimator_.explained_variance_)
         spe = judges.squared_norms(new[:N_CHECKED], old, gamma) - squares.sum(axis=1)
@@ -430,7 +430,7 @@ TITLES = {
 
 
 @contextmanager
-def on_its_threads(setup, call: str, case: Case) -> Iterator[Contest]:
+def on_its_threads(setup: Callable, call: str, case: Case) -> Iterator[Contest]:
     with threadpool_limits(case.threads):
         yield setup(*call.split("."), case)
 

@@ -2,15 +2,16 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from benchmarks.common import cluster, n_chunks, peak_bytes, streamed, true_error
 from benchmarks.data import Rows, write_patches
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from kcpca import KCKPCA, KernelKMeans
 from peers.harness import Contest, Peer, races
@@ -20,7 +21,9 @@ MOST_READS = 3  # the target for how often a fit computes a chunk
 PCA, MEANS = KCKPCA(10, random_state=0), KernelKMeans(10, random_state=0)
 
 
-def against_memory(ours, X: np.ndarray, model, remark=str) -> Contest:
+def against_memory(
+    ours: Any, X: np.ndarray, model: BaseEstimator, remark: Callable[[], str] = str
+) -> Contest:
     """The two fits must describe some of the rows equally well."""
     some = X[:: 1 + len(X) // 10_000]
     judge = on(lambda fitted: fitted.score(some), close(5 * TOL))
@@ -57,13 +60,13 @@ def stream(rows: Rows, order: str, kernel: str) -> Contest:
 
 
 @contextmanager
-def on_workers(model, rows: Rows) -> Iterator[Contest]:
+def on_workers(model: BaseEstimator, rows: Rows) -> Iterator[Contest]:
     X = rows.load()
     with cluster(X) as held:
         yield against_memory(partial(clone(model).fit, held), X, model)
 
 
-def counting_reads(source, X: np.ndarray, reads: list[int]) -> Contest:
+def counting_reads(source: Any, X: np.ndarray, reads: list[int]) -> Contest:
     """The source appends to `reads` the number of rows in each read."""
     ours = partial(clone(PCA).fit, source)
 
@@ -94,7 +97,7 @@ def in_hdf5(rows: Rows) -> Iterator[Contest]:
     X, reads = rows.load(), []
 
     class Counted(h5py.Dataset):
-        def __getitem__(self, key) -> np.ndarray:
+        def __getitem__(self, key: Any) -> np.ndarray:
             values = super().__getitem__(key)
             reads.append(values.size // X.shape[1])
             return values

@@ -1,6 +1,8 @@
 """Kernel matrices, their products, and neighbours."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from benchmarks.data import Rows
@@ -9,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from kcpca.pairwise import gram, kernel_matmul, kneighbors
 from peers import expert, usual
-from peers.harness import Contest, Effort, Peer, Race, Verdict, races
+from peers.harness import Contest, Effort, Judge, Peer, Race, Verdict, races
 from peers.judges import close, on
 
 N_VECTORS = 12
@@ -20,7 +22,7 @@ def operands(rows: Rows) -> tuple[np.ndarray, ...]:
     return X, Y, np.random.default_rng(0).random((Y.shape[0], N_VECTORS), rows.dtype)
 
 
-def to_rounding(rows: Rows):
+def to_rounding(rows: Rows) -> Judge:
     return close(1e3 * np.finfo(rows.dtype).eps)
 
 
@@ -49,7 +51,7 @@ def gemm_rate(rows: Rows, kernel: str, against: str) -> Contest:
     )
 
 
-def symmetric(function, rows: Rows) -> Contest:
+def symmetric(function: Callable, rows: Rows) -> Contest:
     X, _, V = operands(rows)
     rest = [V] * (function is kernel_matmul)
     peer = Peer("Y a copy of X", partial(function, X, X.copy(), *rest))
@@ -71,8 +73,8 @@ def neighbours(rows: Rows) -> Contest:
     return Contest(partial(kneighbors, X, n_neighbors=10), peers, judge)
 
 
-def nn_descent(X: np.ndarray, k: int, then=lambda indices: indices) -> Peer:
-    def call(n_searched: int):
+def nn_descent(X: np.ndarray, k: int, then: Callable = lambda indices: indices) -> Peer:
+    def call(n_searched: int) -> np.ndarray:
         return then(expert.neighbours(X, k, n_searched - k))
 
     # Its first call compiles, which only makes the first trial slow: the timing comes later.
@@ -91,7 +93,7 @@ def approximate_neighbours(rows: Rows, k: int, recall: float) -> Contest:
         is_near = (distances <= 1.0001 * farthest[:, -1:] + 1e-6) & ~is_own
         return np.minimum(is_near.sum(axis=1), k).mean() / k
 
-    def judge(ours, theirs) -> Verdict:
+    def judge(ours: Any, theirs: Any) -> Verdict:
         ours, theirs = found(ours[1]), found(theirs)
         return Verdict(ours > 0.999, f"recall {ours:.3f} against {theirs:.3f}", theirs >= recall)
 

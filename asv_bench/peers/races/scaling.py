@@ -1,20 +1,21 @@
 """How our own time changes with the rows and with the threads."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from benchmarks.common import lost_neighbours, streamed
 from benchmarks.data import Rows
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
 from kcpca.pairwise import gram, kernel_matmul, kneighbors
-from peers.harness import Contest, Peer, Race
+from peers.harness import Contest, Judge, Peer, Race
 from peers.judges import close, no_worse, on, same_reconstruction, same_up_to_rotation
 
 
-def growth(job, judge, rows: Rows, order: float) -> Contest:
+def growth(job: Callable, judge: Callable, rows: Rows, order: float) -> Contest:
     """Against a tenth of the rows, scaled up by the method's order and by a fifth more."""
     X = rows.load()
     tenth = X[: len(X) // 10]
@@ -26,34 +27,34 @@ def growth(job, judge, rows: Rows, order: float) -> Contest:
 # and how many make a tenth.
 
 
-def scores(X: np.ndarray, _: int):
+def scores(X: np.ndarray, _: int) -> Judge:
     return no_worse("residual", lambda model: -model.score(X[-2000:]), 0.1)
 
 
-def variance(*_):
+def variance(*_) -> Judge:
     return on(lambda Z: Z.var(axis=0).sum(), close(0.2))
 
 
-def alarms(X: np.ndarray, _: int):
+def alarms(X: np.ndarray, _: int) -> Judge:
     return no_worse("alarms", lambda model: np.mean(model.predict(X[-2000:]) < 0), 0, margin=0.02)
 
 
-def same_corner(_, n: int):
+def same_corner(_: np.ndarray, n: int) -> Judge:
     return on(lambda K: K[:n, :n], close())
 
 
-def nearer(_, n: int):
+def nearer(_: np.ndarray, n: int) -> Judge:
     return no_worse("distance", lambda answer: answer[0][:n].mean(), 0)
 
 
-def neighbours_kept(X: np.ndarray, n: int):
+def neighbours_kept(X: np.ndarray, n: int) -> Judge:
     def lost(Z: np.ndarray) -> float:
         return lost_neighbours(X[:n], Z[:n], n_kept=min(100, n // 3))
 
     return no_worse("lost neighbours", lost, 0, margin=0.15)  # small runs need so much
 
 
-def fit(model):
+def fit(model: BaseEstimator) -> Callable:
     return lambda X: clone(model).fit(X)
 
 
@@ -62,7 +63,7 @@ def transform(rows: Rows, order: float) -> Contest:
     return growth(job, lambda _, n: on(lambda Z: Z[:n], same_up_to_rotation(1e-4)), rows, order)
 
 
-def threads(job, rows: Rows) -> Contest:
+def threads(job: Callable, rows: Rows) -> Contest:
     X = rows.load()
     peer = Peer("one thread", partial(job, X, n_jobs=1))
     return Contest(partial(job, X, n_jobs=2), [peer], on(lambda answer: 1.0 * answer, close()))
@@ -115,7 +116,7 @@ GROWTH = {  # the job, its judge, its rows and its order
 }
 
 
-def with_jobs(model, method: str):
+def with_jobs(model: BaseEstimator, method: str) -> Callable:
     return lambda X, n_jobs: getattr(clone(model).set_params(n_jobs=n_jobs), method)(X)
 
 
