@@ -20,7 +20,7 @@ from reference import dense_gram
 from scipy.linalg import eigh
 
 from kcpca import KCKPCA
-from kcpca._stream.calibration import FitSample
+from kcpca._stream.fit_sample import FitSample
 
 KINDS = ("zero-inflated", "rare groups", "outliers", "plateau", "heavy tails", "extreme weights")
 FEEDS = ("array", "array", "all landmarks", "dask", "stream", "fit and stream")
