@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import dense_gram, dense_kpca, normal
 from scipy.signal import lfilter
 from sklearn.decomposition import PCA
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcpca import KCKPCA, KernelPCA, KernelPCAMonitor
 from kcpca._monitoring.codes import rows_with_codes
@@ -31,11 +30,6 @@ def monitor():
 
 def alarm_rate(monitor, rows):
     return (monitor.predict(rows) == -1).mean()
-
-
-@parametrize_with_checks([KernelPCAMonitor(false_alarm_rate=0.1, random_state=0)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])

@@ -1,5 +1,6 @@
 """scikit-learn's own tests, from the installed package, with our classes swapped in."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -7,7 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import sklearn.cluster
+import sklearn.manifold
+from reference import normal
 from swap import MODULES
+
+import kcpca
 
 SUPPORT = Path(__file__).parents[1] / "support"
 
@@ -35,3 +41,28 @@ def test_scikit_learns_tests_pass(module, tmp_path):
     )
     assert run.returncode == 0, run.stdout
     assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 10
+
+
+@pytest.mark.filterwarnings("ignore:.*not fully connected")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cluster.SpectralClustering",
+        "cluster.spectral_clustering",
+        "manifold.SpectralEmbedding",
+        "manifold.spectral_embedding",
+        "manifold.Isomap",
+        "manifold.LocallyLinearEmbedding",
+        "manifold.locally_linear_embedding",
+    ],
+)
+def test_a_drop_in_has_scikit_learns_parameters_and_attributes(name):
+    package, name = name.split(".")
+    ours, theirs = (getattr(getattr(library, package), name) for library in (kcpca, sklearn))
+    mine = [p.replace(annotation=p.empty) for p in inspect.signature(ours).parameters.values()]
+    original = list(inspect.signature(theirs).parameters.values())
+    assert mine[: len(original)] == original
+    if inspect.isclass(ours):
+        X = normal(99, 3) * [3, 2, 1]
+        model = ours().fit(X)
+        assert all(hasattr(model, a) for a in vars(theirs().fit(X)) if a.endswith("_"))
