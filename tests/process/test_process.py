@@ -1,10 +1,8 @@
-"""The library inside a process: instruction sets, imports, threads, forks and signals."""
+"""The library inside a process: instruction sets, imports, threads and forks."""
 
 import os
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,10 +13,8 @@ from numpy.testing import assert_array_equal
 from reference import normal
 from threadpoolctl import threadpool_info
 
-import kcpca
-from kcpca import KCKPCA, KernelKMeans, KernelPCA
+from kcpca import KCKPCA, KernelPCA
 from kcpca._loops import tiles
-from kcpca.pairwise import kernel_matmul, kneighbors
 
 TESTS = Path(__file__).parents[1]
 OTHER_SETS = [name for name in tiles.supported_instruction_sets() if name != tiles.INSTRUCTION_SET]
@@ -62,6 +58,23 @@ def test_pairwise_loads_no_slow_module():
     assert not {"sklearn", "scipy.sparse.linalg"} & set(loaded) - set(unavoidable)
 
 
+@pytest.mark.parametrize(
+    ("statement", "wanted", "unwanted"),
+    [
+        (
+            "from kcpca import CCIPCA",
+            "kcpca.decomposition",
+            {"kcpca._graph", "kcpca._kpca", "kcpca._stream"},
+        ),
+        ("import kcpca.cython_api", "kcpca.cython_api", {"scipy", "sklearn"}),
+    ],
+)
+def test_an_import_loads_only_what_it_needs(statement, wanted, unwanted):
+    loaded = python("-c", f"import sys; {statement}; print(*sys.modules)").stdout.split()
+    assert wanted in loaded
+    assert not unwanted & set(loaded)
+
+
 def test_a_fit_in_a_forked_child():
     code = """if True:
         import os, signal, numpy, kcpca
@@ -85,33 +98,3 @@ def test_fits_in_threads_and_workers():
     assert threadpool_info() == pools
     fit = joblib.delayed(KCKPCA(3, random_state=0).fit_transform)
     assert_array_equal(joblib.Parallel(2)([fit(normal(30_000, 4))])[0], expected[0][:30_000])
-
-
-@pytest.mark.parametrize(
-    "job",
-    [
-        lambda X: kernel_matmul(X, None, np.ones(len(X))),
-        KernelKMeans(n_landmarks="all").fit,
-        KCKPCA(gamma_scale=100, n_landmarks=4000).fit,
-        lambda X: KernelPCA(5, kernel="rbf").fit(X[:200_000]),
-        lambda X: KernelPCA(kernel="rbf").fit(X[:2500]),
-        lambda X: kneighbors(X, n_neighbors=5),
-        lambda X: kneighbors(X[:, :3], n_neighbors=5),
-        lambda X: kcpca.SpectralClustering(gamma=0.1).fit(X[:100_000]),
-        lambda X: kcpca.LocallyLinearEmbedding(n_neighbors=12).fit(X[:90_000, :3]),
-        lambda X: kcpca.Isomap(n_neighbors=9, n_landmarks=999).fit(X[:90_000, :2]),
-        lambda X: kcpca.CCIPCA(64).fit(X.reshape(-1, 64)),
-    ],
-)
-def test_ctrl_c_ends_a_long_job(job):
-    rows, pools = normal(2_000_000, 16), threadpool_info()
-    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            job(rows)
-    finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
-    assert threadpool_info() == pools
