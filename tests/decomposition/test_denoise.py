@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from reference import dense_gram, dense_kpca, normal
+from routes import taking
 from scipy.optimize import minimize
 from sklearn.datasets import make_circles
 from sklearn.decomposition import PCA
@@ -67,6 +68,7 @@ def test_a_linear_kernel_gives_pca(estimator, shape, settings):
     assert_allclose(model.denoise(new), pca.inverse_transform(pca.transform(new)), atol=1e-4)
 
 
+@taking("landmarks")
 def test_landmarks_give_nearly_the_exact_answer():
     ring = make_circles((30_000, 0), noise=0.08, random_state=0)[0]
     model = KCKPCA(6, gamma=2, random_state=0).fit(ring)

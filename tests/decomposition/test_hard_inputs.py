@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from reference import (
     normal,
     true_error,
 )
+from routes import ROUTES, taking
 from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -29,27 +31,40 @@ from kcpca import KCKPCA, KernelPCA
 class Route(NamedTuple):
     """An estimator, and a number of rows that takes it down one of its ways."""
 
+    name: str
     make: Callable
     n_rows: int
     tol: float
 
 
-@pytest.fixture(params=["exact", "landmarks", "stored", "krylov"])
+@pytest.fixture(params=[*ROUTES, "stored", "krylov"])
 def route(request, monkeypatch):
-    if request.param == "krylov":
+    """On the route "fallback", KCKPCA has to find by itself that landmarks will not do."""
+    name = request.param
+    if name == "krylov":
         monkeypatch.setattr(import_module("kcpca._engine.costs"), "DENSE_ROWS", 0)
-    if request.param in ("exact", "landmarks"):
-        return Route(
-            partial(KCKPCA, random_state=0), 200 if request.param == "exact" else 2000, 1e-2
-        )
-    make = partial(KernelPCA, kernel="rbf", gamma="variance")
-    return Route(make, 200 if request.param == "stored" else 800, 1e-7)
+    if name in ("stored", "krylov"):
+        make = partial(KernelPCA, kernel="rbf", gamma="variance")
+        yield Route(name, make, 200 if name == "stored" else 800, 1e-7)
+        return
+    n_landmarks, n_rows = ("all", 200) if name == "exact" else ("auto", 2000)
+    with taking("landmarks" if name == "landmarks" else "exact"):
+        yield Route(name, partial(KCKPCA, n_landmarks=n_landmarks, random_state=0), n_rows, 1e-2)
+
+
+def by_routes(*names):
+    return pytest.mark.parametrize("route", names, indirect=True)
+
+
+def taking_if(estimator, route):
+    return taking(route) if estimator is KCKPCA else nullcontext()
 
 
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear"])
 def test_timestamps(kernel, convert, route):
-    X = normal(route.n_rows, 3) * [3, 2, 1] + 1.7e9
+    is_costly = (kernel, route.name) == ("laplacian", "landmarks")  # fewer rows are solved exactly
+    X = normal(3000 if is_costly else route.n_rows, 3) * [3, 2, 1] + 1.7e9
     model = route.make(3, kernel=kernel)
     Z, X = model.fit_transform(convert(X)), X - 1.7e9
     assert Z.any(axis=0).all()
@@ -77,7 +92,8 @@ def test_one_close_pair_in_an_identity_kernel(estimator, seed):
     X = 100 * normal(6000, 10)
     X[77] = X[4000]
     model = estimator(2, kernel="rbf", gamma=1, random_state=seed)
-    assert_allclose(model.fit(X).eigenvalues_, [2, 1], rtol=1e-2)
+    with taking_if(estimator, "exact"):
+        assert_allclose(model.fit(X).eigenvalues_, [2, 1], rtol=1e-2)
 
 
 def test_an_eigenvalue_that_is_repeated_hundreds_of_times():
@@ -106,9 +122,17 @@ def test_a_tiny_gamma_is_linear_pca(kernel, slope, route):
     assert_same_but_for_signs(Z / np.sqrt(slope * 1e-12), expected, 1e-6 * np.abs(expected).max())
 
 
+@by_routes("exact", "stored", "krylov")
 def test_a_repeated_eigenvalue(route):
     corners = np.array(list(itertools.product([0, 1], repeat=8)))
     assert_allclose(route.make(8, gamma=0.5).fit(corners).eigenvalues_, 10.8676, rtol=1e-5)
+
+
+@taking("landmarks")
+def test_a_repeated_eigenvalue_on_landmarks():
+    corners, edge = np.array(list(itertools.product([0, 1], repeat=12))), np.exp(-0.1)
+    model = KCKPCA(12, gamma=0.1, random_state=0).fit(corners)
+    assert_allclose(model.eigenvalues_, (1 + edge) ** 11 * (1 - edge), rtol=5 * model.tol)
 
 
 @pytest.mark.parametrize("n_rows", [1, 300, 5000])
@@ -123,6 +147,7 @@ def test_equal_rows(estimator, kernel, n_rows):
     assert not model.transform([[1, 2, 3, 4]]).any()
 
 
+@taking("landmarks")
 def test_equal_rows_on_fixed_landmarks_lack_nothing():
     assert not KCKPCA(n_landmarks=20, random_state=0).fit_transform(np.ones((6000, 3))).any()
 
@@ -159,7 +184,8 @@ def test_a_handful_of_huge_rows_under_a_polynomial_kernel(estimator, n_rows, tol
     X = normal(n_rows, 3)
     X[:5] *= 100
     model = estimator(8, kernel="poly", gamma="variance", random_state=seed)
-    Z = model.fit_transform(X)
+    with taking_if(estimator, "landmarks"):
+        Z = model.fit_transform(X)
     extended = np.column_stack([np.sqrt(model.gamma_) * X, np.ones(len(X))])
     features = np.einsum("ni,nj,nk->nijk", extended, extended, extended).reshape(len(X), -1)
     features -= features.mean(axis=0)
@@ -175,6 +201,7 @@ def test_a_handful_of_huge_rows_under_a_polynomial_kernel(estimator, n_rows, tol
 
 
 @pytest.mark.parametrize("seed", range(10))
+@taking("landmarks")
 def test_a_small_far_cluster_is_the_third_component(seed):
     X = normal(100_000, 2)
     X[::1000] += 300
@@ -185,6 +212,7 @@ def test_a_small_far_cluster_is_the_third_component(seed):
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 8])
 @pytest.mark.parametrize("seed", range(3))
+@taking("landmarks")
 def test_the_estimate_sees_isolated_rows(seed, n_landmarks):
     X = normal(3000, 3)
     X[:6] = 300 * normal(6, 3, 1)
@@ -194,6 +222,7 @@ def test_the_estimate_sees_isolated_rows(seed, n_landmarks):
     assert error <= 1e-2 or n_landmarks != "auto"
 
 
+@by_routes("exact", "fallback", "stored", "krylov")
 def test_sigmoid_gives_the_positive_components(route):
     X, model = normal(route.n_rows, 5), route.make(8, kernel="sigmoid")
     Z = model.fit_transform(X)
@@ -202,17 +231,30 @@ def test_sigmoid_gives_the_positive_components(route):
     assert_allclose(model.eigenvalues_, eigenvalues(K, 8), rtol=5 * route.tol)
 
 
+@by_routes("exact", "stored", "krylov")
 def test_asking_for_negative_components_is_refused(route):
     with pytest.raises(ValueError, match="significant negative eigenvalues"):
         route.make(50, kernel="sigmoid").fit(normal(50, 5))
 
 
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@by_routes("exact", "fallback", "stored", "krylov")
 def test_a_saturated_sigmoid_keeps_its_digits(convert, route):
     X = normal(route.n_rows, 4) / 10 + 3
     K = centred(-2 * expit(-2 * (X @ X.T / 2 + 1)))  # tanh itself is 1 to sixteen digits
     model = route.make(3, kernel="sigmoid", gamma=0.5).fit(convert(X))
     assert_allclose(model.eigenvalues_, eigenvalues(K, 3), rtol=5 * route.tol)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@taking("landmarks")
+def test_a_saturated_sigmoid_on_fixed_landmarks(convert):
+    X = normal(1000, 4) / 10 + 3
+    K = centred(-2 * expit(-2 * (X @ X.T / 2 + 1)))
+    model = KCKPCA(3, kernel="sigmoid", gamma=0.5, n_landmarks=200, random_state=0)
+    error = true_error(K, model.fit_transform(convert(X)))
+    assert 0.5 <= model.approximation_error_ / error <= 2  # a fixed count promises no more
+    assert_allclose(model.eigenvalues_[0], eigenvalues(K, 1), rtol=5 * model.tol)
 
 
 def test_sigmoid_with_its_defaults():
@@ -223,6 +265,7 @@ def test_sigmoid_with_its_defaults():
     assert np.isfinite(back).all()
 
 
+@by_routes("exact", "stored", "krylov")
 def test_mirrored_rows_get_the_same_signs_on_every_run(route):
     half = normal(route.n_rows // 2 if route.tol < 1e-2 else 60, 3) * [3, 2, 1]
     X = np.vstack([half, -half])
@@ -242,6 +285,7 @@ def test_the_inverse_moves_with_the_rows(kernel, route):
     assert_allclose(far, near + 50, atol=10 * route.tol)
 
 
+@taking("landmarks")
 def test_a_far_row_that_overflows_only_float32():
     model = KCKPCA(2, kernel="poly", random_state=0).fit(normal(3000, 3))
     near, far = model.transform([[1e8, 0, 0], [1e16, 0, 0]])
@@ -251,6 +295,7 @@ def test_a_far_row_that_overflows_only_float32():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@taking("exact")
 def test_a_mostly_negative_kernel_still_gives_its_positive_components(seed, rng):
     X, model = rng.random((1000, 3)) + 0.3, KCKPCA(kernel="sigmoid", random_state=seed)
     K = centred(dense_gram(X, X, "sigmoid", model.fit(X).gamma_))
@@ -262,13 +307,14 @@ def test_a_mostly_negative_kernel_still_gives_its_positive_components(seed, rng)
 
 def test_a_tol_below_rounding_is_not_missed_silently(rng):
     X = rng.random((2000, 1))
-    with pytest.warns(ConvergenceWarning, match="not tol=1e-08"):
+    with taking("exact"), pytest.warns(ConvergenceWarning, match="not tol=1e-08"):
         KCKPCA(16, tol=1e-8, random_state=0).fit(X)
     with pytest.raises(ValueError, match="float32 rows, tol"):
         KCKPCA(tol=1e-8).fit(X.astype(np.float32))
 
 
 @pytest.mark.parametrize(("n_components", "n_landmarks"), [(2, 1), (0.9, 50)])
+@taking("landmarks")
 def test_too_few_landmarks_for_the_components(n_components, n_landmarks, digits):
     with pytest.warns(ConvergenceWarning, match="Raise n_landmarks"):
         KCKPCA(n_components, n_landmarks=n_landmarks, random_state=0).fit(digits)

@@ -8,10 +8,12 @@ from reference import (
     centred,
     dense_gram,
     eigenvalues,
+    leading_eigenvalues,
     normal,
     paper_kpca,
     true_error,
 )
+from routes import taking
 from sklearn.datasets import make_swiss_roll
 from sklearn.exceptions import ConvergenceWarning
 
@@ -21,33 +23,53 @@ from kcpca._kpca import growth
 ROLL = make_swiss_roll(2000, noise=0.3, random_state=0)[0] / 10
 
 
-def assert_keeps_its_promises(model, X, K=None):
-    Z = model.fit_transform(X)
+def assert_keeps_its_promises(route, model, X, K=None):
+    with taking(route):
+        Z = model.fit_transform(X)
     K = centred(dense_gram(X, X, model.kernel, model.gamma_)) if K is None else K
     error = true_error(K, Z)
     assert error <= model.tol
     assert model.approximation_error_ <= model.tol
     assert error <= model.tol / 5 or 0.5 <= model.approximation_error_ / error <= 2
-    assert_allclose(model.eigenvalues_, eigenvalues(K, Z.shape[1]), rtol=5 * model.tol)
+    assert_allclose(model.eigenvalues_, leading_eigenvalues(K, Z.shape[1]), rtol=5 * model.tol)
     rounding = 1e-5 if Z.dtype == np.float32 else 1e-9
     assert_allclose(model.transform(X), Z, atol=rounding * np.abs(Z).max(), rtol=0)
     return Z, K
 
 
-@pytest.mark.parametrize("tol", [1e-2, 1e-4])
-@pytest.mark.parametrize("gamma_scale", [0.1, 1, 10])
-@pytest.mark.parametrize("kernel", ["rbf", "poly"])
-def test_meets_tol(kernel, gamma_scale, tol, digits):
-    for X in ROLL, digits:
+@pytest.mark.parametrize(
+    ("kernel", "gamma_scale", "tol", "on_roll", "on_digits"),
+    [
+        ("rbf", 0.1, 1e-2, "landmarks", "landmarks"),
+        ("rbf", 0.1, 1e-4, "landmarks", "exact"),
+        ("rbf", 1, 1e-2, "landmarks", "landmarks"),
+        ("rbf", 1, 1e-4, "landmarks", "exact"),
+        ("rbf", 10, 1e-2, "landmarks", "exact"),
+        ("rbf", 10, 1e-4, "exact", "exact"),
+        ("poly", 0.1, 1e-2, "landmarks", "landmarks"),
+        ("poly", 0.1, 1e-4, "landmarks", "exact"),
+        ("poly", 1, 1e-2, "landmarks", "landmarks"),
+        ("poly", 1, 1e-4, "landmarks", "exact"),
+        ("poly", 10, 1e-2, "landmarks", "landmarks"),
+        ("poly", 10, 1e-4, "landmarks", "exact"),
+    ],
+)
+def test_meets_tol(kernel, gamma_scale, tol, on_roll, on_digits, digits):
+    for X, route in (ROLL, on_roll), (digits, on_digits):
         model = KCKPCA(8, kernel=kernel, gamma_scale=gamma_scale, tol=tol, random_state=0)
-        assert_keeps_its_promises(model, X)
+        assert_keeps_its_promises(route, model, X)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_each_kernel(kernel, dtype, digits):
-    model = KCKPCA(6, kernel=kernel, gamma=None, random_state=0)
-    Z, K = assert_keeps_its_promises(model, digits.astype(dtype))
+@pytest.mark.parametrize(
+    ("kernel", "route"), [*((kernel, "landmarks") for kernel in KERNELS), ("laplacian", "exact")]
+)
+def test_each_kernel(kernel, route, dtype, digits):
+    X, count = digits, 6
+    if (kernel, route) == ("laplacian", "landmarks"):  # the digits would need too many
+        X, count = ROLL, 3
+    model = KCKPCA(count, kernel=kernel, gamma=None, random_state=0)
+    Z, K = assert_keeps_its_promises(route, model, X.astype(dtype))
     assert Z.dtype == model.eigenvalues_.dtype == dtype
     Z = Z.astype(float)
     assert_allclose(Z.mean(axis=0), 0, atol=1e-6)
@@ -56,33 +78,38 @@ def test_each_kernel(kernel, dtype, digits):
     assert_allclose(model.explained_variance_ratio_, model.eigenvalues_ / K.trace(), rtol=1e-2)
 
 
-@pytest.mark.parametrize("gamma_scale", [1, 10])
-def test_sparse_and_precomputed_are_as_accurate(gamma_scale, digits):
+@pytest.mark.parametrize(
+    ("gamma_scale", "route"), [(0.1, "landmarks"), (1, "exact"), (10, "exact")]
+)
+def test_sparse_and_precomputed_are_as_accurate(gamma_scale, route, digits):
     gamma = gamma_scale / digits.var(axis=0).sum()
     K = dense_gram(digits, digits, gamma=gamma)
-    assert_keeps_its_promises(KCKPCA(5, gamma=gamma), scipy.sparse.csr_array(digits), centred(K))
     K.flags.writeable = False
-    assert_keeps_its_promises(KCKPCA(5, kernel="precomputed", random_state=0), K, centred(K))
+    for kernel, X in ("rbf", scipy.sparse.csr_array(digits)), ("precomputed", K):
+        model = KCKPCA(5, kernel=kernel, gamma=gamma, random_state=0)
+        assert_keeps_its_promises(route, model, X, centred(K))
 
 
 def test_precomputed_on_fewer_landmarks_than_rows():
     K, model = dense_gram(ROLL, ROLL), KCKPCA(5, kernel="precomputed", random_state=0)
-    Z, _ = assert_keeps_its_promises(model, K, centred(K))
+    Z, _ = assert_keeps_its_promises("landmarks", model, K, centred(K))
     assert model.n_landmarks_ < 500
     assert_allclose(model.transform(K[7:9]), Z[7:9], atol=1e-9)
 
 
-def test_callable():
-    X = ROLL[:350]
+@pytest.mark.parametrize(("n_rows", "route"), [(350, "exact"), (700, "landmarks")])
+def test_callable(n_rows, route):
+    X = ROLL[:n_rows]
     model = KCKPCA(3, kernel=lambda x, y: (x @ y + 1) ** 2, random_state=0)
-    assert_keeps_its_promises(model, X, centred((X @ X.T + 1) ** 2))
+    assert_keeps_its_promises(route, model, X, centred((X @ X.T + 1) ** 2))
 
 
 def test_without_centring():
     model = KCKPCA(5, gamma=1, center=False, random_state=0)
-    assert_keeps_its_promises(model, ROLL, dense_gram(ROLL, ROLL, gamma=1))
+    assert_keeps_its_promises("landmarks", model, ROLL, dense_gram(ROLL, ROLL, gamma=1))
 
 
+@taking("landmarks")
 def test_many_rows_in_several_blocks(rng):
     """Each row 80 times over has the same components, with 80 times the eigenvalues."""
     order = rng.permutation(160_000)
@@ -92,7 +119,7 @@ def test_many_rows_in_several_blocks(rng):
         K = centred(dense_gram(ROLL, ROLL, gamma=model.gamma_))
         assert model.n_landmarks_ < 500
         assert true_error(K, Z[np.argsort(order)[:2000]]) <= 1e-2
-        assert_allclose(model.eigenvalues_, 80 * eigenvalues(K, 10), rtol=5e-2)
+        assert_allclose(model.eigenvalues_, 80 * leading_eigenvalues(K, 10), rtol=5e-2)
         assert_allclose(
             model.transform(X[5:6]), Z[5:6], atol=1e-12 if dtype == np.float64 else 1e-6
         )
@@ -100,6 +127,7 @@ def test_many_rows_in_several_blocks(rng):
 
 @pytest.mark.parametrize("partition", ["kernel-kmeans", "equal", "random", np.arange(900) % 7 * 3])
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@taking("landmarks")
 def test_the_papers_formulas(kernel, partition, digits):
     X, new = digits[:900], digits[900:950]
     paper = {"n_landmarks": "all", "n_subsets": 10, "subset_variance": 0.95, "center": False}
@@ -123,7 +151,7 @@ def test_the_papers_formulas(kernel, partition, digits):
 @pytest.mark.parametrize("partition", ["equal", "random", np.where(ROLL[:, 0] > 0, "east", "west")])
 def test_any_partition_of_landmarks_meets_tol(partition):
     model = KCKPCA(5, partition=partition, random_state=0)
-    assert_keeps_its_promises(model, ROLL)
+    assert_keeps_its_promises("landmarks", model, ROLL)
     assert len(model.subset_labels_) == len(model.landmarks_) == model.n_landmarks_ < 500
     if not isinstance(partition, str):
         assert_array_equal(model.subset_labels_ == "east", model.landmarks_[:, 0] > 0)
@@ -132,7 +160,7 @@ def test_any_partition_of_landmarks_meets_tol(partition):
 @pytest.mark.parametrize("fraction", [0.3, 0.9, 0.99])
 def test_a_fraction_takes_the_fewest_components(fraction):
     model = KCKPCA(fraction, gamma_scale=2, random_state=0)
-    Z, K = assert_keeps_its_promises(model, ROLL)
+    Z, K = assert_keeps_its_promises("landmarks", model, ROLL)
     fewest = np.searchsorted(np.cumsum(eigenvalues(K, 2000)), fraction * K.trace()) + 1
     assert fewest <= Z.shape[1] == model.n_components_ <= fewest + 1
     assert (
@@ -143,12 +171,13 @@ def test_a_fraction_takes_the_fewest_components(fraction):
 
 
 @pytest.mark.parametrize("unit", [1, 1e-40, 1e40])
-@pytest.mark.parametrize("gamma_scale", [1, 30])
-def test_weights_are_repeats(gamma_scale, unit, rng):
+@pytest.mark.parametrize(("gamma_scale", "route"), [(1, "landmarks"), (30, "exact")])
+def test_weights_are_repeats(gamma_scale, route, unit, rng):
     X, counts = ROLL[:1200], rng.integers(4, size=1200)
     repeated = np.repeat(X, counts, axis=0)
     model = KCKPCA(5, gamma_scale=gamma_scale, random_state=0)
-    Z = np.repeat(model.fit_transform(X, sample_weight=counts * unit), counts, axis=0)
+    with taking(route):
+        Z = np.repeat(model.fit_transform(X, sample_weight=counts * unit), counts, axis=0)
     K = centred(dense_gram(repeated, repeated, gamma=gamma_scale / repeated.var(axis=0).sum()))
     assert true_error(K, Z) <= 1e-2
     assert_allclose(model.eigenvalues_, unit * (Z**2).sum(axis=0), rtol=1e-5)
@@ -157,6 +186,7 @@ def test_weights_are_repeats(gamma_scale, unit, rng):
     )
 
 
+@taking("landmarks")
 def test_a_fixed_count_only_reports_its_error(digits):
     model = KCKPCA(5, gamma_scale=3, n_landmarks=40, random_state=0)
     Z = model.fit_transform(digits)
@@ -166,6 +196,7 @@ def test_a_fixed_count_only_reports_its_error(digits):
     assert 0.5 <= model.approximation_error_ / error <= 2
 
 
+@taking("landmarks")
 def test_past_the_limit_it_warns_or_refuses(monkeypatch):
     monkeypatch.setattr(growth, "MOST_LANDMARKS", 200)
     monkeypatch.setattr(growth, "MOST_EXACT_WORK", 0)

@@ -7,6 +7,7 @@ import scipy.sparse
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, centred, dense_gram, dense_kpca, normal
+from routes import taking
 from scipy.spatial.distance import cdist
 from sklearn import decomposition
 from sklearn.datasets import make_swiss_roll
@@ -248,7 +249,8 @@ def test_kckpca_goes_back_to_the_rows(kernel, count, bound, n_landmarks, convert
     X = 255 * make_swiss_roll(3000, random_state=0)[0] + 50
     model = KCKPCA(count, kernel=kernel, n_landmarks=n_landmarks, random_state=0)
     model.inverse_transform(model.fit_transform(normal(50, 5)))  # a refit forgets this one
-    scores = model.fit_transform(convert(X))
+    with taking("exact" if n_landmarks == "all" else "landmarks"):
+        scores = model.fit_transform(convert(X))
     back = model.inverse_transform(scores)
     assert back.dtype == scores.dtype
     assert ((back - X) ** 2).mean() <= bound * X.var(axis=0).mean()

@@ -8,6 +8,7 @@ import pytest
 from awkward import Data, case, fit, outcome
 from numpy.testing import assert_allclose
 from reference import centred, dense_gram, eigenvalues, normal
+from routes import taking
 
 from kcpca import KCKPCA
 from kcpca._eigen import leading_eigenpairs, vectors_above
@@ -38,6 +39,7 @@ def assert_kept(result, route):
         *((2, 1.999, "array", seed) for seed in range(2)),
     ],
 )
+@taking("exact")
 def test_a_small_group_among_scattered_rows(n_equal, second, feed, seed):
     data = mostly_zeros(n_equal)
     assert data.eigenvalues[1] == pytest.approx(second, abs=1e-3)
@@ -71,9 +73,11 @@ CASES = {
     ("route", "number"), [(route, number) for route in CASES for number in CASES[route]]
 )
 def test_awkward_rows(route, number):
-    assert_kept(case(number), route)
+    with taking("exact" if "exact" in route else "landmarks"):
+        assert_kept(case(number), route)
 
 
+@taking("landmarks")
 def test_a_component_that_cannot_be_ruled_out_is_reported(monkeypatch):
     monkeypatch.setattr(growth, "MOST_LANDMARKS", 160)
     monkeypatch.setattr(growth, "MOST_EXACT_WORK", 0)
@@ -82,12 +86,14 @@ def test_a_component_that_cannot_be_ruled_out_is_reported(monkeypatch):
     assert "cannot confirm" in result.message
 
 
+@taking("landmarks")
 def test_a_group_that_a_summary_has_thinned_is_reported(monkeypatch):
     monkeypatch.setattr(import_module("kcpca._stream.summary"), "USUAL_ROWS", 1024)
     result = outcome(mostly_zeros(6, 8000, 800), "stream", has_copies=True, random_state=0)
     assert "summary of the rows" in result.message
 
 
+@taking("exact")
 def test_few_distinct_rows_are_solved_exactly_at_any_size():
     distinct, counts = normal(60, 8), np.arange(1, 61) ** 2 * 6
     data = Data.of(distinct, np.arange(60).repeat(counts), gamma_scale=10)
@@ -129,11 +135,13 @@ def test_a_fraction_of_mostly_zeros_is_not_refused(fraction, has_copies, monkeyp
     monkeypatch.setattr(import_module("kcpca._kpca.growth"), "UNLIMITED_ROWS", 1000)
     monkeypatch.setattr(import_module("kcpca._kpca.growth"), "MOST_COMPONENTS", 300)
     data = mostly_zeros(1, 4000, 250)
-    model = fit(KCKPCA(fraction, random_state=0, **data.kernel), data, "array", has_copies)
+    with taking("exact" if has_copies else "landmarks"):
+        model = fit(KCKPCA(fraction, random_state=0, **data.kernel), data, "array", has_copies)
     fewest = np.searchsorted(data.eigenvalues.cumsum(), fraction * data.eigenvalues.sum()) + 1
     assert fewest <= model.n_components_ <= fewest + 1
 
 
+@taking("exact")
 def test_a_forecast_leaves_the_fewest_components():
     distinct = normal(700, 6)
     model = KCKPCA(0.95, random_state=0).fit(np.tile(distinct, (16, 1)))

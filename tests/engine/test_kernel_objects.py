@@ -12,6 +12,7 @@ import sklearn.decomposition
 import sklearn.manifold
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_same_but_for_signs, centred, cluster_distances, normal, true_error
+from routes import taking
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels
 from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
@@ -83,6 +84,7 @@ def test_a_monitor_gives_what_the_named_kernel_gives():
 
 
 @pytest.mark.parametrize("route", ["memory", "dask", "stream"])
+@taking("landmarks")
 def test_landmarks_meet_tol_in_a_few_large_calls(route):
     sizes = []
 

@@ -15,6 +15,7 @@ import sklearn
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import normal, sampled_error
+from routes import taking
 from sklearn.base import clone
 
 from kcpca import CCIPCA, KCKPCA, KernelKMeans
@@ -64,6 +65,7 @@ def test_weights(model, lazy_rows, lazy_weights):
 
 
 @pytest.mark.parametrize("form", ["int16", "float32", "sparse", "few"])
+@taking("landmarks")
 def test_other_chunks(form):
     values = np.round(X * (X > 0))[: 300 if form == "few" else None]
     values = values.astype(form) if form in ("int16", "float32") else values
@@ -75,6 +77,7 @@ def test_other_chunks(form):
     assert sampled_error(values, scores.compute(), gamma=model.gamma_) <= model.tol
 
 
+@taking("landmarks")
 def test_results_for_each_row_are_lazy():
     rows = filtered(X)
     components, clusters = (clone(model).fit(rows) for model in MODELS)
@@ -193,6 +196,7 @@ def on_cluster(client):
         yield client
 
 
+@taking("landmarks")
 def test_a_cluster_meets_tol(on_cluster):
     rows = filtered(X).persist()
     model = KCKPCA(4, random_state=0, verbose=True)
@@ -201,6 +205,7 @@ def test_a_cluster_meets_tol(on_cluster):
     assert_array_equal(labels, KernelKMeans(3, random_state=0).fit(X).labels_)
 
 
+@taking("landmarks")
 def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     log, driver = tmp_path / "reads", os.getpid()
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, true_error
+from routes import taking
 from sklearn.base import clone
 
 import kcpca
@@ -66,6 +67,7 @@ def test_parts_of_a_file_give_what_the_whole_array_gives(model, form, tmp_path, 
 
 
 @pytest.mark.parametrize("n_landmarks", ["auto", 100])
+@taking("landmarks")
 def test_weights_with_whole_parts_of_zeros(n_landmarks, tmp_path, small_blocks):
     X, weights = normal(2000, 2), np.random.default_rng(1).integers(3, size=2000)
     weights[:700] = 0
@@ -151,6 +153,7 @@ def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
     assert peak_bytes(lambda: model.transform(rows)) < (8 * model._n_features_out + 8) * len(rows)
 
 
+@taking("landmarks")
 def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path):
     rows, weights = mapped(tmp_path, normal(1 << 20, 2)), np.arange(1 << 20) % 4
     model = KCKPCA(**ONE_BLOCK)

@@ -14,6 +14,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, sampled_error, true_error
+from routes import taking
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from kcpca import CCIPCA, KCKPCA
@@ -44,6 +45,7 @@ def small_summary(monkeypatch):
 
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 @pytest.mark.parametrize("is_sorted", [False, True])
+@taking("landmarks")
 def test_a_long_stream(is_sorted, kernel, rng):
     X = classes(330_000) if is_sorted else rng.permutation(classes(330_000))
     model = fed(KCKPCA(8, kernel=kernel, random_state=0), X, 10_000)
@@ -63,6 +65,7 @@ def test_the_state_does_not_grow(small_summary):
 
 
 @pytest.mark.parametrize("form", ["wide", "cosine", "laplacian", "float32", "timestamps", "sparse"])
+@taking("landmarks")
 def test_other_rows_and_kernels(form, small_summary):
     X = classes(40_000, 40 if form == "wide" else 4)
     X = {"float32": X.astype(np.float32), "timestamps": X + 1.7e9, "sparse": X * (X > 0)}.get(
@@ -73,6 +76,7 @@ def test_other_rows_and_kernels(form, small_summary):
     assert error_of(fed(model, rows, 3000), rows, X) <= 2 * model.tol
 
 
+@taking("landmarks")
 def test_a_small_far_cluster_survives(small_summary):
     X = normal(100_000, 2)
     X[::1000] += 300
@@ -80,12 +84,14 @@ def test_a_small_far_cluster_survives(small_summary):
     assert abs(np.corrcoef(third, X[:, 0] > 100)[0, 1]) > 0.95
 
 
+@taking("landmarks")
 def test_a_narrow_kernel_on_far_groups_is_not_blurred(small_summary):
     X = normal(60_000, 2) * 0.05 + 1e3 * normal(40, 2)[np.arange(60_000) ** 2 % 97 % 40]
     model = fed(KCKPCA(3, gamma=1, tol=0.05, random_state=0), X, 5000)
     assert error_of(model, X) <= 2 * model.tol
 
 
+@taking("landmarks")
 def test_a_summary_that_is_too_rough_says_so(small_summary):
     X = normal(60_000, 6) * (normal(60_000, 6, seed=1) > 0)
     rows = scipy.sparse.csr_array(X)
@@ -95,6 +101,7 @@ def test_a_summary_that_is_too_rough_says_so(small_summary):
     assert reported == pytest.approx(error_of(model, rows, X), rel=0.6)
 
 
+@taking("exact")
 def test_single_rows_from_the_very_first():
     X, model = normal(300, 3), KCKPCA(5, random_state=0)
     assert_array_equal(model.partial_fit(X[:1]).transform(X[:2]), np.zeros((2, 5)))
@@ -120,7 +127,8 @@ def test_cuts_results_and_pickles_in_between_change_nothing(small_summary):
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_it_goes_on_from_fit(n_fitted, is_sorted, rng):
     X = classes(120_000, 4) if is_sorted else rng.permutation(classes(120_000, 4))
-    model = pickle.loads(pickle.dumps(KCKPCA(4, random_state=0).fit(X[:n_fitted])))
+    with taking("exact" if n_fitted == 50 else "landmarks"):
+        model = pickle.loads(pickle.dumps(KCKPCA(4, random_state=0).fit(X[:n_fitted])))
     fed(model, X[n_fitted:], 10_000)
     assert model.n_samples_seen_ == len(X)
     assert model.gamma_ == pytest.approx(1 / X.var(axis=0).sum(), rel=1e-9)
@@ -133,7 +141,9 @@ def test_it_goes_on_from_fit(n_fitted, is_sorted, rng):
 def test_what_the_landmarks_of_a_fit_cost_is_reported(form):
     X = normal(2500, 8)
     rows = scipy.sparse.csr_array(X) if form == "sparse" else X
-    model = KCKPCA(8, gamma_scale=0.5, center=form != "uncentred", random_state=0).fit(rows[:-1])
+    model = KCKPCA(8, gamma_scale=0.5, center=form != "uncentred", random_state=0)
+    with taking("landmarks"):
+        model.fit(rows[:-1])
     assert model.n_landmarks_ < 1000
     model.set_params(n_components=20).partial_fit(rows[-1:])
     with pytest.warns(ConvergenceWarning, match="use partial_fit from the first batch"):
@@ -150,6 +160,7 @@ def test_fit_starts_again():
     assert model.n_samples_seen_ == 500
 
 
+@taking("landmarks")
 def test_weights_count_as_repeats(small_summary, rng):
     X, weights, model = classes(30_000, 3), rng.integers(4, size=30_000), KCKPCA(3, random_state=0)
     for part in np.split(np.arange(30_000), 10):
@@ -229,6 +240,7 @@ def test_displaying_the_model_solves_nothing():
     assert "eigenvalues_" not in vars(model)
 
 
+@taking("landmarks")
 def test_ties_at_the_cusp_of_the_laplacian_kernel_stay(small_summary):
     X = (normal(150_000, 6) > np.linspace(0, 1, 6)).astype(float)
     model = fed(KCKPCA(3, kernel="laplacian", tol=0.03, random_state=0), X, 10_000)
@@ -301,6 +313,7 @@ def test_lazy_rows_may_call_the_model_that_they_are_for(estimator, method):
     assert_allclose(model.transform(X), twin.transform(X), atol=1e-4)
 
 
+@taking("landmarks")
 def test_float32_stays_after_a_fit():
     X = normal(5000, 2).astype(np.float32)
     model = KCKPCA(random_state=0).fit(X)

@@ -17,10 +17,10 @@ import dask.array as da
 import numpy as np
 import scipy.sparse
 from reference import dense_gram
+from routes import routes_taken
 from scipy.linalg import eigh
 
 from kcpca import KCKPCA
-from kcpca._stream.fit_sample import FitSample
 
 KINDS = ("zero-inflated", "rare groups", "outliers", "plateau", "heavy tails", "extreme weights")
 FEEDS = ("array", "array", "all landmarks", "dask", "stream", "fit and stream")
@@ -143,7 +143,7 @@ def outcome(data, feed, has_copies=False, **settings):
     """A stream is promised twice what a fit is."""
     n_landmarks = "all" if feed == "all landmarks" else "auto"
     model = KCKPCA(n_landmarks=n_landmarks, **data.kernel, **settings)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, routes_taken() as routes:
         warnings.simplefilter("always")
         try:
             fit(model, data, feed, has_copies)
@@ -162,7 +162,7 @@ def outcome(data, feed, has_copies=False, **settings):
 
     tol, route = model.tol * (1 + ("stream" in feed)), feed
     if feed in ("array", "sparse", "all landmarks"):
-        route = "exact" if isinstance(model._stream.seen, FitSample) else "landmarks"
+        route = routes[-1]
         route += ", distinct rows" * (route == "exact" and model.n_landmarks_ < len(data.index))
     return Outcome(route, error / tol, off / (5 * tol), " ".join(str(w.message) for w in caught))
 

@@ -1,6 +1,7 @@
 """The definitions, computed densely from direct differences. Nothing here uses kcpca."""
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
 
 KERNELS = ["rbf", "poly", "linear", "sigmoid", "cosine", "laplacian"]
@@ -47,6 +48,12 @@ def centred(K):
 
 def eigenvalues(K, count):
     return np.linalg.eigvalsh(K)[::-1][:count]
+
+
+def leading_eigenvalues(K, count):
+    """Far quicker for a few of a large matrix, but it may miss a copy of a repeated one."""
+    start = normal(len(K), 1)[:, 0]
+    return np.sort(eigsh(K, count, which="LA", v0=start, return_eigenvectors=False))[::-1]
 
 
 def dense_kpca(K, count):

@@ -1,0 +1,37 @@
+"""Which way KCKPCA went. It chooses by cost, so a test's rows can change ways unnoticed."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+from kcpca import KCKPCA
+from kcpca._kpca.steps import Steps
+
+ROUTES = ("landmarks", "exact")
+
+
+@contextmanager
+def routes_taken():
+    """Gives a list that gains one of ROUTES for each solve, of a fit or of a stream."""
+    routes, solve, solve_exactly = [], KCKPCA._solve, Steps.exact_solver
+
+    def spy_on_solve(*arguments, **settings):
+        routes.append("landmarks")
+        return solve(*arguments, **settings)
+
+    def spy_on_exact_solver(*arguments, **settings):
+        routes[-1] = "exact"
+        return solve_exactly(*arguments, **settings)
+
+    with (
+        mock.patch.object(KCKPCA, "_solve", spy_on_solve),
+        mock.patch.object(Steps, "exact_solver", spy_on_exact_solver),
+    ):
+        yield routes
+
+
+@contextmanager
+def taking(route):
+    """Fails unless KCKPCA solves in the block, and each time by that route. Also a decorator."""
+    with routes_taken() as routes:
+        yield
+    assert set(routes) == {route}, f"The route was to be {route}, but the solves took {routes}."
