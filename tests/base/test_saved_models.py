@@ -6,6 +6,7 @@ To add the fixtures of a new state version or estimator, run this file. It overw
 """
 
 import copy
+import io
 import pickle
 import pickletools
 from pathlib import Path
@@ -14,13 +15,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import dense_gram, normal, sampled_error
+from routes import taking
 from sklearn.base import clone
 
 import kcpca
 from kcpca import KCKPCA, KernelKMeans, KernelPCA
+from kcpca._base.migration import KIND
 from kcpca._base.saving import STATE_VERSION
+from kcpca._typing import SAVED_FORMS
 
 FOLDER = Path(__file__).parents[1] / "saved"
 X = normal(40, 3)
@@ -116,14 +121,83 @@ def test_a_saved_model_opens_whole(path):
         assert_allclose(results[name], value, atol=1e-5, rtol=1e-5, strict=True, err_msg=name)
 
 
+def names_within(stored):
+    """The classes and functions, but for NumPy's, that a pickle of protocol 3 needs."""
+    names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
+    return {name for name in names if not name.startswith("numpy")}
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_a_pickle_holds_only_public_names_and_arrays(name):
     assert (FOLDER / f"v{STATE_VERSION}" / f"{name}.pkl").exists()
     model, rows = fitted(name)
     before, stored = answers(model, rows), pickle.dumps(model, protocol=3)
     np.testing.assert_equal(answers(pickle.loads(stored), rows), before)
-    names = {name for op, name, _ in pickletools.genops(stored) if op.name == "GLOBAL"}
-    assert {name for name in names if not name.startswith("numpy")} == {"kcpca _blank_estimator"}
+    assert names_within(stored) == {"kcpca _blank_estimator"}
+
+
+@pytest.mark.parametrize("name", ["kckpca-dense", "kernel_kmeans-dense", "kernel_pca-dense"])
+def test_a_request_for_metadata_is_saved_in_plain_values(name):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = fitted(name)[0].set_fit_request(sample_weight=True)
+        model.set_score_request(sample_weight="test_weight")
+    stored = pickle.dumps(model, protocol=3)
+    assert names_within(stored) == {"kcpca _blank_estimator"}
+    routing = pickle.loads(stored).get_metadata_routing()
+    assert routing.fit.requests["sample_weight"] is True
+    assert routing.score.requests["sample_weight"] == "test_weight"
+
+
+class Stored:
+    """Takes a model's place in a pickle, to show what was stored."""
+
+    name = "estimator"  # in version 1, which made one without a call
+
+    def __init__(self, name):
+        self.name = name
+
+    def __setstate__(self, state):
+        self.state = state
+
+
+def stored_keys(value):
+    """Pairs of a kind of record, or an estimator's name, and one of its keys."""
+    if isinstance(value, Stored):
+        value = {KIND: value.name} | value.state
+    if isinstance(value, list | tuple):
+        return set().union(*map(stored_keys, value))
+    if not isinstance(value, dict):
+        return set()
+    own = {(value[KIND], key) for key in value if key != KIND} if KIND in value else set()
+    return own | stored_keys(list(value.values()))
+
+
+class StateReader(pickle.Unpickler):
+    def find_class(self, module, name):
+        return Stored if module.startswith("kcpca") else super().find_class(module, name)
+
+
+def keys_within(pickled):
+    return stored_keys(StateReader(io.BytesIO(pickled)).load())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_stored_keys_are_those_of_the_fixture(name):
+    """To change one takes a new state version, with a migration."""
+    fixture = (FOLDER / f"v{STATE_VERSION}" / f"{name}.pkl").read_bytes()
+    assert keys_within(pickle.dumps(fitted(name)[0])) == keys_within(fixture)
+
+
+def test_each_record_is_in_a_fixture_with_all_its_fields():
+    found = {}
+    for version in range(1, STATE_VERSION + 1):  # only an earlier release makes some records
+        paths = FOLDER.glob(f"v{version}/*.pkl")
+        keys = set().union(*(keys_within(path.read_bytes()) for path in paths))
+        found |= {kind: {key for each, key in keys if each == kind} for kind, _ in keys}
+    forms = {kind: set(names) for kind, names in SAVED_FORMS.values()}
+    assert len(forms) == len(SAVED_FORMS) > 20
+    assert {kind: found.get(kind) for kind in forms} == forms
+    assert all(len(record._fields) == len(names) for record, (_, names) in SAVED_FORMS.items())
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -147,6 +221,7 @@ def rows_within(stored, rows):
 
 @pytest.mark.parametrize("n_rows", [5000, 100_000])
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@taking("landmarks")
 def test_a_fit_keeps_no_rows_but_its_landmarks(convert, n_rows):
     rows = normal(n_rows, 3)
     model = KCKPCA(random_state=0).fit(convert(rows))
