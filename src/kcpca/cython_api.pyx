@@ -145,7 +145,7 @@ cdef Status find_distances(
     const Plan* opened, const Py_ssize_t* labels, Matrix weights, Matrix out, double* scratch,
     int n_threads
 ) noexcept nogil:
-    """k(x, x) - 2 S[x, C] + the mean of S[C, C], where S is the kernel's mean over each cluster."""
+    """As `ExactLloyd.assign` finds them, which needs the GIL: k(x, x) - 2 S[x, C] + S[C, C]."""
     cdef Py_ssize_t n = out.n_rows, k = out.n_columns, i, c
     cdef double* shares = scratch
     cdef double* sizes = scratch + 2 * n

@@ -219,7 +219,7 @@ def test_as_many_pieces_as_clusters(affinity, laplacian, assign_labels):
     model = SpectralClustering(
         4, affinity=affinity, gamma=0.1, laplacian=laplacian, assign_labels=assign_labels
     )
-    with in_pieces(match="4 pieces"):
+    with in_pieces(match="4 connected components"):
         assert adjusted_rand_score(blob, model.fit_predict(X)) == 1
     with in_pieces():
         assert set(model.set_params(n_clusters=2).fit_predict(X)) == {0, 1}

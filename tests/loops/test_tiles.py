@@ -198,12 +198,12 @@ def test_dropped_constant_keeps_its_digits(kernel, degree):
     assert_allclose(values, slope * 1e-14 * X @ X.T, rtol=1e-10)
 
 
-@pytest.mark.parametrize(("single", "atol"), [(False, 1e-10), (True, 2e-3)])
+@pytest.mark.parametrize(("float32", "atol"), [(False, 1e-10), (True, 2e-3)])
 @pytest.mark.parametrize("n_x", [1, 70, 2100])
-def test_fused_passes(n_x, single, atol, rng):
+def test_fused_passes(n_x, float32, atol, rng):
     X, Y, V = normal(n_x, 5) + 1e6, normal(203, 5, 1) + 1e6, normal(203, 7, 2) / 10
     weights, offset = rng.random(n_x), rng.random(7)
-    engine, K = Engine(Kernel("rbf", 0.2), single), dense_gram(X, Y)
+    engine, K = Engine(Kernel("rbf", 0.2), float32), dense_gram(X, Y)
 
     both = K @ V - offset
     images, explained = engine.power_step(X, Y, V, offset, weights)

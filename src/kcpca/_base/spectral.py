@@ -126,7 +126,7 @@ class SpectralEstimator(Estimator):
         count = _checks.check_count(self.n_landmarks, "n_landmarks")
         n_bytes = 24 * min(count, points.shape[0]) ** 2
         _checks.check_memory(n_bytes, "The landmarks' affinity", "Lower n_landmarks.")
-        rows, euclidean = Rows(points), Engine(Kernel("linear"), n_jobs=n_jobs)
+        rows, euclidean = Rows(points), Engine.euclidean(n_jobs)
         landmarks = spread_landmarks(rows, condition(rows, euclidean, rng), count, rng)
         return KernelSimilarity(kernel, own_copy(landmarks.points), landmarks.weights)
 

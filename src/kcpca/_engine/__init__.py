@@ -1,7 +1,7 @@
 """The tile engine as Python sees it: one interface for every kernel and every kind of row."""
 
 from kcpca._engine.engine import Engine
-from kcpca._engine.kernel import PRECOMPUTED, Kernel, check_kernel
+from kcpca._engine.kernel import PRECOMPUTED, TILED_KERNELS, Kernel, check_kernel
 from kcpca._engine.points import (
     as_dense,
     as_matrix,

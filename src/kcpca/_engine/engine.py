@@ -34,6 +34,10 @@ class Engine(NamedTuple):
     skips_diagonal: bool = False  # `matmul` and `select` then leave out each entry (i, i)
     store_bytes: float = costs.USUAL_STORE_BYTES  # the most that a stored kernel matrix may take
 
+    @classmethod
+    def euclidean(cls, n_jobs: int | None) -> "Engine":  # for rows that are their own features
+        return cls(Kernel("linear"), n_jobs=n_jobs)
+
     def gram(
         self, X: Points, Y: Points, out: Array | None = None, is_upper_only: bool = False
     ) -> Array:
@@ -59,7 +63,7 @@ class Engine(NamedTuple):
 
     def diagonal(self, X: Points) -> Array:
         """k(x, x) for each row, in float64."""
-        if self.kernel.name in ("rbf", "laplacian"):
+        if self.kernel.has_gamma and self.kernel.distance_power:
             return np.full(X.shape[0], float(not self.kernel.drop_constant))
         if self.has_tile(X, X):
             return KernelMatrix(

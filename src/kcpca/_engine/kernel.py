@@ -59,6 +59,18 @@ class Kernel(NamedTuple):
         return self.name in ("linear", "cosine")
 
     @property
+    def is_indefinite(self) -> bool:
+        return self.name == "sigmoid"
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.name in ("poly", "linear")
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.name not in ("callable", "laplacian") and not self.is_fractional
+
+    @property
     def is_fractional(self) -> bool:
         """Whether it is a power that a negative base does not have."""
         return self.name == "poly" and self.degree % 1 != 0

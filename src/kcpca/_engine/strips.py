@@ -31,7 +31,7 @@ STRIP_CALLS = 1 << 18
 def submatrices(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array
 ) -> Iterator[tuple[tuple[Any, Any], Array]]:
-    """Chunks of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
+    """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
     if X is Y and kernel.takes_blocks:
         for rows in row_blocks(X.shape[0], STRIP_CALLS // X.shape[0]):
             rest = slice(rows.start, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr, svd
 
-from kcpca._engine import Engine, Kernel
+from kcpca._engine import Engine
 from kcpca._rows import Pool, Rows
 from kcpca._subsets import PlainLloyd, plain_kmeans
 from kcpca._typing import Array, saved_as
@@ -35,7 +35,7 @@ def by_kmeans(
     """The best of several starts on a weighted sample, finished on all the rows."""
     centre = np.median(embedding[:: 1 + len(embedding) // 1000], axis=0)
     unit = np.abs(embedding - centre).max() or 1.0
-    points, engine = (embedding - centre) / unit, Engine(Kernel("linear"), n_jobs=n_jobs)
+    points, engine = (embedding - centre) / unit, Engine.euclidean(n_jobs)
     size = max(KMEANS_SAMPLE_ROWS, 50 * n_clusters)
     indices, weights, _ = Pool(Rows(points), engine.diagonal, rng).sample(size)
     centres = plain_kmeans(points[indices], weights, n_clusters, n_init, n_jobs, rng)

@@ -10,7 +10,7 @@ import scipy.sparse
 from scipy.linalg import blas, lapack
 
 from kcpca._eigen import Eigenpairs, all_eigenpairs, leading_eigenpairs, signs
-from kcpca._engine import Engine, Kernel, central_row, precision, row_blocks, shifted
+from kcpca._engine import Engine, central_row, precision, row_blocks, shifted
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Matrix, Sparse, is_dense
@@ -54,7 +54,7 @@ class RowSpace:
     def _dual(self, A: Sparse, B: Sparse) -> StandardForm:
         """Each axis is a combination of rows."""
         rows, offset = self.rows, self.offset
-        inner_products = Engine(Kernel("linear"), n_jobs=self.n_jobs).gram
+        inner_products = Engine.euclidean(self.n_jobs).gram
         gram, along = inner_products(rows, rows), rows @ offset
         pairs = all_eigenpairs(gram - along - along[:, None] + offset @ offset)
         floor = max(precision.zero_level(pairs.values[0], self.dtype), 1e-14 * gram.trace())

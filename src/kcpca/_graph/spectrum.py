@@ -85,9 +85,9 @@ def warn_if_disconnected(n_connected: int, n_isolated: int = 0) -> None:
     if n_connected > 1:
         alone = f", of which {n_isolated} are rows with no affinity at all" if n_isolated else ""
         warn(
-            f"Graph is not fully connected: it has {n_connected} pieces{alone}. The first "
-            "components only tell them apart. More neighbours, a larger radius or a smaller gamma "
-            "would join them.",
+            f"Graph is not fully connected: it has {n_connected} connected components{alone}. "
+            "The first columns only tell them apart. More neighbours, a larger radius or a "
+            "smaller gamma would join them.",
         )
 
 

@@ -47,7 +47,7 @@ class CentredKernelMatrix:
             self.pilot.engine.kernel, self.whole.points, self.magnitude(largest)
         )
 
-    def matrix(self) -> Array:
+    def dense(self) -> Array:
         """In Fortran order. With centring, only its lower triangle is set."""
         self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
         matrix = self.engine.gram(

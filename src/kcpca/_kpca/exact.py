@@ -38,24 +38,24 @@ def exact(
     and their error. Otherwise they come from the solver, and the error is a bound.
     """
     assert target.tol is not None
-    problem, tol = CentredKernelMatrix(pilot, rows, center), target.tol
+    matrix, tol = CentredKernelMatrix(pilot, rows, center), target.tol
     while True:
         count = min(target.n_components, rows.n_rows)
-        if _is_dense(problem, count, target):
-            ritz = _decompose(problem, count, tol)
+        if _is_dense(matrix, count, target):
+            ritz = _decompose(matrix, count, tol)
         else:
-            ritz = _iterate(problem, count, target, rng)
-        fit = _as_fit(problem, ritz, target)
+            ritz = _iterate(matrix, count, target, rng)
+        fit = _as_fit(matrix, ritz, target)
         target.refuse_if_undefined(fit)
         if not target.lacks_variance(fit) or count == rows.n_rows:
-            return _measure(problem, fit) if measured and len(fit.eigenvalues) else fit
+            return _measure(matrix, fit) if measured and len(fit.eigenvalues) else fit
         target = target.raised(fit)
 
 
-def _is_dense(problem: CentredKernelMatrix, count: int, target: Target) -> bool:
+def _is_dense(matrix: CentredKernelMatrix, count: int, target: Target) -> bool:
     """Whether to hold the matrix: it is small, or the components are a good part of it."""
     assert target.tol is not None
-    n_rows, value = len(problem.mean), costs.value_cost(problem.engine.kernel, problem.points)
+    n_rows, value = len(matrix.mean), costs.value_cost(matrix.engine.kernel, matrix.points)
     is_held = costs.prefers_dense_solver(n_rows, count, target.tol, value)
     check_memory(
         costs.dense_solver_bytes(n_rows) if is_held else costs.krylov_bytes(n_rows, count),
@@ -65,23 +65,23 @@ def _is_dense(problem: CentredKernelMatrix, count: int, target: Target) -> bool:
     return is_held
 
 
-def _decompose(problem: CentredKernelMatrix, count: int, tol: float) -> Ritz:
-    matrix = problem.matrix()
-    values, vectors = _eigen.leading_eigenpairs(matrix, count, problem.engine.n_jobs, tol)
+def _decompose(matrix: CentredKernelMatrix, count: int, tol: float) -> Ritz:
+    stored = matrix.dense()
+    values, vectors = _eigen.leading_eigenpairs(stored, count, matrix.engine.n_jobs, tol)
     # The entries for very light rows are lost in rounding, and a product brings them back.
-    images = blas.dsymm(1, matrix, vectors, lower=True) if problem.roots.min() < 1e-3 else None
+    images = blas.dsymm(1, stored, vectors, lower=True) if matrix.roots.min() < 1e-3 else None
     return Ritz(values, vectors, images)
 
 
 def _iterate(
-    problem: CentredKernelMatrix, count: int, target: Target, rng: np.random.Generator
+    matrix: CentredKernelMatrix, count: int, target: Target, rng: np.random.Generator
 ) -> Ritz:
     """Block Krylov, started from the landmarks' answer and preconditioned by it."""
     assert target.tol is not None
-    n_rows, tol = len(problem.mean), target.tol / 2
-    problem.store_if_dear()
-    nystrom = NystromPreconditioner(problem, costs.nystrom_landmarks(n_rows, count), rng)
-    if not len(nystrom.values) and problem.trace == 0 and problem.pilot.gram.mean() > 0:
+    n_rows, tol = len(matrix.mean), target.tol / 2
+    matrix.store_if_dear()
+    nystrom = NystromPreconditioner(matrix, costs.nystrom_landmarks(n_rows, count), rng)
+    if not len(nystrom.values) and matrix.trace == 0 and matrix.pilot.gram.mean() > 0:
         raise no_positive_eigenvalues()  # the rest crowd at zero, and would take long to tell apart
     # The Nyström values are lower bounds. Those just past the cut would slow the last component.
     largest, smallest = np.pad(nystrom.values, (0, count))[[0, count - 1]]
@@ -95,14 +95,14 @@ def _iterate(
     start = rng.standard_normal((n_rows, width)) * min(200 * tol, 0.03 / math.sqrt(n_rows))
     start[:, : len(nystrom.values)] += nystrom.leading(width)
 
-    may_be_float32, magnitude = problem.pilot.engine.float32, problem.magnitude(largest)
+    may_be_float32, magnitude = matrix.pilot.engine.float32, matrix.magnitude(largest)
     float32 = may_be_float32 and precision.float32_for_krylov(magnitude, smallest, tol)
-    problem.store(float32 and precision.float32_as_given(problem.whole.points))
-    may_mix = may_be_float32 and not float32 and is_dense(problem.points)  # others are made whole
+    matrix.store(float32 and precision.float32_as_given(matrix.whole.points))
+    may_mix = may_be_float32 and not float32 and is_dense(matrix.points)  # others are made whole
     is_mixed = may_mix and precision.float32_for_corrections(magnitude, smallest)
     unit = magnitude or 1.0  # keeps the solver's squares in range
-    operator = problem.operator(float32, unit)
-    rough = problem.operator(True, unit, finds_mean=False) if is_mixed else None
+    operator = matrix.operator(float32, unit)
+    rough = matrix.operator(True, unit, finds_mean=False) if is_mixed else None
     while True:
         ritz = block_krylov(
             operator,
@@ -158,12 +158,12 @@ def _tolerance(tol: float, values: Array) -> Array:
     return tol * (sizes if tol > 1e-6 else np.clip(10 * gaps, 1e-3 * sizes, sizes))
 
 
-def _as_fit(problem: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
+def _as_fit(matrix: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
     """Turns unit eigenvectors into scores, and into directions in feature space."""
-    points, largest = problem.whole.points, ritz.values[0]
-    floor = max(problem.floor(largest), precision.zero_level(largest, points.dtype))
-    if problem.center:  # whatever is not orthogonal to the constant shows the rounding of the means
-        leaks = ritz.values * (problem.roots[:, 0] @ ritz.vectors) / math.sqrt(problem.total_weight)
+    points, largest = matrix.whole.points, ritz.values[0]
+    floor = max(matrix.floor(largest), precision.zero_level(largest, points.dtype))
+    if matrix.center:  # whatever is not orthogonal to the constant shows the rounding of the means
+        leaks = ritz.values * (matrix.roots[:, 0] @ ritz.vectors) / math.sqrt(matrix.total_weight)
         floor = max(floor, 3 * np.abs(leaks[np.abs(ritz.values) < 1e3 * floor]).max(initial=0))
     target.refuse_negative(ritz.values, floor, points.dtype)
     values, vectors = Eigenpairs(ritz.values, ritz.vectors).above(floor)
@@ -175,22 +175,22 @@ def _as_fit(problem: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
         images = ritz.images[:, : len(values)]
         scores = images / np.sqrt(values)
         squared_residuals = values * (residual(images, values, vectors) ** 2).sum(axis=0)
-    scores /= problem.roots
+    scores /= matrix.roots
     flips = signs(scores)
     scores *= flips
 
-    coefficients = problem.coefficients(vectors * (flips / np.sqrt(values)))
-    offset, mean_norm = problem.mean_products @ coefficients, problem.mean_products @ problem.mean
-    total = problem.trace - problem.total_weight * float(mean_norm)
-    if abs(total - values.sum()) <= 1e-13 * abs(problem.trace):  # the rest is rounding
+    coefficients = matrix.coefficients(vectors * (flips / np.sqrt(values)))
+    offset, mean_norm = matrix.mean_products @ coefficients, matrix.mean_products @ matrix.mean
+    total = matrix.trace - matrix.total_weight * float(mean_norm)
+    if abs(total - values.sum()) <= 1e-13 * abs(matrix.trace):  # the rest is rounding
         total = float(values.sum())
-    float32 = problem.pilot.engine.float32 and len(values) > 0
+    float32 = matrix.pilot.engine.float32 and len(values) > 0
     float32 = float32 and precision.float32_for_projection(
-        points, problem.magnitude(largest), values[-1]
+        points, matrix.magnitude(largest), values[-1]
     )
     return Fit(
-        problem.pilot.engine.in_float32(float32),
-        Expansion(points, coefficients, offset, problem.mean, float(mean_norm)),
+        matrix.pilot.engine.in_float32(float32),
+        Expansion(points, coefficients, offset, matrix.mean, float(mean_norm)),
         values,
         total,
         floor,
@@ -200,13 +200,13 @@ def _as_fit(problem: CentredKernelMatrix, ritz: Ritz, target: Target) -> Fit:
     )
 
 
-def _measure(problem: CentredKernelMatrix, fit: Fit) -> Fit:
-    rows = Rows(problem.points, problem.whole.weights)
-    probing = problem.engine.in_float32(problem.is_float32)
-    engine = problem.engine.in_float32(fit.engine.float32)
+def _measure(matrix: CentredKernelMatrix, fit: Fit) -> Fit:
+    rows = Rows(matrix.points, matrix.whole.weights)
+    probing = matrix.engine.in_float32(matrix.is_float32)
+    engine = matrix.engine.in_float32(fit.engine.float32)
     check = RayleighRitz(
-        engine, probing, rows.everything(), problem.center, fit.floor, fit.scores is not None
+        engine, probing, rows.everything(), matrix.center, fit.floor, fit.scores is not None
     )
-    checked = check.run(rows, fit.expansion._replace(points=problem.points, mean_norm=np.nan))
+    checked = check.run(rows, fit.expansion._replace(points=matrix.points, mean_norm=np.nan))
     expansion = checked.expansion._replace(points=fit.expansion.points)
     return checked._replace(engine=fit.engine, expansion=expansion)

@@ -20,13 +20,13 @@ def with_forecast(target: Target, rows: Rows, pilot: Pilot, pool: Pool, center: 
     A sample needs fewer components than all the rows. Its count grows with its size, ever more
     slowly, until it holds all the rows that have variance.
     """
-    if target.fraction is None or target.most == ALL or pilot.engine.kernel.name == "sigmoid":
+    if target.fraction is None or target.most == ALL or pilot.engine.kernel.is_indefinite:
         return target
 
     def look_at(size: int) -> tuple[int, int, float]:
         """The sample's size, its count, and the typical chance of the rows that have variance."""
         indices, weights, chances = pool.sample(size)
-        matrix = CentredKernelMatrix(pilot, Rows(rows.take(indices), weights), center).matrix()
+        matrix = CentredKernelMatrix(pilot, Rows(rows.take(indices), weights), center).dense()
         values = eigvalsh(matrix, check_finite=False)[::-1]
         shares = np.abs(matrix.diagonal()) + 1e-300
         chance = np.quantile(chances, 0.5, weights=shares, method="inverted_cdf")

@@ -42,12 +42,10 @@ def fit_inverse(
         return Inverse(engine.kernel, Expansion(np.eye(len(primal)), primal, -mean)), dual
 
     fitted = Rows(scores, weights)
-    problem = CentredKernelMatrix(
-        condition(fitted, engine, rng, center=False), fitted, center=False
-    )
-    targets *= problem.roots
-    dual = solve_ridge(problem, targets, alpha, rng)
-    dual *= problem.roots
+    matrix = CentredKernelMatrix(condition(fitted, engine, rng, center=False), fitted, center=False)
+    targets *= matrix.roots
+    dual = solve_ridge(matrix, targets, alpha, rng)
+    dual *= matrix.roots
     return Inverse(engine.kernel, Expansion(scores, dual, -mean)), dual
 
 

@@ -15,29 +15,29 @@ ROWS_PER_NYSTROM_LANDMARK = 6
 
 
 class NystromPreconditioner:
-    """U diag(values) U', the problem's matrix with each row projected on the landmarks' span.
+    """U diag(values) U', the matrix with each row projected on the landmarks' span.
 
     It reaches down to 1e-8 of the largest value, or if it `is_deep`, to 1e-13 in thrice the time.
     """
 
     def __init__(
         self,
-        problem: CentredKernelMatrix,
+        matrix: CentredKernelMatrix,
         size: int,
         rng: np.random.Generator,
         is_deep: bool = False,
     ) -> None:
-        landmarks, reach = _choose_landmarks(problem, size, rng), 1e-13 if is_deep else 1e-8
-        among = problem.engine.gram(landmarks, landmarks)
-        self._factor = factor = problem.engine.gram(landmarks, problem.points)
+        landmarks, reach = _choose_landmarks(matrix, size, rng), 1e-13 if is_deep else 1e-8
+        among = matrix.engine.gram(landmarks, landmarks)
+        self._factor = factor = matrix.engine.gram(landmarks, matrix.points)
         rounding = 1e-15 * len(among) * np.abs(among).max()
-        if problem.center:
+        if matrix.center:
             among -= among.mean(axis=0)
             among -= among.mean(axis=1, keepdims=True)
             factor -= factor.mean(axis=0)
-            factor -= (factor @ problem.mean)[:, None]
-        if problem.is_weighted:
-            factor *= problem.roots.T
+            factor -= (factor @ matrix.mean)[:, None]
+        if matrix.is_weighted:
+            factor *= matrix.roots.T
         unit = max(np.abs(among).max(), rounding) or 1.0  # keeps the squares below in range
         among /= unit
         factor /= unit
@@ -45,7 +45,7 @@ class NystromPreconditioner:
         directions = whitener(among, max(reach * np.linalg.norm(among), rounding / unit, 1e-20))
         n_blocks = 4 * (1 + factor.size * len(factor) // 10**10) if factor.size > 1e6 else 1
         self._by_rows = partial(
-            over_blocks, length=factor.shape[1], n_blocks=n_blocks, n_jobs=problem.engine.n_jobs
+            over_blocks, length=factor.shape[1], n_blocks=n_blocks, n_jobs=matrix.engine.n_jobs
         )
 
         if is_deep:  # squares would lose half the digits, so small directions are scaled up first
@@ -82,10 +82,10 @@ class NystromPreconditioner:
         return np.vstack(list(self._by_rows(lambda rows: (weights.T @ self._factor[:, rows]).T)))
 
 
-def _choose_landmarks(problem: CentredKernelMatrix, size: int, rng: np.random.Generator) -> Points:
-    pilot, weights = problem.pilot, problem.whole.weights
-    pool = Pool(Rows(problem.whole.points, weights), distance_from_pilot(pilot), rng)
+def _choose_landmarks(matrix: CentredKernelMatrix, size: int, rng: np.random.Generator) -> Points:
+    pilot, weights = matrix.pilot, matrix.whole.weights
+    pool = Pool(Rows(matrix.whole.points, weights), distance_from_pilot(pilot), rng)
     sample = pool.sample(ROWS_PER_NYSTROM_LANDMARK * size)
-    problem.engine.progress.start("landmarks", (len(weights) + len(sample.indices)) * size)
-    engine = problem.engine.in_float32(pilot.engine.float32)
-    return draw_landmarks(engine, Rows(problem.points, weights), sample, size, True, rng).points
+    matrix.engine.progress.start("landmarks", (len(weights) + len(sample.indices)) * size)
+    engine = matrix.engine.in_float32(pilot.engine.float32)
+    return draw_landmarks(engine, Rows(matrix.points, weights), sample, size, True, rng).points

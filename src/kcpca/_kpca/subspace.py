@@ -70,7 +70,7 @@ class Subspace(NamedTuple):
         """
         variances, n_settled = self.directions.variances, n_settled or self.n_contenders
         left = self.total_variance - variances.sum() + variances[n_settled:][:1].sum()
-        if 0 <= left <= ceiling and engine.kernel.name != "sigmoid" and row_chances is None:
+        if 0 <= left <= ceiling and not engine.kernel.is_indefinite and row_chances is None:
             return True
         hits, n_before = self._first_hits(), 0
         while len((sample := self._sample(hits)).indices) > n_before:

@@ -54,7 +54,7 @@ class Target(NamedTuple):
         )
 
     def refuse_if_undefined(self, fit: Fit) -> None:
-        if self.fraction is not None and (fit.is_indefinite or fit.engine.kernel.name == "sigmoid"):
+        if self.fraction is not None and (fit.is_indefinite or fit.engine.kernel.is_indefinite):
             raise ValueError(
                 "n_components must be a count: this kernel has negative eigenvalues, so its "
                 "variance has no shares."

@@ -58,28 +58,28 @@ cdef Matrix view(object array) except *:
         PyBuffer_Release(&buffer)
 
 
-ctypedef struct Recipe:
+ctypedef struct KernelFormula:
     const char* name
     tile_sum sum
     tile_map map
 
 # Each kernel is a map of a sum over the features. The first six have the numbers that
 # cython_api.pxd publishes, and KernelKind has two numbers too: add new ones at the end.
-cdef Recipe* RECIPES = [
-    Recipe(b"rbf", SUM_SQUARES, MAP_EXP),
-    Recipe(b"poly", SUM_PRODUCTS, MAP_POWER),
-    Recipe(b"linear", SUM_PRODUCTS, MAP_NONE),
-    Recipe(b"sigmoid", SUM_PRODUCTS, MAP_TANH),
-    Recipe(b"cosine", SUM_PRODUCTS, MAP_NONE),
-    Recipe(b"laplacian", SUM_ABSOLUTE, MAP_EXP),
-    Recipe(b"precomputed", SUM_PRODUCTS, MAP_NONE),
-    Recipe(b"minus_sqeuclidean", SUM_SQUARES, MAP_NONE),
-    Recipe(b"minus_cityblock", SUM_ABSOLUTE, MAP_NONE),
-    Recipe(b"screening", SUM_EXPANDED, MAP_NONE),
-    Recipe(NULL, SUM_PRODUCTS, MAP_NONE)]
+cdef KernelFormula* FORMULAS = [
+    KernelFormula(b"rbf", SUM_SQUARES, MAP_EXP),
+    KernelFormula(b"poly", SUM_PRODUCTS, MAP_POWER),
+    KernelFormula(b"linear", SUM_PRODUCTS, MAP_NONE),
+    KernelFormula(b"sigmoid", SUM_PRODUCTS, MAP_TANH),
+    KernelFormula(b"cosine", SUM_PRODUCTS, MAP_NONE),
+    KernelFormula(b"laplacian", SUM_ABSOLUTE, MAP_EXP),
+    KernelFormula(b"precomputed", SUM_PRODUCTS, MAP_NONE),
+    KernelFormula(b"minus_sqeuclidean", SUM_SQUARES, MAP_NONE),
+    KernelFormula(b"minus_cityblock", SUM_ABSOLUTE, MAP_NONE),
+    KernelFormula(b"screening", SUM_EXPANDED, MAP_NONE),
+    KernelFormula(NULL, SUM_PRODUCTS, MAP_NONE)]
 cdef dict KINDS = {}
-while RECIPES[len(KINDS)].name:
-    KINDS[RECIPES[len(KINDS)].name.decode()] = len(KINDS)
+while FORMULAS[len(KINDS)].name:
+    KINDS[FORMULAS[len(KINDS)].name.decode()] = len(KINDS)
 
 
 cdef KernelSpec specify(object kernel) except *:
@@ -91,15 +91,15 @@ cdef KernelSpec specify(object kernel) except *:
 
 cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) noexcept nogil:
     """Sums direct differences for the kernels that depend on distance."""
-    cdef Recipe recipe = RECIPES[<int>kernel.kind]
+    cdef KernelFormula named = FORMULAS[<int>kernel.kind]
     cdef double gamma = kernel.gamma
     cdef tile_formula* formula = &frame.formula
     formula[0] = tile_formula(
-        recipe.sum, recipe.map, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
-    if recipe.map == MAP_TANH and kernel.drop_limit:
+        named.sum, named.map, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
+    if named.map == MAP_TANH and kernel.drop_limit:
         formula.map = MAP_TANH_LESS_ONE
     frame.shift, frame.owned, frame.unit_rows = kernel.origin, NULL, kernel.kind == COSINE
-    frame.scale = gamma if recipe.sum == SUM_EXPANDED else 1
+    frame.scale = gamma if named.sum == SUM_EXPANDED else 1
 
     # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
     cdef int power = 1 if formula.sum == SUM_ABSOLUTE else 2

@@ -40,7 +40,7 @@ class Gauge(NamedTuple):
 
     def sees_far_rows(self, spe_limit: float) -> bool:
         if not self.kernel.distance_power:
-            return self.kernel.name in ("poly", "linear")
+            return self.kernel.is_unbounded
         return self.far_spe() > 1.5 * spe_limit
 
     def read(self, rows: Array, n_jobs: int | None) -> Array:

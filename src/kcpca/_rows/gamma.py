@@ -24,7 +24,7 @@ def resolved_gamma(
 
 
 def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> float:
-    is_squared = kernel.name != "laplacian"
+    is_squared = kernel.distance_power != 1
     engine = Engine(Kernel("minus_sqeuclidean" if is_squared else "minus_cityblock"), n_jobs=n_jobs)
     try:
         spread = _median_distance(rows, engine) if rule == "median" else 0

@@ -38,8 +38,7 @@ class CellMoments(NamedTuple):
 
 def may_move(kernel: Kernel, rows: Rows) -> bool:
     """Not where a move could leave the kernel's domain, fill in zeros, or break a tie at a cusp."""
-    is_smooth = kernel.name not in ("callable", "laplacian") and not kernel.is_fractional
-    return is_dense(rows.points) and is_smooth
+    return is_dense(rows.points) and kernel.is_smooth
 
 
 class Cells:

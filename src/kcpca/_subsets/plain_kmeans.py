@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcpca._engine import PRECOMPUTED, Engine, Kernel
+from kcpca._engine import PRECOMPUTED, Engine
 from kcpca._subsets.lloyd import FarRows, Lloyd, spare_rows
 from kcpca._subsets.seeding import kmeans_plus_plus
 from kcpca._typing import Array, GramRows
@@ -19,7 +19,7 @@ def plain_kmeans(
     rng: np.random.Generator,
 ) -> Array:
     """The centres from the best of several starts, for points whose entries are at most about 1."""
-    engine = Engine(Kernel("linear"), n_jobs=n_jobs)
+    engine = Engine.euclidean(n_jobs)
     starts = (kmeans_plus_plus(engine, points, weights, n_clusters, rng)[1] for _ in range(n_init))
     lloyd = PlainLloyd(points, weights, n_clusters, n_jobs)
     return min((lloyd.run(lloyd.means(labels)) for labels in starts), key=lambda run: run[0])[1]

@@ -9,12 +9,11 @@ from sklearn.base import ClusterMixin
 
 from kcpca import _checks
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
-from kcpca._engine import check_kernel, own_copy
+from kcpca._engine import TILED_KERNELS, check_kernel, own_copy
 from kcpca._graph.labels import LABELLERS
 from kcpca._graph.similarity import GivenSimilarity, Similarity, place
 from kcpca._typing import Array, Matrix, Seed
 
-KERNELS = ("rbf", "laplacian", "poly", "polynomial", "linear", "sigmoid", "cosine")
 OTHER_KERNELS = ("chi2", "additive_chi2")
 CLUSTERING_TOL = 1e-5
 
@@ -196,7 +195,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     def _choose_similarity(
         self, X: Any, points: Matrix, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
-        self._check_affinity(KERNELS + OTHER_KERNELS)
+        self._check_affinity((*TILED_KERNELS, "polynomial", *OTHER_KERNELS))
         params = _checks.check_params(self.kernel_params, "kernel_params")
         if self.affinity in GRAPHS:
             return self._graph_similarity(points, self.n_neighbors)

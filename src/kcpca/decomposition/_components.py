@@ -168,7 +168,7 @@ class KernelComponents(KernelEstimator):
     def _scorer(
         self, engine: Engine, points: Points | Chunks, diagonal: Any
     ) -> Callable[[Points], Array]:
-        if engine.kernel.name == "sigmoid" or np.isnan(self.explained_variance_ratio_).any():
+        if engine.kernel.is_indefinite or np.isnan(self.explained_variance_ratio_).any():
             raise ValueError(
                 "This kernel has negative eigenvalues, so it has no distances to score."
             )

@@ -93,7 +93,7 @@ class KCKPCA(KernelComponents):
         The gamma in use; None if a rule was named for a kernel without one.
     landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
         The points that a row is compared with: all the rows after an exact solve, though "auto"
-        may take equal rows once. For a precomputed kernel, their numbers.
+        may take equal rows once. For a precomputed kernel, their indices.
     n_landmarks_ : int
     subset_labels_ : ndarray of shape (n_landmarks_,)
         The subset of each landmark.
@@ -289,9 +289,8 @@ class KCKPCA(KernelComponents):
             if (inverse := model._inverse) is None:
                 landmarks = Rows(model.landmarks_, model._landmark_weights)
                 engine = Engine(model._kernel, model._float32, model._n_jobs())
-                inverse = state["_inverse"] = _kpca.tuned_inverse(
-                    engine, model._expansion, landmarks
-                )
+                inverse = _kpca.tuned_inverse(engine, model._expansion, landmarks)
+                state["_inverse"] = inverse
         return model, inverse
 
     @property
@@ -299,6 +298,12 @@ class KCKPCA(KernelComponents):
         check_is_fitted(self)
         _ = self.n_landmarks_  # if a stream cannot be solved, hasattr must get an AttributeError
         return as_matrix(self._snapshot()._expansion.points)
+
+    def _method(self, n_rows: int) -> Callable[..., Approximation]:
+        size = {"auto": None, "all": n_rows}.get(size := self._check_n_landmarks(), size)
+        if self.tol is None:
+            return partial(_kpca.papers_method, size)
+        return partial(_kpca.on_fixed_landmarks, size) if size else _kpca.growing_to_tol
 
     def _fit(self, rows: Rows, engine: Engine, keeps_scores: bool) -> Array | None:
         result = self._solve(rows, engine, self.random_state, keeps_scores, rows.n_given)
@@ -310,17 +315,10 @@ class KCKPCA(KernelComponents):
         self, rows: Rows, engine: Engine, seed: Seed, keeps_scores: bool, most_kept: int
     ) -> Approximation:
         target = self._check_target(rows.points.dtype, keeps_scores)
-        recipe, size = self._check_recipe(rows), self._check_n_landmarks()
-        size = {"auto": None, "all": rows.n_rows}.get(size, size)
-        method: Callable[..., Approximation]
-        if target.tol is None:
-            method = partial(_kpca.papers_method, size)
-        else:
-            method = (
-                _kpca.growing_to_tol if size is None else partial(_kpca.on_fixed_landmarks, size)
-            )
-        target = target._replace(most=_kpca.most_components(rows.n_rows) if size is None else ALL)
-        result = _kpca.solve(method, rows, engine, target, recipe, _checks.check_random_state(seed))
+        if self._check_n_landmarks() == "auto":
+            target = target._replace(most=_kpca.most_components(rows.n_rows))
+        recipe, rng = self._check_recipe(rows), _checks.check_random_state(seed)
+        result = _kpca.solve(self._method(rows.n_rows), rows, engine, target, recipe, rng)
 
         fit = result.fit
         fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
