@@ -52,10 +52,10 @@ def test_a_request_above_a_cgroups_limit(cgroups, membership, limits):
 
 
 def test_the_solver_is_chosen_by_the_limit(cgroups, monkeypatch):
-    exact = import_module("kcpca._kpca.exact")
-    X, calls, stored = normal(200, 6), [], exact.leading_eigenpairs
+    eigen = import_module("kcpca._eigen")
+    X, calls, stored = normal(200, 6), [], eigen.leading_eigenpairs
     monkeypatch.setattr("kcpca._engine.costs.DENSE_ROWS", 0)
-    monkeypatch.setattr(exact, "leading_eigenpairs", lambda *a: calls.append(1) or stored(*a))
+    monkeypatch.setattr(eigen, "leading_eigenpairs", lambda *a: calls.append(1) or stored(*a))
     for limit, is_stored in ("max", True), (10**5, False):
         cgroups("0::/", {"memory.max": limit})
         calls.clear()

@@ -27,7 +27,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import kcpca
 from kcpca import manifold, pairwise, plot
-from kcpca._rows import Chunks, read
+from kcpca._rows import Chunks, open_rows
 
 # Small whole numbers, which every type holds. The last column can be boolean.
 RNG = np.random.default_rng(0)
@@ -404,7 +404,7 @@ def test_long_arrays_are_read_in_parts(form, monkeypatch):
     expected = clone(model).fit_transform(plain, sample_weight=WEIGHTS - 1)
     monkeypatch.setattr(import_module("kcpca._rows.block"), "BLOCK_ROWS", 24)
     X = FORMS[form].make(plain)
-    assert isinstance(read(X, None), Chunks)
+    assert isinstance(open_rows(X, None), Chunks)
     assert_same(model.fit_transform(X, sample_weight=WEIGHTS - 1), expected)
     with pytest.raises(ValueError, match="masked"):
         model.fit(masked(plain))
@@ -413,7 +413,7 @@ def test_long_arrays_are_read_in_parts(form, monkeypatch):
 @pytest.mark.parametrize("form", ["loadmat", "ctypes", "memmap", "matrix", "pandas"])
 def test_rows_are_not_copied_where_a_view_will_do(form):
     X = pd.DataFrame(PLAIN["float64"]) if form == "pandas" else FORMS[form].make(PLAIN["float64"])
-    assert np.shares_memory(read(X, None), np.asarray(X))
+    assert np.shares_memory(open_rows(X, None), np.asarray(X))
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
