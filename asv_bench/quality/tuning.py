@@ -75,6 +75,21 @@ CHOICES = {
         same_up_to_rotation(0.1),
         patches(64, 300, 600, 1500, 4000),
     ),
+    "prefers_one_pass": Choice(
+        KCKPCA(10, random_state=0).fit_transform,
+        same_up_to_rotation(0.1),
+        patches(16, 100_000, 800_000),
+    ),
+    "prefers_guiding": Choice(
+        KCKPCA(10, random_state=0).fit_transform,
+        same_up_to_rotation(0.1),
+        patches(64, 6000, 30_000),
+    ),
+    "prefers_keeping_columns": Choice(
+        KCKPCA(10, random_state=0).fit_transform,
+        same_up_to_rotation(0.1),
+        patches(64, 30_000) + patches(256, 20_000),
+    ),
     "prefers_tree": Choice(
         distances,
         close(),

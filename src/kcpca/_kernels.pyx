@@ -131,11 +131,18 @@ cdef class KernelMatrix:
         plan_product(&plan, view(out))
         self.run(&plan)
 
-    def power_step(self, V, const double[::1] offset, const double[::1] weights):
-        """With [Z, m] = K V - offset, returns K' diag(weights) [Z, 1], and |z|^2 + 2 m by row."""
+    def power_step(
+        self, V, const double[::1] offset, const double[::1] gains, const double[::1] weights, out
+    ):
+        """With [Z, m] = K V - offset, fills `out` with the first columns of Z.
+
+        Returns K' diag(weights) [Z, 1], and for each row, the sum of gains z^2, plus 2 m.
+        """
         cdef Plan plan = self.plan_with(V)
         explained = np.empty(plan.x.n_rows)
-        plan.epilogue, plan.out, plan.offset = power_step, view(explained[:, None]), &offset[0]
+        cdef double[::1] explained_view = explained
+        plan.epilogue, plan.out, plan.offset = power_step, view(out), &offset[0]
+        plan.gains, plan.explained = &gains[0], &explained_view[0]
         return self.run_and_send_back(&plan, weights), explained
 
     def assign(

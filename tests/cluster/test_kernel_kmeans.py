@@ -178,3 +178,17 @@ def test_weak_clusters_beside_a_strong_one(n_landmarks):
     for seed in range(4):
         model = KernelKMeans(4, n_landmarks=n_landmarks, random_state=seed)
         assert adjusted_rand_score(truth, model.fit_predict(rows)) >= 0.9
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("n_rows", "n_landmarks"), [(500, "all"), (70_000, "auto")])
+def test_an_exemplar_is_the_member_nearest_its_centre(n_rows, n_landmarks, convert):
+    X = normal(n_rows, 3) + 4 * (np.arange(n_rows) % 3)[:, None]
+    weights = np.arange(n_rows) % 5
+    model = KernelKMeans(3, n_landmarks=n_landmarks, random_state=0)
+    model.fit(convert(X), sample_weight=weights)
+    is_member = (model.labels_[:, None] == np.arange(3)) & (weights > 0)[:, None]
+    distances = np.where(is_member, model.transform(X), np.inf)
+    chosen = distances[model.exemplar_indices_, np.arange(3)]
+    assert_allclose(chosen, distances.min(axis=0), atol=1e-4)
+    assert not (model.exemplars_ != convert(X[model.exemplar_indices_])).sum()

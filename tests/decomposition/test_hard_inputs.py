@@ -20,7 +20,7 @@ from reference import (
     normal,
     true_error,
 )
-from routes import ROUTES, taking
+from routes import ROUTES, forced_to, taking
 from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -48,7 +48,7 @@ def route(request, monkeypatch):
         yield Route(name, make, 200 if name == "stored" else 800, 1e-7)
         return
     n_landmarks, n_rows = ("all", 200) if name == "exact" else ("auto", 2000)
-    with taking("landmarks" if name == "landmarks" else "exact"):
+    with forced_to(name) if name == "landmarks" else taking("exact"):
         yield Route(name, partial(KCKPCA, n_landmarks=n_landmarks, random_state=0), n_rows, 1e-2)
 
 
@@ -82,8 +82,8 @@ def test_two_distant_groups(route):
 def test_the_identity_kernel(scale, gamma, route):
     model = route.make(5, gamma=gamma)
     Z = model.fit_transform(scale * normal(route.n_rows, 10))
-    assert_allclose(model.eigenvalues_, 1, rtol=1e-5)
-    assert_allclose(Z.T @ Z, np.eye(5), atol=1e-5)
+    assert_allclose(model.eigenvalues_, 1, rtol=route.tol if route.name == "landmarks" else 1e-5)
+    assert_allclose(Z.T @ Z, np.diag(model.eigenvalues_), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(3))

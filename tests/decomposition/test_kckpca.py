@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -11,14 +13,16 @@ from reference import (
     leading_eigenvalues,
     normal,
     paper_kpca,
+    sampled_error,
     true_error,
 )
-from routes import taking
+from routes import forced_to, taking
 from sklearn.datasets import make_swiss_roll
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, EfficiencyWarning
 
 from kcpca import KCKPCA
 from kcpca._kpca import growth
+from kcpca._kpca.steps import Steps
 
 ROLL = make_swiss_roll(2000, noise=0.3, random_state=0)[0] / 10
 
@@ -44,7 +48,7 @@ def assert_keeps_its_promises(route, model, X, K=None):
         ("rbf", 0.1, 1e-4, "landmarks", "exact"),
         ("rbf", 1, 1e-2, "landmarks", "landmarks"),
         ("rbf", 1, 1e-4, "landmarks", "exact"),
-        ("rbf", 10, 1e-2, "landmarks", "exact"),
+        ("rbf", 10, 1e-2, "exact", "exact"),
         ("rbf", 10, 1e-4, "exact", "exact"),
         ("poly", 0.1, 1e-2, "landmarks", "landmarks"),
         ("poly", 0.1, 1e-4, "landmarks", "exact"),
@@ -97,11 +101,12 @@ def test_precomputed_on_fewer_landmarks_than_rows():
     assert_allclose(model.transform(K[7:9]), Z[7:9], atol=1e-9)
 
 
-@pytest.mark.parametrize(("n_rows", "route"), [(350, "exact"), (700, "landmarks")])
+@pytest.mark.parametrize(("n_rows", "route"), [(350, "exact"), (400, "landmarks")])
 def test_callable(n_rows, route):
     X = ROLL[:n_rows]
     model = KCKPCA(3, kernel=lambda x, y: (x @ y + 1) ** 2, random_state=0)
-    assert_keeps_its_promises(route, model, X, centred((X @ X.T + 1) ** 2))
+    with forced_to(route):
+        assert_keeps_its_promises(route, model, X, centred((X @ X.T + 1) ** 2))
 
 
 def test_without_centring():
@@ -201,13 +206,42 @@ def test_past_the_limit_it_warns_or_refuses(monkeypatch):
     monkeypatch.setattr(growth, "MOST_LANDMARKS", 200)
     monkeypatch.setattr(growth, "MOST_EXACT_WORK", 0)
     X = normal(3000, 12)
-    with pytest.warns(ConvergenceWarning, match=r"error is about 0\.0.*smaller gamma"):
+    with pytest.warns(ConvergenceWarning, match=r"error of about 0\.0.*smaller gamma"):
         model = KCKPCA(3, random_state=0).fit(X)
     assert 1e-2 < model.approximation_error_ <= 0.1
-    with pytest.raises(ValueError, match=r"error is about.*larger tol.*n_landmarks"):
+    with pytest.raises(ValueError, match=r"error of about.*larger tol.*n_landmarks"):
         KCKPCA(3, gamma_scale=8, random_state=0).fit(X)
 
 
 def test_a_subset_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match=r"GB.*n_landmarks"):
         KCKPCA(n_landmarks="all", n_subsets=2, tol=None).fit(normal(1_000_000, 1))
+
+
+@pytest.mark.parametrize("n_landmarks", ["auto", "all", 100])
+def test_a_fit_of_minutes_says_so_before_it_starts(n_landmarks, monkeypatch):
+    monkeypatch.setattr("kcpca._engine.costs.seconds", lambda *_: 600)
+    model = KCKPCA(n_landmarks=n_landmarks, random_state=0)
+    with pytest.warns(EfficiencyWarning, match="10 minutes.*raise tol") as caught:
+        model.fit(ROLL)
+    assert len(caught) == 1
+    for name in "power_step", "exact":
+        monkeypatch.delattr(f"kcpca._kpca.steps.{name}")
+    with pytest.raises(EfficiencyWarning):  # the tests make errors of warnings
+        model.fit(ROLL)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@forced_to("landmarks")
+def test_wide_rows_keep_their_promises_after_one_pass_or_two(dtype, monkeypatch):
+    X = (normal(12_000, 4) @ normal(4, 200, 1)).astype(dtype)
+    for prefers_one in False, True:
+        monkeypatch.setattr("kcpca._engine.costs.prefers_one_pass", lambda *_, a=prefers_one: a)
+        model = KCKPCA(3, tol=0.1 if prefers_one else 0.01, random_state=0)
+        with mock.patch.object(
+            Steps, "power_step", autospec=True, side_effect=Steps.power_step
+        ) as spy:
+            Z = model.fit_transform(X)
+        assert sum(len(call.args) == 2 for call in spy.call_args_list) == 2 - prefers_one
+        assert sampled_error(X, Z, gamma=model.gamma_) <= model.tol
+        assert_allclose(model.transform(X), Z, atol=1e-5 * np.abs(Z).max())

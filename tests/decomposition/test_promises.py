@@ -8,7 +8,7 @@ import pytest
 from awkward import Data, case, fit, outcome
 from numpy.testing import assert_allclose
 from reference import centred, dense_gram, eigenvalues, normal
-from routes import taking
+from routes import forced_to, taking
 
 from kcpca import KCKPCA
 from kcpca._eigen import leading_eigenpairs, vectors_above
@@ -39,12 +39,12 @@ def assert_kept(result, route):
         *((2, 1.999, "array", seed) for seed in range(2)),
     ],
 )
-@taking("exact")
+@forced_to("exact")
 def test_a_small_group_among_scattered_rows(n_equal, second, feed, seed):
     data = mostly_zeros(n_equal)
     assert data.eigenvalues[1] == pytest.approx(second, abs=1e-3)
     result = outcome(data, feed, has_copies=True, random_state=seed)
-    assert_kept(result, "exact, distinct rows" if feed == "array" else feed)
+    assert_kept(result, "exact, on fewer rows" if feed == "array" else feed)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -60,12 +60,12 @@ def test_the_exact_solver_skips_no_component(seed):
 
 
 CASES = {
-    "landmarks": [42, 474, 678, 768, 798, 996, 1062, 1122],
+    "landmarks": [42, 474, 720, 768, 798, 996, 1062, 1122],
     "exact": [944, 956],
-    "exact, distinct rows": [720],
+    "exact, on fewer rows": [678],
     "dask": [357, 669, 981],
     "stream": [622, 688],
-    "fit and stream": [689],
+    "fit and stream": [23, 29],
 }
 
 
@@ -83,10 +83,9 @@ def test_a_component_that_cannot_be_ruled_out_is_reported(monkeypatch):
     monkeypatch.setattr(growth, "MOST_EXACT_WORK", 0)
     result = outcome(mostly_zeros(2, 8000, 800), "array", tol=0.05, random_state=0)
     assert not result.is_kept
-    assert "cannot confirm" in result.message
+    assert "too many to solve exactly" in result.message
 
 
-@taking("landmarks")
 def test_a_group_that_a_summary_has_thinned_is_reported(monkeypatch):
     monkeypatch.setattr(import_module("kcpca._stream.summary"), "USUAL_ROWS", 1024)
     result = outcome(mostly_zeros(6, 8000, 800), "stream", has_copies=True, random_state=0)
@@ -126,8 +125,8 @@ def test_lapack_may_fail_on_a_subset_of_equal_eigenvalues(monkeypatch):
 
 def test_a_fraction_that_needs_too_many_components_is_refused_early(monkeypatch):
     monkeypatch.delattr(import_module("kcpca._kpca.steps"), "exact")
-    with pytest.raises(ValueError, match=r"calls for about \d,\d00 components.*n_landmarks"):
-        KCKPCA(0.95, random_state=0).fit(normal(20_000, 20))
+    with pytest.raises(ValueError, match=r"calls for about \d+,\d00 components.*n_landmarks"):
+        KCKPCA(0.95, random_state=0).fit(normal(60_000, 30))
 
 
 @pytest.mark.parametrize(("fraction", "has_copies"), [(0.6, True), (0.9, True), (0.8, False)])
@@ -135,7 +134,7 @@ def test_a_fraction_of_mostly_zeros_is_not_refused(fraction, has_copies, monkeyp
     monkeypatch.setattr(import_module("kcpca._kpca.growth"), "UNLIMITED_ROWS", 1000)
     monkeypatch.setattr(import_module("kcpca._kpca.growth"), "MOST_COMPONENTS", 300)
     data = mostly_zeros(1, 4000, 250)
-    with taking("exact" if has_copies else "landmarks"):
+    with forced_to("exact" if has_copies else "landmarks"):
         model = fit(KCKPCA(fraction, random_state=0, **data.kernel), data, "array", has_copies)
     fewest = np.searchsorted(data.eigenvalues.cumsum(), fraction * data.eigenvalues.sum()) + 1
     assert fewest <= model.n_components_ <= fewest + 1

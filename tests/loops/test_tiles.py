@@ -205,9 +205,10 @@ def test_fused_passes(n_x, float32, atol, rng):
     weights, offset = rng.random(n_x), rng.random(7)
     engine, K = Engine(Kernel("rbf", 0.2), float32), dense_gram(X, Y)
 
-    both = K @ V - offset
-    images, explained = engine.power_step(X, Y, V, offset, weights)
-    assert_allclose(explained, (both[:, :-1] ** 2).sum(axis=1) + 2 * both[:, -1], atol=atol)
+    both, gains, out = K @ V - offset, rng.random(6), np.empty((n_x, 4))
+    images, explained = engine.power_step(X, Y, V, offset, gains, weights, out)
+    assert_allclose(out, both[:, :4], atol=atol)
+    assert_allclose(explained, both[:, :-1] ** 2 @ gains + 2 * both[:, -1], atol=atol)
     both[:, -1] = 1
     assert_allclose(images, K.T @ (weights[:, None] * both), atol=atol)
 

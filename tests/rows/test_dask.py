@@ -15,7 +15,7 @@ import sklearn
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import normal, sampled_error
-from routes import taking
+from routes import forced_to, taking
 from sklearn.base import clone
 
 from kcpca import CCIPCA, KCKPCA, KernelKMeans
@@ -65,7 +65,7 @@ def test_weights(model, lazy_rows, lazy_weights):
 
 
 @pytest.mark.parametrize("form", ["int16", "float32", "sparse", "few"])
-@taking("landmarks")
+@forced_to("landmarks")
 def test_other_chunks(form):
     values = np.round(X * (X > 0))[: 300 if form == "few" else None]
     values = values.astype(form) if form in ("int16", "float32") else values
@@ -212,7 +212,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     def load(chunk, is_fatal):
         with log.open("ab", buffering=0) as reads:
             reads.write(b".")
-            if is_fatal and reads.tell() == 28 and os.getpid() != driver:  # in the fourth pass
+            if is_fatal and reads.tell() == 12 and os.getpid() != driver:  # in the second pass
                 os.kill(os.getpid(), signal.SIGKILL)
         return chunk
 
@@ -224,3 +224,28 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
     expected, workers = fit(False), set(on_cluster.run(os.getpid).values())
     assert_array_equal(fit(True), expected)
     assert not workers <= set(on_cluster.run(os.getpid).values())
+
+
+@pytest.mark.parametrize(
+    ("model", "most"), [(MODELS[0], 3), (KCKPCA(2, kernel="poly"), 4)], ids=repr
+)
+@taking("landmarks")
+def test_a_fit_computes_each_chunk_few_times(model, most):
+    reads = itertools.count()
+
+    def load(chunk):
+        next(reads)
+        return chunk
+
+    rows = da.from_array(np.tile(X, (5, 1)), (20_000, 4)).map_blocks(load, meta=X[:0])
+    clone(model).set_params(random_state=0).fit(rows)
+    assert next(reads) <= most * rows.numblocks[0]
+
+
+@pytest.mark.parametrize("form", ["uneven", "unknown rows"])
+def test_exemplars_are_found_among_the_chunks(form):
+    weights = np.arange(len(X)) % 4 * (np.arange(len(X)) > 9000)
+    expected = clone(MODELS[1]).fit(X, sample_weight=weights)
+    model = clone(MODELS[1]).fit(FORMS[form](X), sample_weight=weights)
+    assert_array_equal(model.exemplar_indices_, expected.exemplar_indices_)
+    assert_array_equal(model.exemplars_, X[model.exemplar_indices_])

@@ -31,6 +31,12 @@ ONE_BLOCK = {"random_state": 0, "n_jobs": 1}  # each thread holds one
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
+@pytest.fixture
+def small_samples(monkeypatch):
+    """Samples stop growing at a size that the smaller of these files would not reach."""
+    monkeypatch.setattr("kcpca._engine.costs.prefers_one_pass", lambda *_: False)
+
+
 def mapped(folder, values):
     np.save(folder / "rows.npy", values)
     return np.load(folder / "rows.npy", mmap_mode="r")
@@ -146,7 +152,7 @@ def test_labels_for_each_row_follow_the_parts(small_blocks):
     [(KCKPCA(**ONE_BLOCK), 0), (KernelKMeans(3, **ONE_BLOCK), 8), (CCIPCA(), 0)],
     ids=repr,
 )
-def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
+def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path, small_samples):
     rows = mapped(tmp_path, (normal(1 << 20, 3) * 30).astype(np.int8))
     small, large = (peak_bytes(lambda n=n: model.fit(rows[:n])) for n in (1 << 17, 1 << 20))
     assert large - small < (bytes_per_row + 0.5) * len(rows)
@@ -154,7 +160,7 @@ def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path):
 
 
 @taking("landmarks")
-def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path):
+def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path, small_samples):
     rows, weights = mapped(tmp_path, normal(1 << 20, 2)), np.arange(1 << 20) % 4
     model = KCKPCA(**ONE_BLOCK)
     small, large = (

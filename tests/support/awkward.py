@@ -149,7 +149,7 @@ def outcome(data, feed, has_copies=False, **settings):
             fit(model, data, feed, has_copies)
             Z = model.transform(np.pad(data.distinct, ((0, 0), (0, 1 - has_copies)))).astype(float)
         except ValueError as error:
-            if "cannot confirm" not in str(error):
+            if "too many to solve exactly" not in str(error):
                 raise
             return Outcome(feed, np.inf, np.inf, str(error))
     Z, totals = Z[:, Z.any(axis=0)], data.totals[:, None]
@@ -163,7 +163,7 @@ def outcome(data, feed, has_copies=False, **settings):
     tol, route = model.tol * (1 + ("stream" in feed)), feed
     if feed in ("array", "sparse", "all landmarks"):
         route = routes[-1]
-        route += ", distinct rows" * (route == "exact" and model.n_landmarks_ < len(data.index))
+        route += ", on fewer rows" * (route == "exact" and model.n_landmarks_ < len(data.index))
     return Outcome(route, error / tol, off / (5 * tol), " ".join(str(w.message) for w in caught))
 
 

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from kcpca import KCKPCA
+from kcpca._engine import costs
 from kcpca._kpca.steps import Steps
 
 ROUTES = ("landmarks", "exact")
@@ -35,3 +36,13 @@ def taking(route):
     with routes_taken() as routes:
         yield
     assert set(routes) == {route}, f"The route was to be {route}, but the solves took {routes}."
+
+
+@contextmanager
+def forced_to(route):
+    """The same, whatever the costs say."""
+    with (
+        mock.patch.object(costs, "prefers_exact_solver", return_value=route == "exact"),
+        taking(route),
+    ):
+        yield

@@ -33,6 +33,8 @@ def from_version_1(state: Stored) -> Stored:
     if gauge := ours.get("gauge"):
         ours["gauge"] = _with_expansion(gauge, gauge["points"], gauge["columns"], gauge["offsets"])
         state["set_aside_"] = np.empty(0, np.intp)
+    if "centres" in ours:  # those rows were not kept
+        state["exemplars_"] = state["exemplar_indices_"] = None
     if mds := ours.get("scaling"):
         columns = np.arange(len(mds["coefficients"]))
         ours["scaling"] = _with_expansion(mds, columns, mds["coefficients"], mds["offset"])

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import chdtri
 
 from kcpca._typing import Array
 
-N_STARTS = 12
-# The starts' parts along any one vector have a smaller sum of squares once in 70,000 times.
-LEAST_SQUARES = 1.0
+RISK = 1 / 70_000  # that the starts have next to nothing along a given vector
 
 
 def vectors_above(
@@ -18,6 +17,7 @@ def vectors_above(
     most_passes: int,
     rng: np.random.Generator,
     precondition: Callable[[Array], Array] = lambda residuals: residuals,
+    n_starts: int = 12,
 ) -> Array | None:
     """Columns whose Rayleigh quotients are above the level. None if the passes run out.
 
@@ -25,12 +25,13 @@ def vectors_above(
     along an eigenvector above the level without meeting negative curvature. So once the residuals
     are smaller than such a part would be, there is none. `precondition` must shorten no vector.
     """
-    residuals = rng.standard_normal((order, N_STARTS))
-    directions, previous = np.zeros_like(residuals), np.ones(N_STARTS)
+    residuals = rng.standard_normal((order, n_starts))
+    directions, previous = np.zeros_like(residuals), np.ones(n_starts)
+    least = chdtri(n_starts, 1 - RISK)  # the sum of the squares of those parts
     for _ in range(most_passes):
         steps = precondition(residuals)
         squares = np.einsum("ij,ij->j", residuals, steps)
-        if squares.sum() < LEAST_SQUARES:
+        if squares.max() < least and np.linalg.norm(residuals.T @ steps, 2) < least:
             return directions[:, :0]
         directions = steps + directions * (squares / previous)
         images = directions - apply(directions) / level

@@ -6,6 +6,7 @@ right within a factor of two. `python -m quality.tuning`, in asv_bench, times bo
 """
 
 import math
+from typing import Any
 
 from kcpca._checks import usable_memory
 from kcpca._engine.kernel import Kernel
@@ -27,6 +28,11 @@ STEPS_TO_PLAN = 150  # a Cholesky factor takes about as long to plan as this man
 # Of a multiply-add in a sparse product. It is raised by a half, since early forecasts of the
 # filter's steps are too low.
 SPARSE_PRODUCT_COST = 2.8
+
+
+def seconds(cost: float, n_threads: int) -> float:
+    """On a usual processor."""
+    return cost / (4e10 * n_threads)
 
 
 # The engine
@@ -105,29 +111,78 @@ def prefers_direct_ridge(n_rows: int, each_pass: float, by_passes: float) -> boo
 # KCKPCA
 
 
-def first_landmarks(n_rows: int, count: int, tol: float) -> float:
-    """While the landmarks are fewer than the probes, they cost less than the probes do."""
-    return max(min(160, 2 * math.sqrt(n_rows)), 4 * (count + 8)) * (1e-2 / min(tol, 1e-2)) ** 0.25
+def whole_panels(size: float) -> int:
+    """A power step pays for its landmarks by the panel."""
+    return 32 * math.ceil(size / 32 - 0.1)
 
 
-def landmark_fit_cost(
-    n_rows: int, size: int, count: int, n_sampled: int, n_probes: int, n_doubted: int, value: float
-) -> float:
-    """Of a try with `size` landmarks, which may need `n_doubted` witnesses."""
-    passes = n_rows * ((3 * size + n_probes) * value + (4 * size + n_probes) * (count + 4))
+def first_landmarks(n_rows: int, count: int, tol: float, value: float) -> float:
+    """More than are needed, while they cost next to nothing: a stream that follows gains by it."""
+    free = min(160, 2 * math.sqrt(n_rows), 2e9 / (n_rows * (value + 60)))
+    return max(free, 4 * (count + 6)) * (1e-2 / min(tol, 1e-2)) ** 0.25
+
+
+def landmark_fit_cost(n_rows: int, size: int, width: int, n_doubted: int, value: float) -> float:
+    """Of a try with `size` landmarks and `width` directions, which may need that many witnesses."""
+    passes = 2 * n_rows * size * (value + 2 * width)
+    n_sampled = min(n_rows, 16 * size)
+    samples = n_sampled * size * 12 * (value + width / 2)
     witnesses = DOUBTFUL_PASSES * n_doubted**2 * (value / 2 + 12)
-    placing, lapack = 3 * size * min(n_rows, n_sampled) * value, 4 * size**3 + 3000 * size**2
-    return passes + witnesses + placing + lapack
+    return passes + samples + witnesses + 20 * size**3 + 3000 * size**2
 
 
-def prefers_exact_solver(
-    n_rows: int, count: int, value: float, is_stored: bool, on_landmarks: float
-) -> bool:
-    """To a fit on landmarks of that cost."""
+def prefers_one_pass(n_rows: int, size: int, value: float) -> bool:
+    """From a large holdout, to two. Where they are this cheap, two give less error for nothing."""
+    return n_rows * size * (value + 50) > 3e9
+
+
+def prefers_guiding(n_rows: int, size: int, value: float) -> bool:
+    """By the scores. That takes fewer landmarks, but plain ones serve a stream or an inverse."""
+    return n_rows * size * (value + 50) > 2e8
+
+
+def most_galerkin_witnesses(n_rows: int, width: int, value: float) -> float:
+    """With which the correction costs less than a power step."""
+    return n_rows / 7 * (value + 2 * width) / (value + width / 2)
+
+
+def spare_directions(count: int, value: float) -> int:
+    """To start with. They speed convergence, and where values are dear, save more in witnesses."""
+    return max(19, min(count * (4 if value > 150 else 2), 150 + count))
+
+
+def ceiling_starts(value: float) -> int:
+    """More random starts rule out a large eigenvalue in fewer passes."""
+    return 48 if value > 150 else 12
+
+
+def width_cost(n_rows: int, size: int, widths: Any, n_witnesses: Any, value: float) -> Any:
+    """What a power step and its witnesses cost, for some counts of directions."""
+    return 2 * n_rows * size * widths + n_witnesses**2 * (2 * value + 130)
+
+
+def exact_solver_cost(n_rows: int, count: int, value: float, is_stored: bool) -> float:
     each_pair = EXACT_PASSES * (value / 2 + count + 8)
     if is_stored:
         each_pair = value + EXACT_PASSES * (count + 28)
-    return n_rows**2 * each_pair + n_rows * 200 * (count + 8) ** 2 < on_landmarks
+    return n_rows**2 * each_pair + n_rows * 200 * (count + 8) ** 2
+
+
+def regression_size(n_rows: int, cost: float, value: float) -> int:
+    """The landmarks on which the rows' scores can be written for about that cost."""
+    return int(min((cost / 30) ** (1 / 3), cost / (4 * n_rows * value)))
+
+
+def prefers_exact_solver(exactly: float, on_landmarks: float) -> bool:
+    """To a fit on landmarks. To compress its answer costs about half as much again."""
+    return 1.5 * exactly < on_landmarks
+
+
+def prefers_keeping_columns(kernel: Kernel, points: Points, size: int, float32: bool) -> bool:
+    """K(rows, landmarks) between passes, to making it again. It must be smaller than the rows."""
+    if not is_dense(points):
+        return False
+    return value_cost(kernel, points) > 150 and size * (4 if float32 else 8) <= points[0].nbytes
 
 
 # Graphs

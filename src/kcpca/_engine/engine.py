@@ -113,11 +113,21 @@ class Engine(NamedTuple):
         return product
 
     def power_step(
-        self, X: Points, Y: Points, V: Array, offset: Array, weights: Array | None
+        self,
+        X: Points,
+        Y: Points,
+        V: Array,
+        offset: Array,
+        gains: Array,
+        weights: Array,
+        out: Array,
     ) -> tuple[Array, Array]:
-        """With [Z, m] = K V - offset: K' diag(weights) [Z, 1], and |z|^2 + 2 m for each row."""
+        """With [Z, m] = K V - offset, fills `out` with the first columns of Z.
+
+        Returns K' diag(weights) [Z, 1], and for each row, the sum of gains z^2, plus 2 m.
+        """
         parts = self._sweep(
-            X, Y, lambda matrix, rows: matrix.power_step(V, offset, _some(weights, rows))
+            X, Y, lambda matrix, rows: matrix.power_step(V, offset, gains, weights[rows], out[rows])
         )
         products, explained = zip(*parts, strict=True)
         return np.sum(products, axis=0), _join(explained)

@@ -12,8 +12,10 @@ from kcpca._eigen import MOST_PASSES, Eigenpairs, Operator, Ritz, block_krylov, 
 from kcpca._engine import costs, precision
 from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._kpca.expansion import Expansion
+from kcpca._kpca.fit import Fit, residual
+from kcpca._kpca.measuring import measuring_pass
 from kcpca._kpca.nystrom import NystromPreconditioner
-from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz, residual
+from kcpca._kpca.rayleigh_ritz import rayleigh_ritz
 from kcpca._kpca.target import Target, no_positive_eigenvalues
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import Pilot
@@ -204,9 +206,9 @@ def _measure(matrix: CentredKernelMatrix, fit: Fit) -> Fit:
     rows = Rows(matrix.points, matrix.whole.weights)
     probing = matrix.engine.in_float32(matrix.is_float32)
     engine = matrix.engine.in_float32(fit.engine.float32)
-    check = RayleighRitz(
-        engine, probing, rows.everything(), matrix.center, fit.floor, fit.scores is not None
-    )
-    checked = check.run(rows, fit.expansion._replace(points=matrix.points, mean_norm=np.nan))
+    expansion = fit.expansion._replace(points=matrix.points, mean_norm=np.nan)
+    keeps_scores, everything = fit.scores is not None, rows.everything()
+    measured = measuring_pass(rows, engine, expansion, everything, keeps_scores, probing)
+    checked = rayleigh_ritz(engine, *measured, fit.floor, rows.points.dtype)
     expansion = checked.expansion._replace(points=fit.expansion.points)
     return checked._replace(engine=fit.engine, expansion=expansion)

@@ -46,6 +46,10 @@ class Expansion(NamedTuple):
         coefficients, offset = self.coefficients @ self.rotation, self.offset @ self.rotation
         return self._replace(coefficients=coefficients, offset=offset, rotation=None)
 
+    def mixed(self, mixing: Array) -> "Expansion":
+        """These combinations of the directions."""
+        return self.folded()._replace(rotation=mixing).folded()
+
     def with_mean(self) -> "Expansion":
         """With one more column m, such that a row's residual is k(x, x) - |z|^2 - 2 m."""
         points, coefficients, offset, mean, mean_norm, _ = self.folded()
@@ -87,15 +91,6 @@ class Directions(NamedTuple):
     def first(self, count: int) -> "Directions":
         count = min(count, len(self.variances))
         return Directions(self.expansion.first(count), self.variances[:count])
-
-    def followed_by(self, other: "Directions") -> "Directions":
-        """With those of the other's that come after as many as these."""
-        ours, theirs, count = self.expansion.folded(), other.expansion, len(self.variances)
-        both = ours._replace(
-            coefficients=np.hstack([ours.coefficients, theirs.coefficients[:, count:]]),
-            offset=np.append(ours.offset, theirs.offset[count:]),
-        )
-        return Directions(both, np.append(self.variances, other.variances[count:]))
 
 
 def residuals_of(scores_with_mean: Array, diagonal: Array) -> Array:

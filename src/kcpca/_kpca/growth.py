@@ -1,18 +1,27 @@
-"""How many landmarks to try next, and when the exact solver is the cheaper way."""
+"""How many landmarks and directions to try next, and when the exact solver is the cheaper way."""
 
 import math
 
 from kcpca._engine import Engine, costs, stored_values_per_row
-from kcpca._kpca.subspace import Subspace
-from kcpca._kpca.target import ALL, UNSURE
-from kcpca._kpca.witnesses import N_PROBES
+from kcpca._kpca.galerkin import Refined
+from kcpca._kpca.placing import PLAIN_SHARE
+from kcpca._kpca.target import ALL, UNSURE, Target
 from kcpca._rows import Rows
-from kcpca._subsets import ROWS_PER_LANDMARK
+from kcpca._typing import Array
 
-MOST_LANDMARKS = 4096
+MOST_LANDMARKS = 12_288
+SURE_LANDMARKS = 4096  # from which a forecast beyond the limit is believed
 MOST_COMPONENTS = MOST_LANDMARKS // 4
 UNLIMITED_ROWS = 10_000  # of which a fraction may take any number of components
+MOST_UNCOMPRESSED_ROWS = 2000
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
+USUAL_SPARE, MOST_SPARE = 19, 1200  # directions beyond those asked for
+HOLDOUT_ROWS, HOLDOUT_PER_LANDMARK = 3000, 12
+DRIFT_MARGIN = 1.35  # for the directions that a holdout does not follow
+WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
+FLAT, LEVEL = 0.3, 0.9  # the last spare direction's variance over the last component's
+GUIDED_GAIN = 2  # by which landmarks that scores have placed cut the error, as a rule
+PLAIN_SHARE_IN_DOUBT = 0.6
 
 
 def most_components(n_rows: int) -> int:
@@ -21,7 +30,7 @@ def most_components(n_rows: int) -> int:
 
 
 class Growth:
-    def __init__(self, rows: Rows, engine: Engine, count: int, tol: float) -> None:
+    def __init__(self, rows: Rows, engine: Engine, count: int, tol: float, may_move: bool) -> None:
         self.n_rows, self.count, self.tol = rows.n_rows, count, tol
         self.value_cost = costs.value_cost(engine.kernel, rows.example)
         n_features = stored_values_per_row(rows.example)
@@ -29,17 +38,31 @@ class Growth:
         self.may_be_exact = rows.n_rows <= self.most_exact_rows
         self._is_stored = engine.would_store(rows.example, rows.n_rows)
 
-        size = costs.first_landmarks(rows.n_rows, count, tol)
+        # The share of the rows that is worth it to save a pass, if no pass need fetch them.
+        self.most_held_out = min(1 / 5, rows.n_standing / rows.n_rows)
+
+        size = costs.first_landmarks(rows.n_rows, count, tol, self.value_cost)
         # Its feature space is no wider than the rows. Few rows are left to the exact solver.
         if engine.kernel.is_linear and rows.n_rows > 500:
             size = min(size, max(rows.points.shape[1], count) + 24)
-        self.size = self.forecast = min(round(size), MOST_LANDMARKS, rows.n_rows)
-        self.n_witnesses = 0  # that a try may take, once one has been left in doubt
+        self.size = self.forecast = min(costs.whole_panels(size), MOST_LANDMARKS, rows.n_rows)
+        self.n_spare = min(costs.spare_directions(count, self.value_cost), MOST_SPARE)
+        self.plain_share = 1.0  # of the landmarks: the others are placed by the scores
+        self.n_doubted = 0  # the witnesses that a try may take, once one has been left in doubt
+        self._may_guide, self._is_hopeless = may_move, False
         self._last: tuple[int, float] | None = None
 
     @property
+    def width(self) -> int:
+        return self.count + self.n_spare
+
+    @property
+    def holdout_size(self) -> int:
+        return max(HOLDOUT_ROWS, HOLDOUT_PER_LANDMARK * self.size)
+
+    @property
     def is_last(self) -> bool:
-        return self.size >= MOST_LANDMARKS and not self.may_be_exact
+        return (self.size >= MOST_LANDMARKS or self._is_hopeless) and not self.may_be_exact
 
     def check_count(self) -> None:
         if self.count > MOST_COMPONENTS:
@@ -49,35 +72,96 @@ class Growth:
                 "n_landmarks."
             )
 
+    def cost(self, size: int) -> float:
+        return costs.landmark_fit_cost(
+            self.n_rows, size, self.width, self.n_doubted, self.value_cost
+        )
+
+    def exact_cost(self, n_rows: int, count: int = 0) -> float:
+        return costs.exact_solver_cost(
+            n_rows, count or self.count, self.value_cost, self._is_stored
+        )
+
+    def most_compressed(self, n_rows: int) -> int:
+        """The landmarks that are worth trying for an exact solver's answer on that many rows."""
+        if n_rows <= MOST_UNCOMPRESSED_ROWS:
+            return 0
+        return min(
+            n_rows // 4, costs.regression_size(n_rows, self.exact_cost(n_rows), self.value_cost)
+        )
+
     def exact_is_cheaper(self) -> bool:
         if not self.may_be_exact:
             return False
-        m, k = self.forecast, self.count
-        n_rows, value, n_sampled = self.n_rows, self.value_cost, ROWS_PER_LANDMARK * m
-        cost = costs.landmark_fit_cost(n_rows, m, k, n_sampled, N_PROBES, self.n_witnesses, value)
-        is_beyond = max(m, 4 * k) > min(MOST_LANDMARKS, n_rows - 1)
-        return is_beyond or costs.prefers_exact_solver(n_rows, k, value, self._is_stored, cost)
+        is_beyond = max(self.forecast, 4 * self.count) > min(MOST_LANDMARKS, self.n_rows - 1)
+        return is_beyond or costs.prefers_exact_solver(
+            self.exact_cost(self.n_rows), self.cost(self.forecast)
+        )
 
-    def doubt(self, subspace: Subspace) -> float:
+    def needs_width(self, variances: Array) -> bool:
+        """Only the rows can put nearly equal components in order, so all of those must be tried."""
+        is_cut_short = len(variances) >= self.width and self.n_spare < MOST_SPARE
+        return is_cut_short and variances[-1] > FLAT * variances[self.count - 1]
+
+    def is_promising(self, refined: Refined, target: Target, has_met_all: bool = False) -> bool:
+        """Whether to spend a pass over all the rows."""
+        directions, forecast, *_ = refined
+        if target.lacks_variance(forecast):
+            return False
+        if self.is_last:
+            return target.kept(forecast).error() <= 2 * max(WORST_ERROR, self.tol)
+        most = 1.05 if has_met_all else 0.88  # the last pass is then the lesser cost
+        variances = directions.variances
+        # More directions would hardly get past a long and level plateau, so witnesses may try.
+        is_level = (
+            self.n_spare > 40 and variances[-1:].sum() > LEVEL * variances[: self.count][-1:].sum()
+        )
+        return target.excess(forecast) <= most and (is_level or not self.needs_width(variances))
+
+    def rows_for_one_pass(self, refined: Refined, n_held_out: int) -> float:
+        """The holdout that brings the directions so close that the first pass can be the last."""
+        if not costs.prefers_one_pass(self.n_rows, self.size, self.value_cost):
+            return math.inf
+        room = max((0.87 * self.tol) ** 2 - refined.forecast.error() ** 2, (1e-3 * self.tol) ** 2)
+        shortfall = (DRIFT_MARGIN * refined.drift) ** 2 / room
+        most = self.most_held_out * self.n_rows
+        if shortfall <= 1.3 or n_held_out * shortfall > 1.3 * most:
+            return n_held_out * (1 if shortfall <= 1.3 else math.inf)
+        return min(max(1.5 * n_held_out * shortfall, self.n_rows / 16), 0.999 * most)
+
+    def doubt(self, n_candidates: int) -> float:
         """The excess of a fit that may have missed a component, though it is otherwise good."""
-        self.n_witnesses = len(subspace.candidates.draw.indices)
+        self.n_doubted = n_candidates
         return UNSURE
 
     def most_distinct_rows(self, n_placed: int) -> float:
         """To solve exactly. Rows that left landmarks unused repeat, and may be few enough."""
-        if self.is_last:
+        if self.size >= SURE_LANDMARKS and not self.may_be_exact:
             return self.most_exact_rows
-        return MOST_LANDMARKS if 2 * n_placed <= self.size else 0
+        return SURE_LANDMARKS if 2 * n_placed <= self.size else 0
 
-    def grow(self, excess: float) -> None:
-        """Takes the error to fall as a power of the size, which two tries measure."""
-        rate = 1.0
+    def grow(self, excess: float, variances: Array) -> None:
+        """Takes the error to fall as a power of the size, which two like tries measure."""
+        rate, least = 1.0, 1.4
+        if self.needs_width(variances):
+            self.n_spare, least = min(round(2.5 * self.n_spare), MOST_SPARE), 1
         if self._last is not None and self._last[0] < self.size:
             rate = math.log(self._last[1] / excess) / math.log(self.size / self._last[0])
-        factor = max(1.5, min(1.2 * excess, 1e6) ** (1 / min(max(rate, 0.5), 2)))
+            self._may_guide &= rate > 0
+        was_plain, self._last = self.plain_share == 1, (self.size, excess)
+        share = PLAIN_SHARE_IN_DOUBT if self.n_doubted else PLAIN_SHARE
+        is_worth_it = costs.prefers_guiding(self.n_rows, self.size, self.value_cost)
+        self.plain_share = share if self._may_guide and is_worth_it else 1
+        if was_plain and self.plain_share == PLAIN_SHARE:
+            excess, least, self._last = excess / GUIDED_GAIN, 1, None
+        factor = max(least, min(1.3 * excess, 1e6) ** (1 / min(max(rate, 0.5), 2)))
+        is_unsure = excess == UNSURE  # which says nothing of how many landmarks it will take
+        factor = 2 if is_unsure else factor
         # One try says little of the rate, so it forecasts no further than the next.
-        self.forecast = round(self.size * (factor if self._last else min(factor, 4)))
+        self.forecast = round(self.size * (factor if rate != 1 else min(factor, 4)))
         if self.size >= MOST_LANDMARKS:
             self.forecast = MOST_LANDMARKS + 1
-        self._last = self.size, excess
-        self.size = min(round(self.size * min(factor, 4)), MOST_LANDMARKS)
+        size = min(costs.whole_panels(self.size * min(factor, 4)), MOST_LANDMARKS)
+        is_far = self.forecast > 4 * MOST_LANDMARKS or (is_unsure and not self.may_be_exact)
+        self._is_hopeless = size >= SURE_LANDMARKS and is_far
+        self.size = max(self.size, SURE_LANDMARKS) if self._is_hopeless else size

@@ -7,7 +7,7 @@ from kcpca._checks import check_memory
 from kcpca._eigen import leading_eigenpairs, signs
 from kcpca._engine import Kernel, costs, features, precision
 from kcpca._kpca.expansion import Expansion
-from kcpca._kpca.rayleigh_ritz import Fit
+from kcpca._kpca.fit import Fit
 from kcpca._kpca.target import Target
 from kcpca._rows import Block, Rows, add_fields
 from kcpca._rows.conditioning import Pilot
@@ -83,3 +83,14 @@ def _expansion(kernel: Kernel, axes: Array, mean: Array) -> Expansion:
         points = kernel.origin + scale * points
     both = block_diag(np.eye(axes.shape[1]), length) / scale
     return Expansion(points, both[:, :-1], mean @ axes, both[:, -1], float(length**2))
+
+
+def on_axes(kernel: Kernel, expansion: Expansion) -> Expansion:
+    """The same directions of the linear kernel: on the mean, and one step from it along each."""
+    points, coefficients, offset, mean, mean_norm, _ = expansion.folded()
+    shifted = features(kernel, points)
+    centre, count = mean @ shifted + (0 if kernel.origin is None else kernel.origin), len(offset)
+    scale = np.abs(centre).max() or 1.0  # so that adding the centre loses nothing
+    points = np.vstack([centre + scale * coefficients.T @ shifted, centre])
+    steps = np.vstack([np.eye(count), -np.ones(count)]) / scale
+    return Expansion(points, steps, offset, np.eye(count + 1)[-1] * expansion.is_centred, mean_norm)

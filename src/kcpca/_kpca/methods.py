@@ -1,27 +1,50 @@
 """KCKPCA's three methods. docs/how-it-works.md describes their steps, under the same names."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine
+from kcpca._kpca.expansion import Directions
+from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
-from kcpca._kpca.growth import MOST_LANDMARKS, UNLIMITED_ROWS, Growth
-from kcpca._kpca.rayleigh_ritz import Fit
-from kcpca._kpca.steps import Approximation, Steps
-from kcpca._kpca.target import ALL, Target
+from kcpca._kpca.galerkin import Refined
+from kcpca._kpca.growth import SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
+from kcpca._kpca.power_step import PowerStep
+from kcpca._kpca.start import Approximation, Start
+from kcpca._kpca.steps import Steps
+from kcpca._kpca.target import ALL, UNSURE, Target
 from kcpca._rows import Rows
 from kcpca._subsets import Recipe
 
-WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
+MOST_PASSES = 4  # on one set of landmarks
 MANY_COMPONENTS = 64  # beside which a forecast costs little
+
+
+class Outcome(NamedTuple):
+    """Of a try on one set of landmarks."""
+
+    fit: Fit  # or a forecast of it
+    found: Directions  # with the spare ones
+    excess: float
+    is_final: bool  # it is accepted, or it has too few components for a share of the variance
+
+    @classmethod
+    def foreseen(cls, refined: Refined, target: Target) -> "Outcome":
+        directions, forecast, *_ = refined
+        excess = max(target.excess(forecast), 1.01)
+        return cls(forecast, directions, excess, target.lacks_variance(forecast))
 
 
 def papers_method(size: int | None, steps: Steps) -> Approximation:
     """One solve on the landmarks, whose error is only measured."""
-    landmarks = steps.landmarks(size or steps.growth().size)
+    steps.draw_by_distance()
+    usual = max(min(160, 2 * math.sqrt(steps.rows.n_rows)), 4 * (steps.count + 8))
+    landmarks = steps.landmarks(size or min(round(usual), SURE_LANDMARKS))
     start = steps.block_matrix(landmarks, n_spare=0)
     return start.result(steps.measure(start))
 
@@ -30,52 +53,91 @@ def on_fixed_landmarks(size: int, steps: Steps) -> Approximation:
     """Refined against all the rows, whatever error that leaves."""
     if size >= steps.rows.n_rows:
         return steps.exact_solver(steps.rows)
-    landmarks = steps.landmarks(size)
-    start = steps.block_matrix(landmarks)
-    subspace = steps.power_step(steps.rows, start)
-    fit = steps.rayleigh_ritz(steps.rows, start, subspace)
+    steps.announce(steps.growth().cost(size), f"on {size:,} landmarks")
+    start = steps.block_matrix(steps.landmarks(size))
+    refined = steps.galerkin(steps.power_step(start))
+    step = steps.power_step(start.at(refined.directions), may_be_last=True)
+    fit = steps.rayleigh_ritz(step)
     if steps.target.is_short(fit) and not steps.target.lacks_variance(fit):
         warn(
             f"n_landmarks={size} holds only {len(fit.eigenvalues)} components, too few for "
             'n_components. Raise n_landmarks, or leave it at "auto".',
             ConvergenceWarning,
         )
-    return start.result(fit, subspace)
+    return start.result(fit, step.nystrom_directions())
 
 
 def growing_to_tol(steps: Steps) -> Approximation:
     """More landmarks until the fit is accepted, or until the exact solver is the cheaper way."""
-    target, growth, start = steps.target, steps.growth(), None
+    growth, start, found = steps.growth(), None, None
     while not growth.exact_is_cheaper():
         growth.check_count()
+        steps.announce(growth.cost(growth.size), f"to tol={growth.tol:g}")
         start = None  # the next one is larger
-        landmarks, holdout = steps.landmarks_and_holdout(growth.size)
-        start = steps.block_matrix(landmarks, plateau_size=growth.size)
-        for rows in (steps.rows,) if holdout is None else (holdout, steps.rows):
-            subspace = steps.power_step(rows, start)
-            fit = steps.rayleigh_ritz(rows, start, subspace)
-            excess = target.excess(fit)
-            if target.lacks_variance(fit):
-                return start.result(fit, subspace)
-            if rows is holdout:
-                width = subspace.cheapest_width(steps.rows.n_rows, growth.value_cost)
-                subspace = subspace.first(max(width, steps.count))
-                start = start._replace(directions=subspace.directions)
-                if not _is_promising(fit, excess, growth):
-                    break
-            elif excess <= 1 and steps.misses_no_component(fit, subspace):
-                return start.result(fit, subspace)
-            else:
-                excess = growth.doubt(subspace) if excess <= 1 else excess
+        landmarks = steps.landmarks(growth.size, found, growth.plain_share)
+        start = steps.block_matrix(landmarks, growth.n_spare, found)
+        refined, is_close = _on_holdouts(steps, growth, start)
+        if refined and not growth.is_promising(refined, steps.target):
+            fit, found, excess, is_final = Outcome.foreseen(refined, steps.target)
+        else:
+            start = start.at(refined.directions) if refined else start
+            fit, found, excess, is_final = _on_all_rows(steps, growth, start, is_close)
+            if not refined or excess >= UNSURE:  # the rows hold what no sample showed
                 steps.draw_by_importance(fit)
+        if is_final:
+            return start.result(fit, found)
         most_distinct = growth.most_distinct_rows(len(landmarks.weights))
         if (distinct := steps.distinct_rows(most_distinct)) is not None:
-            return steps.exact_solver(distinct, start)
+            return steps.exact_solver(distinct, start, growth.most_compressed(distinct.n_rows))
         if growth.is_last:
-            _report_limit(target.kept(fit).error(), growth)
-            return start.result(fit, subspace)
-        growth.grow(excess)
-    return steps.exact_solver(steps.distinct_rows() or steps.rows, start)
+            _report_limit(steps.target.kept(fit).error(), growth)
+            return start.result(fit, found)
+        growth.grow(excess, found.variances)
+    rows = steps.distinct_rows() or steps.rows
+    return steps.exact_solver(rows, start, growth.most_compressed(rows.n_rows))
+
+
+def _on_holdouts(steps: Steps, growth: Growth, start: Start) -> tuple[Refined | None, bool]:
+    """Also says whether the directions are so close that one pass over all the rows may do."""
+    holdout, refined, is_close = steps.first_holdout(growth, start), None, False
+    while holdout:
+        step = steps.power_step(start, holdout)
+        refined = steps.galerkin(step)
+        if not growth.is_promising(refined, steps.target):
+            break
+        size = growth.rows_for_one_pass(refined, holdout.rows.n_rows)
+        is_close = size <= holdout.rows.n_rows
+        holdout = None if is_close else steps.holdout(size, growth.most_held_out)
+        start = start.at(refined.directions)
+        if not holdout:
+            refined = refined._replace(directions=steps.cheapest(step, refined, growth))
+    return refined, is_close
+
+
+def _on_all_rows(steps: Steps, growth: Growth, start: Start, is_close: bool) -> Outcome:
+    """One pass or two, and more only while spare directions overtake the components."""
+    for n_before in range(MOST_PASSES):
+        may_be_last = is_close or n_before > 0
+        step = steps.power_step(start, may_be_last=may_be_last)
+        if may_be_last:
+            outcome = _judged(steps, step)
+            if outcome.is_final or (n_before and outcome.excess != UNSURE):
+                break
+        refined = steps.galerkin(step)
+        if not growth.is_promising(refined, steps.target, has_met_all=True):
+            return Outcome.foreseen(refined, steps.target)
+        start = start.at(refined.directions)
+    if not outcome.is_final and outcome.excess <= 1:
+        return outcome._replace(excess=growth.doubt(step.subspace.n_candidates))
+    return outcome
+
+
+def _judged(steps: Steps, step: PowerStep) -> Outcome:
+    fit = steps.rayleigh_ritz(step)
+    excess = steps.target.excess(fit)
+    is_accepted = excess <= 1 and steps.misses_no_component(fit, step.subspace)
+    is_final = is_accepted or steps.target.lacks_variance(fit)
+    return Outcome(fit, step.nystrom_directions(), excess, is_final)
 
 
 def solve(
@@ -101,20 +163,15 @@ def solve(
             target = with_forecast(target, rows, steps.pilot, steps.pool, recipe.center)
 
 
-def _is_promising(on_holdout: Fit, excess: float, growth: Growth) -> bool:
-    """Whether to spend passes over all the rows. A sample's own noise adds to its error."""
-    if growth.is_last:
-        return on_holdout.error() <= 2 * max(WORST_ERROR, growth.tol)
-    return excess <= 0.9
-
-
 def _report_limit(error: float, growth: Growth) -> None:
-    doubt = ", but an eigenvalue may be too low" * (error <= growth.tol)
+    finding = f"leave an error of about {error:.2g}, which is above tol={growth.tol:g}"
+    if error <= growth.tol:
+        finding = "cannot show that the error and each eigenvalue are as close as tol promises"
     ways_out = (
         f"These {growth.n_rows:,} rows are too many to solve exactly by default, and "
-        f"{MOST_LANDMARKS:,} landmarks cannot confirm tol={growth.tol:g}: the error is about "
-        f"{error:.2g}{doubt}. Use a smaller gamma or a larger tol; or fix n_landmarks, which "
-        'accepts any error; or wait for the exact answer with KernelPCA or n_landmarks="all".'
+        f"{growth.size:,} landmarks {finding}. Use a smaller gamma or a larger tol; or fix "
+        "n_landmarks, which accepts any error; or wait for the exact answer with KernelPCA or "
+        'n_landmarks="all".'
     )
     if error > max(WORST_ERROR, growth.tol):
         raise ValueError(ways_out)

@@ -6,61 +6,38 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, EfficiencyWarning
 
 from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs
-from kcpca._engine import Engine, precision
+from kcpca._engine import Engine, costs
+from kcpca._kpca.compression import OnRows, can_compress, fewest_landmarks, with_mean_of
 from kcpca._kpca.distinct import distinct_rows
 from kcpca._kpca.exact import SPARE_COLUMNS, exact
-from kcpca._kpca.expansion import Directions, Expansion
+from kcpca._kpca.expansion import Directions
+from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
-from kcpca._kpca.growth import Growth, most_components
-from kcpca._kpca.power_step import power_step
-from kcpca._kpca.rayleigh_ritz import Fit, RayleighRitz
+from kcpca._kpca.galerkin import Refined, galerkin
+from kcpca._kpca.growth import USUAL_SPARE, Growth, most_components
+from kcpca._kpca.measuring import measuring_pass
+from kcpca._kpca.placing import Guide, place_landmarks
+from kcpca._kpca.power_step import PowerStep, power_step
+from kcpca._kpca.probing import probed
+from kcpca._kpca.rayleigh_ritz import rayleigh_ritz
+from kcpca._kpca.start import Approximation, Start, start_from
 from kcpca._kpca.subspace import Subspace
-from kcpca._kpca.target import Target
+from kcpca._kpca.target import LEAST_LEVEL, Target
 from kcpca._kpca.witnesses import N_PROBES
-from kcpca._rows import Pool, Rows, Sample
+from kcpca._parallel.openmp import allowed_threads
+from kcpca._rows import Pool, Rows
 from kcpca._rows.conditioning import condition
-from kcpca._subsets import (
-    ROWS_PER_LANDMARK,
-    BlockMatrix,
-    Landmarks,
-    Recipe,
-    distance_from_pilot,
-    draw_landmarks,
-)
+from kcpca._subsets import BlockMatrix, Landmarks, Recipe, can_move, distance_from_pilot, first_pool
 from kcpca._typing import Array
 
-HOLDOUT_ROWS = 6000
-# Directions beyond those asked for, in a power step from the landmarks' rough answer. Spare ones
-# speed convergence; these fill whole tiles at ten components.
-USUAL_SPARE, MOST_SPARE = 19, 512
-FLAT, STEEP = 0.6, 0.35  # ratios of the last spare direction's variance to the last component's
 
-
-class Approximation(NamedTuple):
-    fit: Fit
-    subset_labels: Array  # one for each point of the fit's expansion
-    subset_ranks: Array
-    weights: Array  # of the expansion's points
-    directions: Directions  # the components, and any spare ones
-    is_exact: bool = False
-
-
-class Start(NamedTuple):
-    """The paper's answer on one set of landmarks."""
-
-    blocks: BlockMatrix
-    directions: Directions
-    engine: Engine  # in the precision that their variances allow
-
-    def result(self, fit: Fit, subspace: Subspace | None = None) -> Approximation:
-        directions = fit.directions.followed_by((subspace or self).directions)
-        return Approximation(
-            fit, self.blocks.labels, self.blocks.ranks, self.blocks.mean, directions
-        )
+class Holdout(NamedTuple):
+    rows: Rows
+    chances: Array
 
 
 class Steps:
@@ -71,11 +48,18 @@ class Steps:
     ) -> None:
         self.rows, self.target, self.recipe, self.rng = rows, target, recipe, rng
         self.pilot = condition(rows, engine, rng, recipe.center)
-        self.engine, self.pool = self.pilot.engine, Pool(rows, distance_from_pilot(self.pilot), rng)
+        self.engine, self.pool = self.pilot.engine, first_pool(rows, self.pilot, rng)
+        self._has_redrawn = False  # so that new landmarks may show directions that were missed
+        self._n_witnesses = 0.0  # that the last power step called for
+        self._announced: list[float] = []  # shared with the copies that `anew` makes
 
     @property
     def count(self) -> int:
         return min(self.target.n_components, self.rows.n_rows)
+
+    @property
+    def tol(self) -> float:
+        return self.target.tol or 1e-2
 
     def anew(self, target: Target) -> "Steps":
         steps = copy.copy(self)
@@ -83,102 +67,144 @@ class Steps:
         return steps
 
     def growth(self) -> Growth:
-        return Growth(self.rows, self.engine, self.count, self.target.tol or 1e-2)
+        may_move = can_move(self.engine, self.rows.example) and not self.recipe.has_labels
+        return Growth(self.rows, self.engine, self.count, self.tol, may_move)
 
-    def landmarks(self, size: int, sample: Sample | None = None) -> Landmarks:
-        n_sampled = ROWS_PER_LANDMARK * size
-        self.engine.progress.start(f"placing {size} landmarks", 3 * size * n_sampled)
-        sample = sample or self.pool.sample(n_sampled)
-        return draw_landmarks(
-            self.engine, self.rows, sample, size, not self.recipe.has_labels, self.rng
-        )
-
-    def landmarks_and_holdout(self, size: int) -> tuple[Landmarks, Rows | None]:
-        """If the rows are many, the landmarks come with a second sample on which to try them."""
-        n_sampled = ROWS_PER_LANDMARK * size
-        n_held_out = max(HOLDOUT_ROWS, n_sampled // 2)
-        if self.rows.n_rows < 4 * n_held_out:
-            return self.landmarks(size), None
-        sample, held_out = self.pool.two_samples(n_sampled, n_held_out)
-        landmarks = self.landmarks(size, sample)
-        if 2 * len(landmarks.weights) <= size:  # only a pass over all the rows can bring in more
-            return landmarks, None
-        return landmarks, Rows(self.rows.take(held_out.indices), held_out.weights)
+    def draw_by_distance(self) -> None:
+        self.pool = Pool(self.rows, distance_from_pilot(self.pilot), self.rng)
 
     def draw_by_importance(self, fit: Fit) -> None:
         """The next landmarks, that is."""
-        self.pool = Pool(self.rows, fit.importance(), self.rng)
+        self.pool, self._has_redrawn = Pool(self.rows, fit.importance(), self.rng), True
+
+    def landmarks(
+        self, size: int, found: Directions | None = None, plain_share: float = 1
+    ) -> Landmarks:
+        """Those that are not plain are placed by the rows' scores on what has been found."""
+        guide = found and Guide.of(self.engine, found, self.count)
+        may_move = not self.recipe.has_labels
+        return place_landmarks(
+            self.engine, self.rows, self.pool, size, may_move, self.rng, guide, plain_share
+        )
+
+    def first_holdout(self, growth: Growth, start: Start) -> Holdout | None:
+        """None if landmarks were left unused, since only all the rows can then bring in more."""
+        is_complete = 2 * len(start.blocks.mean) > growth.size
+        return self.holdout(growth.holdout_size, 1 / 3) if is_complete else None
+
+    def holdout(self, size: float, most: float) -> Holdout | None:
+        """A sample of about that many rows, unless it is more than that share of them."""
+        if size > most * self.rows.n_rows:
+            return None
+        indices, weights, chances = self.pool.other_sample(round(size))
+        return Holdout(Rows(self.rows.take(indices), weights), chances)
 
     def block_matrix(
-        self, landmarks: Landmarks, n_spare: int = USUAL_SPARE, plateau_size: int = 0
+        self, landmarks: Landmarks, n_spare: int = USUAL_SPARE, earlier: Directions | None = None
     ) -> Start:
-        """Without spare directions, its answer is final."""
-        count, is_final = self.count, not n_spare
+        """Without spare directions, its answer is final. Earlier directions are carried over."""
+        count, width, is_final = self.count, self.count + n_spare, not n_spare
         is_literal = is_final and self.recipe.subset_variance is not None
         least_order = 0 if is_literal else count + SPARE_COLUMNS
         blocks = BlockMatrix(self.engine, landmarks, self.recipe, least_order, self.rng)
-        pairs = blocks.leading(width := count + n_spare, is_final, self.rng)
-        if (
-            plateau_size
-            and len(pairs.values) == width
-            and pairs.values[-1] > FLAT * pairs.values[count - 1]
-        ):
-            pairs = self._past_the_plateau(blocks, width, plateau_size)
-
-        smallest = pairs.values[count - 1] if len(pairs.values) >= count else 0
-        float32 = precision.float32_for_landmarks(
-            self.engine.kernel, self.rows.example, blocks.magnitude, smallest, self.target.tol
+        pairs = Eigenpairs(np.empty(0), np.empty((len(blocks.mean), 0)))
+        if earlier is None or len(earlier.variances) < width or self._has_redrawn:
+            pairs = blocks.leading(width, is_final, self.rng)
+        return start_from(
+            self.rows, self.engine, blocks, pairs, earlier, count, width, self.target.tol
         )
-        if float32:  # spare directions that it cannot see would only bring its noise
-            pairs = pairs.above(min(1e-6 * blocks.magnitude, smallest / 2))
 
-        center = self.recipe.center
-        offset = blocks.mean_products @ pairs.vectors * center
-        mean, mean_norm = blocks.mean * center, blocks.mean_norm * center
-        expansion = Expansion(landmarks.points, pairs.vectors, offset, mean, mean_norm)
-        return Start(blocks, Directions(expansion, pairs.values), self.engine.in_float32(float32))
-
-    def power_step(self, rows: Rows, start: Start) -> Subspace:
+    def power_step(
+        self, start: Start, holdout: Holdout | None = None, may_be_last: bool = False
+    ) -> PowerStep:
+        """Over the holdout, or all the rows."""
         span = start.blocks.span(start.engine.float32)
-        return power_step(rows, start.engine, span, start.directions, self.target, self.rng)
+        rows, chances = holdout or (self.rows, None)
+        target = self.target._replace(keeps_scores=self.target.keeps_scores and may_be_last)
+        columns = start.columns if holdout is None else start.columns.unkept()
+        return power_step(rows, columns, span, start.directions, target, self.rng, chances)
 
-    def rayleigh_ritz(self, rows: Rows, start: Start, subspace: Subspace) -> Fit:
-        expansion = subspace.directions.first(max(self.count, subspace.n_contenders)).expansion
-        last_pass = self._last_pass(rows, start, subspace.probes(rows, start.engine))
-        return last_pass.run(rows, expansion, n_spare=max(0, expansion.width - self.count))
+    def galerkin(self, step: PowerStep) -> Refined:
+        """It runs again if it finds that far more witnesses would matter."""
+        value, rows = costs.value_cost(self.engine.kernel, self.rows.example), step.subspace.rows
+        most = costs.most_galerkin_witnesses(self.rows.n_rows, step.products.shape[1], value)
+        refined = galerkin(step, self.tol, min(self._n_witnesses, most), self.rng)
+        if 4 * refined.n_taken < rows.n_rows or rows is self.rows:  # or else leverage had no say
+            self._n_witnesses = refined.n_witnesses
+        more, is_noisy = min(refined.n_witnesses, 4 * most), refined.drift > self.tol / 3
+        if rows is self.rows and is_noisy and more > 2 * refined.n_taken:
+            return galerkin(step, self.tol, more, self.rng)
+        return refined
+
+    def cheapest(self, step: PowerStep, refined: Refined, growth: Growth) -> Directions:
+        """Without the spare directions that would cost more than they save."""
+        subspace = step.subspace._replace(directions=refined.directions)
+        level = min(
+            max(self.target.level(refined.forecast), LEAST_LEVEL * subspace.last_variance),
+            subspace.last_variance,
+        )
+        width = subspace.cheapest_width(self.rows.n_rows, growth.value_cost, level)
+        return refined.directions.first(max(self.count, width))
+
+    def rayleigh_ritz(self, step: PowerStep) -> Fit:
+        at_probes = probed(step, self.tol, self._n_witnesses, self.rng)
+        floor, dtype = step.span.blocks.floor, self.rows.points.dtype
+        return rayleigh_ritz(step.subspace.engine, step.scores, at_probes, floor, dtype)
 
     def measure(self, start: Start) -> Fit:
-        """The same pass, which leaves the directions as they are."""
-        expansion, eigenvalues = start.directions
-        probes = Pool(self.rows, partial(expansion.residuals, start.engine), self.rng)
-        last_pass = self._last_pass(self.rows, start, probes.sample(N_PROBES))
-        fit = last_pass._replace(rotates=False).run(self.rows, expansion)
+        """One pass, which leaves the directions as they are."""
+        (expansion, eigenvalues), engine, rows = start.directions, start.engine, self.rows
+        probes = Pool(rows, partial(expansion.residuals, engine), self.rng).sample(N_PROBES)
+        measured = measuring_pass(rows, engine, expansion, probes, self.target.keeps_scores)
+        fit = rayleigh_ritz(engine, *measured, start.blocks.floor, rows.points.dtype, rotates=False)
         return fit._replace(eigenvalues=eigenvalues)
 
     def misses_no_component(self, fit: Fit, subspace: Subspace) -> bool:
         if len(fit.eigenvalues) < self.target.needed(fit):  # `excess` has seen to it
             return True
-        return subspace.rules_out(self.target.ceiling(fit), self.rows, fit.engine, self.rng)
+        assert fit.contenders is not None
+        return subspace.rules_out(self.target.level(fit), len(fit.contenders.values), self.rng)
 
     def distinct_rows(self, most: float = math.inf) -> Rows | None:
         return None if self.recipe.has_labels or not most else distinct_rows(self.rows, most)
 
-    def exact_solver(self, rows: Rows, start: Start | None = None) -> Approximation:
-        """On our rows, or the distinct ones among them. The paper's steps only give the subsets."""
-        blocks, _, engine = start or self.block_matrix(self.landmarks(min(self.growth().size, 128)))
-        target = self.target
+    def exact_solver(self, rows: Rows, start: Start | None = None, most: int = 0) -> Approximation:
+        """On our rows, or the distinct ones among them. The paper's steps only give the subsets.
+
+        Its answer is compressed, if `most` landmarks can hold `tol`.
+        """
+        target = self.target._replace(keeps_scores=most > 0 or self.target.keeps_scores)
         if rows is self.rows:
-            target = with_forecast(target, rows, self.pilot, self.pool, blocks.center)
+            target = with_forecast(target, rows, self.pilot, self.pool, self.recipe.center)
         else:
-            most = max(target.most, most_components(rows.n_rows))
-            target = target._replace(keeps_scores=False, most=most)
-        fit = exact(rows, self.pilot, target, self.rng, center=blocks.center, measured=True)
+            target = target._replace(most=max(target.most, most_components(rows.n_rows)))
+        self.announce(self.growth().exact_cost(rows.n_rows, target.n_components), "exactly")
+        fit = exact(rows, self.pilot, target, self.rng, center=self.recipe.center, measured=True)
         if (error := target.kept(fit).error()) > (target.tol or math.inf):
             warn(
                 f"The exact solver reached an error of {error:.2g}, not tol={target.tol:g}: the "
                 "last components are close to rounding. Lower n_components, or raise tol.",
                 ConvergenceWarning,
             )
+        result = self._compressed(target.kept(fit), rows, most) or self._whole(fit, rows, start)
+        keeps_scores = self.target.keeps_scores and rows is self.rows
+        return result if keeps_scores else result._replace(fit=result.fit._replace(scores=None))
+
+    def announce(self, cost: float, how: str) -> None:
+        """Once, if work of that cost will take minutes."""
+        minutes = costs.seconds(cost, allowed_threads(self.engine.n_jobs)) / 60
+        if minutes >= 2 and not self._announced:
+            self._announced.append(minutes)
+            warn(
+                f"Fitting {self.rows.n_rows:,} rows {how} will take roughly {minutes:.0f} minutes. "
+                "To be quicker, raise tol, lower n_components or gamma, set a lower n_landmarks, "
+                "or fit fewer rows. verbose=True shows the progress.",
+                EfficiencyWarning,
+            )
+
+    def _whole(self, fit: Fit, rows: Rows, start: Start | None) -> Approximation:
+        start = start or self.block_matrix(self.landmarks(min(self.growth().size, 128)))
+        blocks, engine = start.blocks, start.engine
         if not isinstance(self.recipe.partition, str):
             labels = self.recipe.partition
         elif rows is self.rows and len(blocks.labels) == rows.n_rows:
@@ -189,16 +215,19 @@ class Steps:
             labels = blocks.labels[nearest.labels]
         return Approximation(fit, labels, blocks.ranks, rows.weights(), fit.directions, True)
 
-    def _last_pass(self, rows: Rows, start: Start, probes: Sample) -> RayleighRitz:
-        keeps_scores, (blocks, _, engine) = self.target.keeps_scores and rows is self.rows, start
-        return RayleighRitz(engine, engine, probes, blocks.center, blocks.floor, keeps_scores)
-
-    def _past_the_plateau(self, blocks: BlockMatrix, width: int, size: int) -> Eigenpairs:
-        """Only the rows can put nearly equal components in order, so all of those are tried."""
-        most = min(max(4 * width, size // 2), self.count + MOST_SPARE)
-        pairs = blocks.leading(most, False, self.rng)
-        last = pairs.values[self.count - 1]
-        is_cut_short = len(pairs.values) == most < blocks.order
-        if is_cut_short and pairs.values[-1] > FLAT * last:
-            return pairs.first(width)
-        return pairs.first(max(width, len(pairs.above(STEEP * last).values) + 1))
+    def _compressed(self, fit: Fit, rows: Rows, most: int) -> Approximation | None:
+        if not most or fit.scores is None or not can_compress(fit):
+            return None
+        held, may_move = Rows(*rows.whole()[:2]), not self.recipe.has_labels
+        compression = OnRows(fit, held, fit.scores[:, : len(fit.eigenvalues)], self.tol, may_move)
+        found = fewest_landmarks(compression, most, self.rng, closeness=math.inf)
+        if found is None or self.target.is_short(found[1]) > self.target.is_short(fit):
+            return None
+        landmarks, new = found[0], found[1].in_order()
+        steps = self.anew(self.target._replace(n_components=len(new.eigenvalues)))
+        start = steps.block_matrix(landmarks, earlier=new.directions)
+        new = with_mean_of(fit, new, start.blocks.span(start.engine.float32))
+        return start.result(
+            new,
+            steps.power_step(start, Holdout(held, held.everything().chances)).nystrom_directions(),
+        )

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._engine import Engine
+from kcpca._engine import Engine, costs
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.witnesses import FEWEST_HITS, MOST_HITS, Witnesses, hits_needed, probe_count
 from kcpca._rows import Drawn, Rows, Sample, Sampler
 from kcpca._typing import Array
 
 WITNESSES_PER_LANDMARK, MOST_WITNESSES = 64, 100_000
-CLOSE = 0.8  # of the last component's variance
+EVEN_PER_LANDMARK = 8  # further ones, drawn by weight alone
+CONTENDING = 0.4  # of the last component's variance
+UNSEEN = 1.4  # the largest variance beyond the directions, over the last one's, as a rule
 FEWEST_SPARE = 7  # directions in a power step, which they help to converge
 TILE_WIDTH = 6
 
@@ -24,85 +26,88 @@ def leverage_sampler(
 
     That is the row's ridge leverage, times the ridge: the variance of component `count`.
     """
-    variances = directions.variances
+    variances, size = directions.variances, len(directions.expansion.mean)
     ridge = variances[count - 1] if count else 0.0
-    most = min(WITNESSES_PER_LANDMARK * len(directions.expansion.mean), MOST_WITNESSES)
-    sampler = Sampler(rows, probe_count(count) / 2, most, rng, most * ridge / MOST_HITS)
+    most = min(WITNESSES_PER_LANDMARK * max(size, 128), MOST_WITNESSES)
+    by_weight = probe_count(count) + EVEN_PER_LANDMARK * size
+    sampler = Sampler(rows, by_weight, most, rng, most * ridge / MOST_HITS)
     return sampler, variances / (variances + ridge)
 
 
 class Subspace(NamedTuple):
+    rows: Rows
+    engine: Engine
     directions: Directions
     n_needed: int  # of them, as components
     total_variance: float
     candidates: Drawn  # for witnesses, by `leverage_sampler`
+    row_chances: Array | None = None  # that the rows had, if they are themselves a sample
 
     @property
     def last_variance(self) -> float:
-        return float(self.directions.variances[self.n_needed - 1]) if self.n_needed else math.inf
+        return float(self.directions.variances[: self.n_needed].min(initial=math.inf))
 
     @property
     def n_contenders(self) -> int:
         """The directions that are needed, and those that witnesses could not tell from the last."""
-        return int(np.count_nonzero(self.directions.variances >= CLOSE * self.last_variance))
+        return self.count_above(CONTENDING)
 
-    def first(self, count: int) -> "Subspace":
-        return self._replace(directions=self.directions.first(count))
+    @property
+    def n_candidates(self) -> int:
+        return len(self.candidates.draw.indices)
 
-    def probes(self, rows: Rows, engine: Engine) -> Sample:
-        rows.fetch(self._sample(self._first_hits()).indices)
-        few = Witnesses.of(rows, self._sample(FEWEST_HITS), engine, self.directions)
-        return self.candidates.thinned(few.sample, few.probe_chances(self.n_contenders))
+    def count_above(self, share: float) -> int:
+        """The directions up to the last that has this share of the last component's variance."""
+        is_above = self.directions.variances >= share * self.last_variance
+        return int(np.flatnonzero(is_above).max(initial=-1)) + 1
 
-    def rules_out(
-        self,
-        ceiling: float,
-        rows: Rows,
-        engine: Engine,
-        rng: np.random.Generator,
-        row_chances: Array | None = None,
-        n_settled: int | None = None,
-    ) -> bool:
-        """Whether no direction apart from the contenders has that much variance.
+    def size_for(self, hits: float, variance: float) -> float:
+        """How many witnesses give that many to any component with this variance."""
+        return hits * self.candidates.draw.total_score / max(variance, 1e-300)
 
-        It takes more witnesses until they are sure, or there are no more. Rows that are themselves
-        a sample come with the chances that they had.
+    def witnesses(self, size: float) -> Witnesses:
+        """About so many by leverage, if there are that many, and some more by weight."""
+        total = self.candidates.draw.total_score
+        by_score = min(size, self.candidates.sampler.rate(total) * total)
+        by_weight = max(probe_count(self.n_needed) / 2, size / 8, size - by_score)
+        indices, weights, chances = self.candidates.sample(by_score / (total or 1), by_weight)
+        chances = np.minimum(chances, 1)
+        if self.row_chances is not None:
+            chances *= np.minimum(self.row_chances[indices], 1)
+        sample = Sample(indices, weights, chances)
+        return Witnesses.of(self.rows, sample, self.engine, self.directions)
+
+    def fewest_witnesses(self) -> float:
+        """To choose probes from."""
+        by_hits = self.size_for(FEWEST_HITS, self.last_variance)
+        return min(max(by_hits, 8 * probe_count(self.n_needed)), self.n_candidates * 8)
+
+    def rules_out(self, level: float, n_settled: int, rng: np.random.Generator) -> bool:
+        """Whether no direction apart from the first `n_settled` has that much variance.
+
+        It takes more witnesses until they are sure, or there are no more.
         """
-        variances, n_settled = self.directions.variances, n_settled or self.n_contenders
+        variances = self.directions.variances
         left = self.total_variance - variances.sum() + variances[n_settled:][:1].sum()
-        if 0 <= left <= ceiling and not engine.kernel.is_indefinite and row_chances is None:
+        if 0 <= left <= level and not self.engine.kernel.is_indefinite and self.row_chances is None:
             return True
-        hits, n_before = self._first_hits(), 0
-        while len((sample := self._sample(hits)).indices) > n_before:
-            if row_chances is not None:
-                chances = np.minimum(sample.chances, 1) * row_chances[sample.indices]
-                sample = sample._replace(chances=chances)
-            if Witnesses.of(rows, sample, engine, self.directions).rule_out(
-                ceiling, n_settled, rng
-            ):
+        beyond = min(variances[-1:].sum(), abs(self.total_variance - variances.sum()))
+        size, n_before = self.size_for(float(hits_needed(level, UNSEEN * beyond)), level), 0
+        while n_before < len((witnesses := self.witnesses(size)).scores):
+            if witnesses.rule_out(level, n_settled, rng):
                 return True
-            hits, n_before = 4 * hits, len(sample.indices)
+            size, n_before = 2.5 * size, len(witnesses.scores)
         return False
 
-    def cheapest_width(self, n_rows: int, value_cost: float) -> int:
+    def cheapest_width(self, n_rows: int, value_cost: float, level: float) -> int:
         """Each direction makes a power step over that many rows dearer, and the witnesses fewer."""
-        (expansion, variances), last = self.directions, self.last_variance
+        expansion, variances = self.directions
         widths = np.arange(self.n_needed + FEWEST_SPARE, len(variances))
         widths = np.append(widths[(widths + 1) % TILE_WIDTH == 0], len(variances))  # and the mean
         if len(widths) == 1:
             return len(variances)
-        hits = hits_needed(last, variances[widths - 1])
-        n_witnesses = np.minimum(hits * self.candidates.draw.total_score / last, n_rows)
-        costs = n_rows * len(expansion.mean) * widths + n_witnesses**2 * (value_cost + 24)
-        costs[:-1][hits[:-1] >= MOST_HITS] = np.inf
-        return int(widths[costs.argmin()])
-
-    def _first_hits(self) -> float:
-        variances = self.directions.variances
-        beyond = min(variances[-1:].sum(), abs(self.total_variance - variances.sum()))
-        return float(hits_needed(self.last_variance, beyond))
-
-    def _sample(self, hits: float) -> Sample:
-        """Enough to choose the probes from, at the least."""
-        least_rate = 2 * probe_count(self.n_needed) / (self.candidates.draw.total_score or math.inf)
-        return self.candidates.sample(max(hits / self.last_variance, least_rate))
+        hits = hits_needed(level, UNSEEN * variances[widths - 1])
+        n_witnesses = np.minimum(hits * self.size_for(1, level), n_rows)
+        cost = costs.width_cost(n_rows, len(expansion.mean), widths, n_witnesses, value_cost)
+        cost[:-1][hits[:-1] >= MOST_HITS] = np.inf
+        return int(widths[cost.argmin()])

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from kcpca._kpca.rayleigh_ritz import Fit
+from kcpca._kpca.fit import Contenders, Fit
 from kcpca._typing import Array
 
 ALL = sys.maxsize  # as n_components: those with a positive eigenvalue
+MOST_ERROR = 0.9  # times tol
+EIGENVALUE_SLACK = 4.7  # times tol; the promise is 5
+LEAST_LEVEL = 0.7  # of the last eigenvalue
 UNSURE = 1.5  # the excess of a fit that may have missed a component
 
 
@@ -95,25 +98,43 @@ class Target(NamedTuple):
         """The fit without the components that are not needed."""
         return fit.first(self.needed(fit))
 
-    def ceiling(self, fit: Fit) -> float:
-        """The most variance that a component may have, if the fit leaves it out."""
-        assert self.tol is not None
-        last = fit.eigenvalues[self.needed(fit) - 1 :][:1].sum()
-        return max(float(last) * (1 + 4 * self.tol), fit.floor)
+    def level(self, fit: Fit) -> float:
+        """The most variance that a direction apart from the contenders may have.
+
+        A residual r raises an eigenvalue by s at most, where s (s + gap) = r^2, and the gap is
+        the one between it and all those other directions.
+        """
+        (values, tilts, residuals, _), allowed = self._allowed(fit)
+        shares = residuals / np.maximum(allowed - values - tilts, 1e-16 * allowed)
+        return max(float((allowed - residuals * shares).min(initial=math.inf)), fit.floor)
 
     def excess(self, fit: Fit) -> float:
         """By what factor a fit on landmarks is too rough. Above 1, it is not accepted."""
         assert self.tol is not None
-        kept, ceiling = self.kept(fit), self.ceiling(fit)
+        kept, ((values, tilts, residuals, rest), allowed) = self.kept(fit), self._allowed(fit)
+        last = kept.eigenvalues[-1:].sum()
+        # No `level` is to be asked for that witnesses could not confirm.
+        gaps = allowed - np.clip(1.3 * rest, LEAST_LEVEL * last, last)
+        is_overtaken, room = allowed <= values, np.abs(allowed - values) + 1e-16 * allowed
+        factors = (tilts + np.hypot(tilts, 2 * residuals * np.sqrt(room / gaps))) / (2 * room)
         excess = max(
-            kept.error() / (0.8 * self.tol),
+            kept.error() / (MOST_ERROR * self.tol),
             kept.error(deviations=3) / self.tol,
-            kept.column_errors().max(initial=0) / (5 * self.tol),
+            np.where(is_overtaken, UNSURE, factors)[: len(kept.eigenvalues)].max(initial=0),
+            np.where(is_overtaken, UNSURE, np.minimum(factors, UNSURE)).max(initial=0),
         )
-        if excess <= 1:  # only then, since the margin would inflate the forecast of landmarks
-            excess = max(excess, kept.column_errors(2.5).max(initial=0) / (5.5 * self.tol))
         if len(kept.eigenvalues) == self.needed(fit):
-            return max(excess, UNSURE * (kept.runner_up > ceiling))
+            return float(excess)
         # Components are missing. Rows without a landmark would hold about this much variance.
         unseen = abs(fit.unexplained) / len(fit.expansion.mean)
-        return max(excess, unseen / ceiling if unseen > ceiling > 0 else 2 * (unseen > ceiling))
+        return max(
+            excess, unseen / fit.floor if unseen > fit.floor > 0 else 2 * (unseen > fit.floor)
+        )
+
+    def _allowed(self, fit: Fit) -> tuple[Contenders, Array]:
+        """The most that each contender's exact eigenvalue may be."""
+        assert self.tol is not None
+        assert fit.contenders is not None
+        ours, n_contenders = self.kept(fit).eigenvalues, len(fit.contenders.values)
+        ours = np.append(ours, np.full(n_contenders - len(ours), ours[-1:].sum() or fit.floor or 1))
+        return fit.contenders, ours * (1 + EIGENVALUE_SLACK * self.tol)

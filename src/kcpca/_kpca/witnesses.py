@@ -10,9 +10,10 @@ import numpy as np
 from scipy.linalg import qr
 
 from kcpca._eigen import outside, vectors_above
-from kcpca._engine import Engine
+from kcpca._engine import Engine, costs
 from kcpca._kpca.expansion import Directions
 from kcpca._rows import Rows, Sample
+from kcpca._subsets import Span
 from kcpca._typing import Array, Points
 
 N_PROBES, PROBES_PER_COMPONENT = 216, 8
@@ -31,10 +32,18 @@ def hits_needed(variance: float, next_largest: Array | float) -> Array:
     return np.clip(((HIT_DEVIATIONS / 2 + 0.8) / gaps) ** 2, FEWEST_HITS, MOST_HITS)
 
 
+class Probes(NamedTuple):
+    """Some witnesses, at which a product with K is taken."""
+
+    places: Array  # among the witnesses
+    sample: Sample
+    witness_weights: Array  # for that product, in which a probe stands only for itself
+
+
 class Witnesses(NamedTuple):
     engine: Engine
     directions: Directions
-    sample: Sample
+    sample: Sample  # no chance is above 1
     points: Points
     scores: Array
     residuals: Array
@@ -45,9 +54,9 @@ class Witnesses(NamedTuple):
         scores, residuals = directions.expansion.scores_and_residuals(engine, points)
         return cls(engine, directions, sample, points, scores, np.abs(residuals))
 
-    def probe_chances(self, n_components: int) -> Array:
+    def probes(self, count: int, n_components: int, rng: np.random.Generator) -> Probes:
         """A component errs on rows that both carry it and stick out of the directions' span."""
-        weights, squares = self.sample.weights, np.square(self.scores[:, :n_components])
+        (indices, weights, chances), squares = self.sample, np.square(self.scores[:, :n_components])
         residuals = self.residuals[:, None] / (self.residuals.max() or 1)
 
         def shares(sizes: Array) -> Array:
@@ -57,8 +66,37 @@ class Witnesses(NamedTuple):
 
         mixture = 1 / weights.sum() + shares(residuals) + shares(squares)
         mixture += 2 * shares(residuals * squares)
-        own_weights = weights * np.minimum(self.sample.chances, 1)
-        return own_weights * mixture * (probe_count(n_components) / 5)
+        # Witnesses that stand for other rows must not all become probes.
+        odds = weights * mixture * (count / 5) + (2 * count >= len(weights))
+        odds = np.minimum(odds, np.where(chances < 1, 0.5, 1))
+        places = np.flatnonzero(rng.random(len(odds)) < odds)
+        others = weights * np.where(
+            chances < 1, (1 - chances * odds) / np.maximum(1 - odds, 0.5), 1
+        )
+        others[places] = (weights * chances)[places]
+        sample = Sample(indices[places], weights[places] / odds[places], (chances * odds)[places])
+        return Probes(places, sample, others)
+
+    def beyond(
+        self, span: Span, scores: Array, noisy: Array, probes: Probes, rng: np.random.Generator
+    ) -> Array:
+        """E times the scores at the probes, for the part E of K that lies beyond the span.
+
+        For each of the `noisy` columns, one more follows that is like the noise in it.
+        """
+        weights, landmarks = probes.witness_weights, span.blocks.landmarks.points
+        flips = rng.choice([-1, 1], len(weights)) * np.sqrt(1 - self.sample.chances)
+        columns = np.column_stack([scores, scores[:, noisy] * flips[:, None]]) * weights[:, None]
+        if span.blocks.center:
+            columns -= np.outer(weights / weights.sum(), columns.sum(axis=0))
+        engine, points = self.engine, self.points[probes.places]
+        engine.progress.start(
+            "witnesses", (len(span.blocks.mean) + len(probes.places)) * len(weights)
+        )
+        within = span.projected(engine.matmul(landmarks, self.points, columns))
+        return engine.matmul(points, self.points, columns) - engine.matmul(
+            points, landmarks, within
+        )
 
     def rule_out(self, level: float, n_settled: int, rng: np.random.Generator) -> bool:
         """Whether all the rows' variance is below the level, away from the settled directions.
@@ -68,7 +106,7 @@ class Witnesses(NamedTuple):
         """
         (_, weights, chances), variances = self.sample, self.directions.variances
         # A component of this level has one hit for each such grain of its variance.
-        grains = (1 - np.minimum(chances, 1)) * weights * self.residuals / level
+        grains = (1 - chances) * weights * self.residuals / level
         shortfalls = HIT_DEVIATIONS / 2 * np.sqrt(grains)
         if shortfalls.max() >= 0.9:
             return False
@@ -89,5 +127,8 @@ class Witnesses(NamedTuple):
             return rest + others @ (known * (others.T @ vectors))
 
         engine.progress.start("looking for missed components", 3 * len(weights) ** 2)
-        found = vectors_above(level, apply, len(weights), MOST_WITNESS_PASSES, rng)
+        n_starts = costs.ceiling_starts(costs.value_cost(engine.kernel, points))
+        found = vectors_above(
+            level, apply, len(weights), MOST_WITNESS_PASSES, rng, n_starts=n_starts
+        )
         return found is not None and not found.size

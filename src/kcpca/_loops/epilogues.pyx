@@ -5,11 +5,15 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from kcpca._loops.tiles cimport (
-    MAP_EXP, MAP_NONE, SUM_PRODUCTS, Matrix, Operand, Tiles, ceil_divide, entry, load_lanes,
-    load_rows, past, round_up, set_entry, set_value, some_rows, tile_formula, transposed, value_at)
+    MAP_EXP, MAP_NONE, SUM_PRODUCTS, Matrix, Operand, Tiles, ceil_divide, load_lanes,
+    load_rows, past, round_up, set_value, some_rows, tile_formula, transposed, value_at)
 from kcpca._loops.walk cimport (
     BAND_STRIDE, MOST_LANES, Walk, band_rows, evaluate_band, next_band, next_lanes, start_walk,
     stored_rows)
+
+ctypedef fused Result:
+    float
+    double
 
 
 cdef void multiply(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
@@ -25,11 +29,14 @@ cdef void multiply(const Plan* plan, Workspace* space, const Task* task) noexcep
 
 
 cdef void power_step(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
-    """With [Z, m] = K V - offset: out = |z|^2 + 2 m, and [Z, 1] is sent back, weighted."""
+    """With [Z, m] = K V - offset: out = some of Z, and [Z, 1] is sent back, weighted."""
     cdef const Tiles* tiles = plan.frame.tiles
     cdef Walk walk = start_walk(plan, space, task)
     while next_lanes(&walk):
         multiply_lanes(&walk)
+        add_transposed(
+            tiles, space.sums, MOST_LANES, some_rows(plan.out, walk.x_first, walk.n_x), True,
+            plan.offset)
         if tiles.item_size == 4:
             weigh_scores(plan, walk.x_first, walk.n_x, <float*>space.sums)
         else:
@@ -44,20 +51,20 @@ cdef void power_step(const Plan* plan, Workspace* space, const Task* task) noexc
 cdef void weigh_scores(
     const Plan* plan, Py_ssize_t first, Py_ssize_t count, floating* sums
 ) noexcept nogil:
-    """Fills the power step's `out`, and turns (K V)' into what it sends back."""
-    cdef double* explained = <double*>plan.out.data + first
+    """Fills the power step's `explained`, and turns (K V)' into what it sends back."""
+    cdef double* explained = plan.explained + first
     cdef Py_ssize_t last = plan.n_outputs - 1, c, i
     cdef floating* weights = sums + last * MOST_LANES
     cdef floating squares[MOST_LANES]
-    cdef floating score, offset = plan.offset[last]
+    cdef floating score, gain, offset = plan.offset[last]
     for i in range(count):
         squares[i] = 2 * (weights[i] - offset)
         weights[i] = plan.weights[first + i] if plan.weights else 1
     for c in range(last):
-        offset = plan.offset[c]
+        offset, gain = plan.offset[c], plan.gains[c]
         for i in range(count):
             score = sums[c * MOST_LANES + i] - offset
-            squares[i] += score * score
+            squares[i] += gain * score * score
             sums[c * MOST_LANES + i] = score * weights[i]
     for i in range(count):
         explained[i] = squares[i]
@@ -295,11 +302,31 @@ cdef inline void add_transposed(
     const double* offset
 ) noexcept nogil:
     """out += sums', where the first sums replace `out` and take the offset."""
-    cdef Py_ssize_t c, i
+    cdef double* wide = <double*>out.data
+    cdef float* narrow = <float*>out.data
+    if tiles.item_size == 8 and out.is_double:
+        add_columns(<double*>sums, stride, wide, out, is_first, offset)
+    elif tiles.item_size == 8:
+        add_columns(<double*>sums, stride, narrow, out, is_first, offset)
+    elif out.is_double:
+        add_columns(<float*>sums, stride, wide, out, is_first, offset)
+    else:
+        add_columns(<float*>sums, stride, narrow, out, is_first, offset)
+
+
+cdef inline void add_columns(
+    floating* sums, Py_ssize_t stride, Result* first, Matrix out, bint is_first,
+    const double* offset
+) noexcept nogil:
+    cdef Py_ssize_t step = out.row_step // <Py_ssize_t>sizeof(Result), c, i
+    cdef Result* column
     cdef double start
     for c in range(out.n_columns):
-        start = -offset[c] if offset else 0
-        for i in range(out.n_rows):
-            set_entry(
-                out, i, c,
-                (start if is_first else entry(out, i, c)) + value_at(tiles, sums, c * stride + i))
+        column = first + c * (out.column_step // <Py_ssize_t>sizeof(Result))
+        if is_first:
+            start = -offset[c] if offset else 0
+            for i in range(out.n_rows):
+                column[i * step] = <Result>(start + sums[c * stride + i])
+        else:
+            for i in range(out.n_rows):
+                column[i * step] = <Result>(<double>column[i * step] + sums[c * stride + i])

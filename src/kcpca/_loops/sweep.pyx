@@ -88,8 +88,8 @@ cdef void schedule_blocks(Plan* plan, Py_ssize_t multiple, Py_ssize_t most_slots
 cdef void schedule_rows(Plan* plan, bint sends_back) noexcept nogil:
     """For an epilogue that needs whole rows of K."""
     cdef Split x = split_x(plan), y = Split(plan.y.n_rows, plan.y.n_rows, 1)
-    cdef Py_ssize_t n_slots = min(x.n_blocks, slots_within(plan, y.count)) if sends_back else 1
-    plan.schedule = schedule(ALONG_X if sends_back else ANY_ORDER, x, y, n_slots)
+    cdef Py_ssize_t n_slots = max(4, slots_within(plan, y.count)) if sends_back else 1
+    plan.schedule = schedule(ALONG_X if sends_back else ANY_ORDER, x, y, min(x.n_blocks, n_slots))
 
 
 cdef Split split_x(const Plan* plan) noexcept nogil:

@@ -48,6 +48,8 @@ cdef struct Plan:
     const double* offset  # (n_outputs,), or NULL
     double margin  # by which an assignment prefers the lower label
     const double* weights  # (len(x),): of what is sent back; or NULL
+    const double* gains  # (n_outputs - 1,): of the squared scores in `explained`
+    double* explained  # (len(x),): in a power step, the sum of gains z^2, plus 2 m
     Matrix out  # of a product: one slot after another
     ptrdiff_t* labels  # (len(x),)
     Matrix back  # K' times what is sent back, one slot after another

@@ -1,8 +1,9 @@
 """Weighted rows that come a chunk at a time. Only a few numbers are kept for each chunk."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
-from operator import add
+from operator import add, sub
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,12 +12,13 @@ from kcpca import _checks
 from kcpca._engine import stack, stored_values_per_row
 from kcpca._rows.block import Block, Moments
 from kcpca._rows.chunks import Chunk, Chunks
-from kcpca._rows.rows import Rows
+from kcpca._rows.rows import Held, Rows, standing_rows
 from kcpca._typing import Array, Matrix, Points, is_dense
 
 T = TypeVar("T")
 
 EXAMPLE_ROWS = 64
+CHANGED = "A chunk of X has changed between two passes. Call X.persist()."
 
 
 def as_rows(points: Points | Chunks, sample_weight: Any) -> Rows:
@@ -31,24 +33,35 @@ class Survey(NamedTuple):
     chunks: list[tuple[int, int, float, float, float]]  # given, kept; total, least, most weight
     moments: Moments | None
     example: Matrix
+    taken: list[Matrix]
 
     @classmethod
-    def of(cls, chunk: Chunk, _: None) -> "Survey":
+    def of(cls, chunk: Chunk, wanted: Array) -> "Survey":
         n_given = chunk.values.shape[0]
-        points, weights = chunk.checked() if n_given else (chunk.values, np.empty(0))
+        weights: Array | None
+        points, weights = chunk.values, np.empty(0)
+        if n_given:  # without weights, the moments will show any value that is not finite
+            points, weights = (
+                (_checks.as_points(points), None) if chunk.weights is None else chunk.checked()
+            )
         if weights is not None and not weights.any():
-            return cls([(n_given, 0, 0, np.inf, 0)], None, np.empty((0, 0)))
+            return cls([(n_given, 0, 0, np.inf, 0)], None, np.empty((0, 0)), [])
+        if len(wanted) and wanted[-1] >= n_given:
+            raise ValueError(CHANGED)
         rows = Rows(points, weights, unit=None)
         moments, unit = rows.moments(), rows.unit_weight
+        if not math.isfinite(moments.variance):
+            chunk.checked()
         counts = n_given, rows.n_rows, moments.weight, rows._lightest * unit, unit
         example = points[:1] if is_dense(points) else points[:EXAMPLE_ROWS]
-        return cls([counts], moments, example.copy())
+        return cls([counts], moments, example.copy(), [points[wanted]] if len(wanted) else [])
 
     def merge(self, other: "Survey") -> "Survey":
         chunks = self.chunks + other.chunks
         if self.moments is None or other.moments is None:
             return (other if self.moments is None else self)._replace(chunks=chunks)
-        return Survey(chunks, self.moments.merge(other.moments), self.example)
+        moments = self.moments.merge(other.moments)
+        return Survey(chunks, moments, self.example, self.taken + other.taken)
 
 
 class ChunkedRows(Rows):
@@ -57,7 +70,14 @@ class ChunkedRows(Rows):
     def __init__(self, chunks: Chunks, sample_weight: Any) -> None:
         self.points = self._chunks = chunks = chunks.weighted(sample_weight)
         self.is_remote, self.is_weighted = chunks.is_remote, sample_weight is not None
-        survey = chunks.fold(Survey.of, dict.fromkeys(range(chunks.n_chunks)), Survey.merge)
+        self.is_in_memory = type(chunks.matrix) is np.ndarray
+        self.is_dear, standing = chunks.is_read_whole, np.empty(0, np.intp)
+        wanted = dict.fromkeys(range(chunks.n_chunks), standing)
+        if self.is_dear and not self.is_weighted and not np.isnan(chunks.shape[0]):
+            standing, firsts = standing_rows(*chunks.shape), chunks.firsts().astype(np.intp)
+            shares = np.split(standing, np.searchsorted(standing, firsts[1:]))
+            wanted = dict(enumerate(map(sub, shares, firsts)))
+        survey = chunks.fold(Survey.of, wanted, Survey.merge)
         given, kept, totals, least, most = np.transpose(survey.chunks)
         _checks.check_any_weight(survey.moments.weight if survey.moments else 0, sample_weight)
 
@@ -65,11 +85,12 @@ class ChunkedRows(Rows):
         self.n_given, self.n_rows = int(given.sum()), int(kept.sum())
         self.unit_weight = float(most.max())
         self._lightest = float(least.min()) / self.unit_weight
-        self._used = np.flatnonzero(kept)  # the chunks with weight, to which the next two refer
+        self._used = np.flatnonzero(kept)  # the chunks with weight, to which the next three refer
         self._firsts = (np.cumsum(kept) - kept)[self._used].astype(np.intp)
+        self._given_firsts = (np.cumsum(given) - given)[self._used].astype(np.intp)
         *starts, self.total_weight = np.cumsum([0, *totals[self._used] / self.unit_weight]).tolist()
         self._starts = np.array(starts)
-        self._fetched: tuple[Array, Points] = np.empty(0, np.intp), self.example[:0]
+        self.fetched = Held(standing, stack(survey.taken)) if survey.taken else None
 
     def of_kept(self, values: Array) -> Array:
         if self.has_all:
@@ -77,15 +98,20 @@ class ChunkedRows(Rows):
         chunks = dict.fromkeys(range(self._chunks.n_chunks))
         return values[stack(self._chunks.fold(lambda chunk, _: [chunk.weights != 0], chunks, add))]
 
-    def take(self, indices: Array) -> Points:
-        known, points = self._fetched
-        if np.isin(indices, known).all():
-            return points[np.searchsorted(known, indices)]
-        return self._look_up(_take, self._firsts, indices)
+    def given_indices(self, indices: Array) -> Array:
+        if self.has_all:
+            return indices
+        inside = self._look_up(
+            lambda chunk, own: np.flatnonzero(chunk.weights)[own], self._firsts, indices
+        )
+        return inside + self._given_firsts[np.searchsorted(self._firsts, indices, side="right") - 1]
 
-    def fetch(self, indices: Array) -> None:
-        if self._chunks.is_read_whole:  # where each `take` would read the chunks again
-            self._fetched = indices, self.take(indices)
+    def take(self, indices: Array) -> Points:
+        if self.fetched and np.isin(indices, self.fetched.indices).all():
+            return self.fetched.some(indices).points
+        if not self.is_dear and self.has_all:
+            return _checks.as_points(self._chunks.matrix[indices])
+        return self._look_up(_take, self._firsts, indices)
 
     def weights(self) -> Array:
         if not self.is_weighted:
@@ -110,7 +136,7 @@ class ChunkedRows(Rows):
             first, stop = place
             rows = Rows(_checks.as_points(chunk.values), _weights_of(chunk), unit)
             if rows.n_rows != stop - first:
-                raise ValueError("A chunk of X has changed between two passes. Call X.persist().")
+                raise ValueError(CHANGED)
             return rows.reduce(
                 lambda block: function(block._replace(first=first + block.first)), merge, width
             )

@@ -34,12 +34,16 @@ class Chunks(ABC):
     n_chunks: int
 
     def __init__(self, matrix: Any, n_jobs: int | None) -> None:
-        self._matrix, self._n_jobs = matrix, n_jobs
+        self.matrix, self._n_jobs = matrix, n_jobs
         self.shape: tuple[Any, int] = matrix.shape  # the count of rows may be NaN
         self.dtype = _checks.float_type(matrix.dtype)
 
     @abstractmethod
     def weighted(self, sample_weight: Any) -> Self: ...
+
+    @abstractmethod
+    def firsts(self) -> Array:
+        """The index of each chunk's first row, if the count of rows is known."""
 
     @abstractmethod
     def fetch(self, number: int) -> Chunk: ...
@@ -74,9 +78,12 @@ class ArrayChunks(Chunks):
         chunks._weights = _checks.check_weight_shape(sample_weight, self.shape[0])
         return chunks
 
+    def firsts(self) -> Array:
+        return np.array([self._slice(number).start for number in range(self.n_chunks)])
+
     def fetch(self, number: int) -> Chunk:
         place = self._slice(number)
-        return Chunk(self._matrix[place], None if self._weights is None else self._weights[place])
+        return Chunk(self.matrix[place], None if self._weights is None else self._weights[place])
 
     def fold(
         self,

@@ -48,7 +48,7 @@ def condition(rows: Rows, engine: Engine, rng: np.random.Generator, center: bool
 def for_all_rows(pilot: Pilot, rows: Rows) -> Pilot:
     """Allows float32 only if it still tells rows apart beside the largest, which may be rare."""
     engine = pilot.engine
-    if not engine.float32:
+    if not engine.float32 or (engine.kernel.distance_power and not engine.kernel.drop_constant):
         return pilot
     largest = rows.reduce(lambda block: np.abs(engine.diagonal(block.points)).max(), max)
     float32 = precision.float32_beside_outliers(engine.kernel, pilot.gram, largest)

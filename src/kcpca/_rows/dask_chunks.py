@@ -44,7 +44,7 @@ class DaskChunks(Chunks):
     def weighted(self, sample_weight: Any) -> Self:
         if sample_weight is None:
             return self
-        matrix, weights = self._matrix, _as_array(sample_weight, "sample_weight")
+        matrix, weights = self.matrix, _as_array(sample_weight, "sample_weight")
         is_lazy = isinstance(weights, da.Array) and weights.ndim == 1
         if is_lazy and math.isnan(weights.size):
             if weights.npartitions == self.n_chunks and math.isnan(self.shape[0]):
@@ -58,6 +58,9 @@ class DaskChunks(Chunks):
             weights = _checks.check_weight_shape(weights, len(matrix))
             weights = da.from_array(weights, matrix.chunks[:1], name=False)
         return type(self)(matrix, self._n_jobs, weights.rechunk(matrix.chunks[:1]))
+
+    def firsts(self) -> Array:
+        return np.cumsum([0, *self.matrix.chunks[0][:-1]])
 
     def fetch(self, number: int) -> Chunk:
         return _as_chunk(*compute(*self._pairs[number]))
@@ -81,9 +84,9 @@ class DaskChunks(Chunks):
         work, none = delayed(_Work(function, self._n_jobs)), np.empty((0, *width), dtype)
         return da.map_blocks(
             partial(_map_chunk, none),
-            self._matrix,
+            self.matrix,
             work,
-            chunks=(self._matrix.chunks[0], *width),
+            chunks=(self.matrix.chunks[0], *width),
             drop_axis=[] if width else 1,
             meta=none,
         )
@@ -91,7 +94,7 @@ class DaskChunks(Chunks):
     @cached_property
     def _pairs(self) -> list[tuple[Any, Any]]:
         weights = [None] * self.n_chunks if self._weights is None else self._weights.to_delayed()
-        return list(zip(self._matrix.to_delayed()[:, 0], weights, strict=True))
+        return list(zip(self.matrix.to_delayed()[:, 0], weights, strict=True))
 
 
 class _Work:

@@ -1,17 +1,19 @@
 """Weighted rows that are held in memory, and read a block at a time."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from kcpca._engine import stored_values_per_row
+from kcpca._engine import stack, stored_values_per_row
 from kcpca._rows.block import Block, Moments, block_rows
 from kcpca._rows.chunks import Chunks
 from kcpca._typing import Array, Points
 
 T = TypeVar("T")
+
+STANDING_ROWS, STANDING_VALUES = 1 << 16, 1 << 23
 
 
 class Sample(NamedTuple):
@@ -20,10 +22,39 @@ class Sample(NamedTuple):
     chances: Array  # above 1 for rows that a smaller sample would also be sure to hold
 
 
+class Held(NamedTuple):
+    """The values of some rows."""
+
+    indices: Array  # in order
+    points: Points
+
+    @classmethod
+    def joined(cls, parts: list["Held"]) -> "Held":
+        indices, points = zip(*parts, strict=True)
+        return parts[0] if len(parts) == 1 else cls(np.concatenate(indices), stack(points))
+
+    def some(self, indices: Array) -> "Held":
+        return Held(indices, self.points[np.searchsorted(self.indices, indices)])
+
+
+@lru_cache(4)
+def standing_rows(n_rows: int, n_columns: int, size: int = 0) -> Array:
+    """A sample that depends on the shape alone, so that the first pass can fetch it.
+
+    It has one row from each of some equal runs. No promise rests on it.
+    """
+    size = min(n_rows, size or min(STANDING_ROWS, max(STANDING_VALUES // n_columns, 4096)))
+    edges = np.arange(size + 1) * n_rows // size
+    return edges[:-1] + (np.random.default_rng(0).random(size) * np.diff(edges)).astype(np.intp)
+
+
 class Rows:
     """The rows that have weight, numbered from 0. Those without are as good as absent."""
 
     is_remote = False  # whether a pass runs elsewhere, so that it can fill in no array of ours
+    is_in_memory = True
+    is_dear = False  # whether to take a few rows costs as much as a pass
+    fetched: Held | None = None  # rows that a pass has brought along, if they are dear
 
     def __init__(
         self, points: Points, weights: Array | None = None, unit: float | None = 1
@@ -47,12 +78,20 @@ class Rows:
         return self.n_rows == self.n_given
 
     @property
+    def n_standing(self) -> int:
+        return len(standing_rows(self.n_rows, self.points.shape[1]))
+
+    @property
     def degrees_of_freedom(self) -> float:
         return self.total_weight - min(1 / self.unit_weight, self._lightest)
 
     def of_kept(self, values: Array) -> Array:
         """Of one value for each of the caller's rows, those for ours."""
         return values if self._kept is None else values[self._kept]
+
+    def given_indices(self, indices: Array) -> Array:
+        """The caller's, for some of ours."""
+        return indices if self._kept is None else self._kept[indices]
 
     def with_absent(self, values: Array) -> Array:
         """The reverse, with zeros for the rows that have no weight."""
@@ -63,10 +102,7 @@ class Rows:
         return every
 
     def take(self, indices: Array) -> Points:
-        return self.held[indices if self._kept is None else self._kept[indices]]
-
-    def fetch(self, indices: Array) -> None:
-        """Gives notice that rows will be taken from among these, which are in order."""
+        return self.held[self.given_indices(indices)]
 
     def weights(self) -> Array:
         return np.ones(self.n_rows) if self._weights is None else self._weights
@@ -97,7 +133,8 @@ class Rows:
     def choose(self, size: int, rng: np.random.Generator) -> Array:
         """The indices of `size` rows, drawn by weight with replacement."""
         if not self.is_weighted:
-            return rng.integers(self.n_rows, size=size)
+            standing = standing_rows(self.n_rows, self.points.shape[1])
+            return standing[rng.integers(len(standing), size=size)]
         return self._locate(rng.random(size) * self.total_weight)
 
     def _locate(self, positions: Array) -> Array:

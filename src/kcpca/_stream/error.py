@@ -5,18 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler, residual
+from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler, probe_count, residual
 from kcpca._rows import Block, Draw, Drawn, Rows, add_fields
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
 from kcpca._typing import Array, Points
 
 EIGENVALUE_DEVIATIONS = 3.5
+CLOSE = 0.8  # of the last component's variance
 
 
 class SummaryError(NamedTuple):
     error: float  # in the measure of `approximation_error_`
     eigenvalues_hold: bool
+    measured: float = 0  # the part of the error that a first fit measured, which needs no margin
 
 
 def summary_error(
@@ -28,7 +30,8 @@ def summary_error(
         return SummaryError(0.0, True)
     rng, row_chances = np.random.default_rng(summary.seed), summary.row_chances()
     subspace, deviations = _survey(rows, row_chances, fit, directions, rng)
-    probes = subspace.probes(rows, fit.engine)
+    witnesses = subspace._replace(row_chances=None).witnesses(subspace.fewest_witnesses())
+    probes = witnesses.probes(probe_count(count), count, rng).sample
     probe_points, centring = rows.take(probes.indices), probes if fit.expansion.is_centred else None
 
     squares, offs = np.zeros(len(probes.indices)), EIGENVALUE_DEVIATIONS * deviations
@@ -40,28 +43,30 @@ def summary_error(
         spread = np.std(eigenvalues, axis=0, ddof=1) / math.sqrt(N_REPLICAS) / fit.eigenvalues
         offs[:count] = np.maximum(offs[:count], 2 * spread)
     error = math.sqrt(probes.weights @ squares / fit.eigenvalues.sum())
+    measured = 0.0
     if (stand_ins := summary.stand_ins) is not None:
         weight, values = stand_ins.moments.weight / rows.unit_weight, fit.eigenvalues
         misfit = stand_ins.misfit(fit, probe_points, rng)
         at_probes = probes.weights @ residual(weight * misfit.images, values, 0, centring) ** 2
         elsewhere = weight * misfit.unseen
-        squared = (at_probes + elsewhere * (weight / values) ** 2).sum() / values.sum()
-        error = math.hypot(error, math.sqrt(squared))
+        measured = math.sqrt((elsewhere * (weight / values) ** 2).sum() / values.sum())
+        error = math.hypot(error, math.sqrt(at_probes.sum() / values.sum()), measured)
         offs[:count] += weight * (misfit.squares + np.sqrt(elsewhere / values)) / values
     if slack is None:
-        return SummaryError(error, True)
+        return SummaryError(error, True, measured)
 
-    n_settled, highest = subspace.n_contenders, directions.variances * (1 + offs)
+    n_settled, highest = subspace.count_above(CLOSE), directions.variances * (1 + offs)
     ceiling = fit.eigenvalues[-1] * (1 + slack)
-    is_close = (offs[:count] + fit.column_errors() / 2).max() <= slack
+    errors = fit.column_errors()
+    is_close = (offs[:count] + np.minimum(errors / 2, errors / 4 + 2 * errors**2)).max() <= slack
     is_close = is_close and highest[count:n_settled].max(initial=0) <= ceiling
     if stand_ins is not None:  # the rows that are gone can give no witnesses
         is_close = is_close and weight * stand_ins.lost_variance(fit.engine.n_jobs) <= ceiling
     if is_close and summary.replicas:
         variances = np.append(directions.variances[:n_settled], highest[n_settled:])
         subspace = subspace._replace(directions=directions._replace(variances=variances))
-        is_close = subspace.rules_out(ceiling, rows, fit.engine, rng, row_chances, n_settled)
-    return SummaryError(error, bool(is_close))
+        is_close = subspace.rules_out(ceiling, n_settled, rng)
+    return SummaryError(error, bool(is_close), measured)
 
 
 def _survey(
@@ -80,7 +85,9 @@ def _survey(
     noise, draw = rows.reduce(
         add_up, lambda a, b: (a[0] + b[0], sampler.merge(a[1], b[1])), 4 * len(variances)
     )
-    return Subspace(directions, count, fit.total_variance, Drawn(sampler, draw)), np.sqrt(noise)
+    drawn = Drawn(sampler, draw)
+    subspace = Subspace(rows, fit.engine, directions, count, fit.total_variance, drawn, row_chances)
+    return subspace, np.sqrt(noise)
 
 
 def _by_replica(

@@ -38,7 +38,14 @@ class Stream(NamedTuple):
             return cls(kernel, FitSample(landmarks, weights * rows.unit_weight))
         expansion, variances = result.directions
         directions = Directions(expansion._replace(points=landmarks), variances / rows.total_weight)
-        total, errors = fit.total_variance / rows.total_weight, fit.column_errors()
+        total, count = (
+            fit.total_variance / rows.total_weight,
+            min(len(variances), len(fit.eigenvalues)),
+        )
+        # These directions lack the fit's correction, which shows above all in their variances.
+        errors = np.hypot(
+            1.5 * fit.column_errors()[:count], 1 - variances[:count] / fit.eigenvalues[:count]
+        )
         return cls(
             kernel, StandIns(kernel, directions, total, errors, result.weights, rows.moments())
         )
@@ -95,12 +102,12 @@ class Stream(NamedTuple):
         self, rows: Rows, result: Approximation, tol: float | None
     ) -> tuple[float, str | None]:
         """Of a fit to the summary's rows; and a warning, if a promise may be broken."""
-        error, eigenvalues_hold = summary_error(
+        error, eigenvalues_hold, measured = summary_error(
             self.summary, rows, result.fit, result.directions, tol and 10 * tol
         )
         total = math.hypot(result.fit.error(), error)
         # The estimate has been as low as a half of the summary's error.
-        at_worst = math.hypot(total, math.sqrt(3) * error)
+        at_worst = math.sqrt(total**2 + 3 * error**2 - 2 * measured**2)
         if tol is None or not error or (eigenvalues_hold and at_worst <= 2 * tol):
             return total, None
         finding = "it may be above twice" if total <= 2 * tol else "it is above twice"

@@ -200,12 +200,16 @@ class Span(NamedTuple):
         """U times the coordinates, written on the landmarks."""
         return self.blocks._expand(self.whitener @ coordinates)
 
+    def projected(self, products: Array) -> Array:
+        """U U' v, written on the landmarks."""
+        return self.coefficients(self.coordinates(products))
+
     def nearest_points(self, products: Array) -> tuple[Array, Array]:
         """Coefficients and squared norms of the points in reach that are nearest to some others.
 
         Those are given by their products with the landmarks; the reach is the mean plus the span.
         """
-        steps = self.coefficients(self.coordinates(products - self.blocks.mean_products[:, None]))
+        steps = self.projected(products - self.blocks.mean_products[:, None])
         coefficients = self.blocks.mean[:, None] + steps
         return coefficients, np.einsum("ij,ij->j", coefficients, self.blocks.products(coefficients))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._engine import Engine
-from kcpca._subsets.lloyd import FarRows, Lloyd, spare_rows
+from kcpca._subsets.lloyd import Exemplars, FarRows, Lloyd, spare_rows
 from kcpca._subsets.seeding import kmeans_plus_plus
 from kcpca._typing import Array, Points, saved_as
 
@@ -40,6 +40,12 @@ class Spread(NamedTuple):
         return cls(sizes[used], diagonal_sums[used] / sizes[used] - norms, gaps)
 
     @property
+    def between(self) -> float:
+        """The weighted sum of the centres' squared distances from the mean."""
+        gaps = np.where(np.isinf(self.gaps), 0, np.abs(self.gaps))
+        return float(self.sizes @ gaps @ self.sizes / (2 * self.sizes.sum()))
+
+    @property
     def is_weak(self) -> bool:
         """Whether two clusters are wide for their gap, or one is spent on a few stray rows.
 
@@ -58,6 +64,7 @@ class Clustering(NamedTuple):
     inertia: float
     n_iter: int
     spread: Spread
+    exemplars: Exemplars
 
     def on(self, points: Points) -> "Clustering":
         """With its centres on these rows, in place of their stored kernel matrix."""
@@ -105,7 +112,8 @@ class ExactLloyd(Lloyd):
         n_used, inertia = int(np.count_nonzero(self.counts)), float(weights @ self.distances)
         diagonal_sums = np.bincount(members, weights * self.diagonal, self.n_clusters)
         spread = Spread.of(self.sizes, diagonal_sums, coefficients.T @ self.sums * self.shares)
-        return Clustering(centres, self.nearest, n_used, inertia, self.n_iter, spread)
+        exemplars = Exemplars.of(self.nearest, self.distances, self.n_clusters)
+        return Clustering(centres, self.nearest, n_used, inertia, self.n_iter, spread, exemplars)
 
     def assign(self) -> tuple[Array, FarRows]:
         self._sum_over_clusters()

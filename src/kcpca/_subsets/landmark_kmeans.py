@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._engine import Engine, stack
-from kcpca._rows import Block, Pool, Rows, Sample, add_fields
+from kcpca._rows import Block, Rows, Sample, add_fields
 from kcpca._rows.conditioning import Pilot
 from kcpca._subsets.block_matrix import BlockMatrix, Recipe
 from kcpca._subsets.kmeans import (
@@ -18,19 +18,17 @@ from kcpca._subsets.kmeans import (
     exact_kmeans,
     rounding_margin,
 )
-from kcpca._subsets.landmarks import (
-    ROWS_PER_LANDMARK,
-    Landmarks,
-    distance_from_pilot,
-    draw_landmarks,
-)
-from kcpca._subsets.lloyd import FarRows, Lloyd
+from kcpca._subsets.landmark_kernel import LandmarkKernel
+from kcpca._subsets.landmarks import ROWS_PER_LANDMARK, Landmarks, draw_landmarks, first_pool
+from kcpca._subsets.lloyd import Exemplars, FarRows, Lloyd
 from kcpca._subsets.relaxed import relaxed_clustering
 from kcpca._typing import Array, is_dense
 
-LARGER_ROWS_PER_CLUSTER, MOST_LARGER_ROWS = 3000, 100_000  # in the second sample
-FEWEST_LANDMARKS, MOST_CENTRE_LANDMARKS = 48, 2048
-MOST_LOST_SHARE = 5e-3  # of the inertia, for having the centres on landmarks
+LARGER_ROWS_PER_CLUSTER = 3000  # in the second sample
+FEWEST_LANDMARKS, MOST_CENTRE_LANDMARKS = 32, 2048
+MOST_LOST_SHARE = 5e-3  # of the variance, for having the centres on landmarks
+MOST_LOST_BY_LABELS = 1.5e-3  # of the inertia, for the rows that exact centres would move
+FEWEST_JUDGING_ROWS = 1000
 MOST_LOST_GAP = 0.1  # of the squared distance between two weak clusters
 
 
@@ -42,6 +40,7 @@ class ClusterSums(NamedTuple):
     diagonal_sums: Array
     inertia: float
     farthest: list[tuple[float, int]]  # distance and index, for a few rows of each block
+    exemplars: Exemplars
 
     def cost(self, centres: Centres) -> float:
         """The inertia of the clusters about these centres, less the sum of k(x, x)."""
@@ -55,13 +54,13 @@ def landmark_kmeans(
 ) -> Clustering:
     """With "auto", the landmarks double until they hold the centres of a sample's clusters."""
     engine, (n_clusters, init, n_init, _, tol, count) = pilot.engine, params
-    fewest = max(FEWEST_LANDMARKS, 4 * n_clusters)
+    fewest = max(FEWEST_LANDMARKS, 3 * n_clusters)
     size, most = (fewest, MOST_CENTRE_LANDMARKS) if isinstance(count, str) else (count, count)
 
     # 1. A small sample, and a larger one.
     engine.progress.start("sampling", rows.n_rows * len(pilot.gram))
-    pool = Pool(rows, distance_from_pilot(pilot), rng)
-    larger = pool.sample(min(LARGER_ROWS_PER_CLUSTER * n_clusters, MOST_LARGER_ROWS))
+    pool = first_pool(rows, pilot, rng)
+    larger = pool.sample(min(LARGER_ROWS_PER_CLUSTER * n_clusters, rows.n_standing))
     sample = pool.sample(params.first_sample_size)
     sampled = Rows(rows.take(sample.indices), sample.weights)
     given = None if isinstance(init, str) else init[sample.indices]
@@ -73,7 +72,7 @@ def landmark_kmeans(
         lloyd = LandmarkLloyd(engine, landmarks, params, rng)
         start = lloyd.seed(rng) if given is None else lloyd.means(sampled, given)
         best = lloyd.run(sampled, start, 3 * tol)
-        if best.spread.is_weak or 2 * size > most or lloyd.holds_centres(sampled, best.labels):
+        if best.spread.is_weak or 2 * size > most or lloyd.holds_labels(sampled, best.labels):
             break
         size *= 2
 
@@ -85,7 +84,7 @@ def landmark_kmeans(
         while True:
             landmarks = _within_clusters(engine, sample, sampled, labels, size, rng)
             lloyd = LandmarkLloyd(engine, landmarks, params, rng)
-            if 2 * size > most or lloyd.holds_centres(sampled, labels, exact):
+            if exact is None or 2 * size > most or lloyd.holds_centres(sampled, labels, exact):
                 break
             size *= 2
         best = lloyd.run(sampled, lloyd.means(sampled, labels), 3 * tol)
@@ -95,7 +94,8 @@ def landmark_kmeans(
         return lloyd.run(rows, lloyd.means(rows, init), tol)
     others = [lloyd.run(sampled, lloyd.seed(rng), 3 * tol) for _ in range(n_init - 1)]
     best = min([best, *others], key=lambda run: run.inertia)
-    best = lloyd.run(Rows(rows.take(larger.indices), larger.weights), best.centres, tol / 3)
+    if not lloyd.keeps_columns(rows):  # or else steps on all the rows are cheap
+        best = lloyd.run(Rows(rows.take(larger.indices), larger.weights), best.centres, tol / 3)
     return lloyd.run(rows, best.centres, tol)
 
 
@@ -129,7 +129,10 @@ class LandmarkLloyd(Lloyd):
         self.engine, self.landmarks, self.params = engine, landmarks, params
         self.n_clusters = params.n_clusters
         blocks = BlockMatrix(engine, landmarks, Recipe(), params.n_clusters, rng)
-        self.span = blocks.span(engine.float32)
+        self.span, self.rows = blocks.span(engine.float32), Rows(landmarks.points)
+
+    def keeps_columns(self, rows: Rows) -> bool:
+        return LandmarkKernel.of(rows, self.engine, self.landmarks.points).kept is not None
 
     def seed(self, rng: np.random.Generator) -> Centres:
         """From clustering the landmarks themselves."""
@@ -150,20 +153,24 @@ class LandmarkLloyd(Lloyd):
         return Centres(points, coefficients, norms, margin)
 
     def run(self, rows: Rows, centres: Centres, tol: float) -> Clustering:
-        """Stops before a move of the centres that would gain less than `tol` of the inertia."""
+        """Stops before a move of the centres that would gain less than `tol` of the variance."""
+        if rows is not self.rows:
+            self.columns = LandmarkKernel.of(rows, self.engine, self.landmarks.points)
         self.rows, self.moved, self.margin, self.tol = rows, centres, centres.margin, tol
         self.labels = np.empty(0 if rows.is_remote else rows.n_rows, np.intp)
         self.iterate(self.params.max_iter)
-        _, sizes, diagonal_sums, inertia, _ = self.totals
+        _, sizes, diagonal_sums, inertia, _, exemplars = self.totals
         n_used = int(np.count_nonzero(sizes))
         spread = self._spread(self.moved, sizes, diagonal_sums)
-        return Clustering(self.centres, self.labels, n_used, float(inertia), self.n_iter, spread)
+        return Clustering(
+            self.centres, self.labels, n_used, float(inertia), self.n_iter, spread, exemplars
+        )
 
     def assign(self) -> tuple[Array, FarRows]:
         self.centres = self.moved
         n_values = self.rows.n_rows * len(self.centres.coefficients)
         self.engine.progress.start(f"step {self.n_iter}", n_values)
-        assign = partial(_assign_block, self.engine, self.centres, self.labels)
+        assign = partial(_assign_block, self.columns, self.centres, self.labels)
         self.totals = self.rows.reduce(assign, add_fields)
         return self.totals.sizes, sorted(self.totals.farthest, reverse=True)
 
@@ -181,11 +188,27 @@ class LandmarkLloyd(Lloyd):
             return False
         totals, rounding = self.totals, self.margin * self.rows.total_weight
         gain = totals.cost(self.centres) - totals.cost(self.moved)
-        return gain <= max(self.tol * abs(totals.inertia), rounding)
+        shares = totals.sizes / totals.sizes.sum()
+        of_mean = totals.sums.sum(axis=1) @ (self.moved.coefficients @ shares)
+        variance = _capped(totals.diagonal_sums.sum() - of_mean, totals.inertia)
+        return gain <= max(self.tol * variance, rounding)
 
-    def holds_centres(self, rows: Rows, labels: Array, exact: Spread | None = None) -> bool:
+    def holds_labels(self, sampled: Rows, labels: Array) -> bool:
+        """Whether exact centres would move hardly any of some rows, and be not much tighter."""
+        points, weights, _ = sampled.whole()
+        step = max(1, len(labels) // max(FEWEST_JUDGING_ROWS, 50 * self.n_clusters))
+        some = np.arange(0, len(labels), step)
+        rows, labels = Rows(points := points[some], weights := weights[some]), labels[some]
+        lloyd = ExactLloyd(self.engine, points, weights, self.n_clusters)
+        exact = lloyd.run(labels, max_iter=1)
+        ours = self.engine.assign(points, *self.means(rows, labels)).labels
+        distances = lloyd.norms - 2 * lloyd.sums * lloyd.shares
+        lost = weights @ (distances[np.arange(len(ours)), ours] - distances.min(axis=1))
+        most = MOST_LOST_BY_LABELS * abs(exact.inertia) + exact.centres.margin * rows.total_weight
+        return lost <= most and self.holds_centres(rows, labels, exact.spread)
+
+    def holds_centres(self, rows: Rows, labels: Array, exact: Spread) -> bool:
         """Whether exact centres of these few rows would be hardly tighter, or farther apart."""
-        exact = exact or _exact_spread(self.engine, rows, labels, self.n_clusters)
         points, weights, _ = rows.whole()
         centres, diagonal = self.means(rows, labels), self.engine.diagonal(points)
         sizes, diagonal_sums, squared_weights = (
@@ -195,9 +218,10 @@ class LandmarkLloyd(Lloyd):
         own_shares = squared_weights[sizes > 0] / exact.sizes**2
 
         inertia = weights @ (diagonal + self.engine.assign(points, *centres).least)
-        allowed = MOST_LOST_SHARE + own_shares @ exact.sizes / weights.sum() / 2
-        rounding = centres.margin * weights.sum()
-        if inertia - exact.sizes @ exact.variances > allowed * abs(inertia) + rounding:
+        allowed = own_shares @ exact.sizes / weights.sum() / 2 * abs(inertia)
+        allowed += MOST_LOST_SHARE * _capped(abs(inertia) + exact.between, inertia)
+        allowed += centres.margin * weights.sum()
+        if inertia - exact.sizes @ exact.variances > allowed:
             return False
         # Between weak clusters, all that parts them may be less than that share of the inertia.
         noise = own_shares * exact.variances + 100 * centres.margin
@@ -215,16 +239,29 @@ class LandmarkLloyd(Lloyd):
         return Spread.of(sizes, diagonal_sums, products)
 
 
-def _assign_block(engine: Engine, centres: Centres, all_labels: Array, block: Block) -> ClusterSums:
-    labels, least, sums = engine.assign(block.points, *centres, block.weights, with_sums=True)
+def _capped(variance: float, inertia: float) -> float:
+    """A few far rows must not make all the others' inertia look small."""
+    return min(max(variance, abs(inertia)), 6 * abs(inertia))
+
+
+def _assign_block(
+    columns: LandmarkKernel, centres: Centres, all_labels: Array, block: Block
+) -> ClusterSums:
+    engine, X, Y = columns.operands(block)
+    labels, distances, sums = engine.assign(X, Y, *centres[1:], block.weights, with_sums=True)
     assert sums is not None
     if len(all_labels):
         all_labels[block.first : block.first + len(labels)] = labels
-    diagonal, n_clusters = engine.diagonal(block.points), len(centres.norms)
-    distances = diagonal + least
+    diagonal, n_clusters = columns.engine.diagonal(block.points), len(centres.norms)
+    distances += diagonal
     sizes = np.bincount(labels, block.weights, n_clusters)
-    diagonal_sums = np.bincount(labels, block.weights * diagonal, n_clusters)
+    diagonal_sums = sizes * diagonal[0]
+    if not columns.engine.kernel.distance_power:
+        diagonal_sums = np.bincount(labels, block.weights * diagonal, n_clusters)
     n_empty = min(int(np.count_nonzero(sizes == 0)), len(labels))
     far = np.argpartition(distances, -n_empty)[-n_empty:] if n_empty else labels[:0]
     farthest = [(distances[row], block.first + row) for row in far]
-    return ClusterSums(sums, sizes, diagonal_sums, block.weights @ distances, farthest)
+    exemplars = Exemplars.of(labels, distances, n_clusters, block.first)
+    return ClusterSums(
+        sums, sizes, diagonal_sums, float(block.weights @ distances), farthest, exemplars
+    )

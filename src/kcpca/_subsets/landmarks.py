@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from kcpca._engine import Engine
+from kcpca._engine import Engine, as_dense
 from kcpca._rows import Pool, Rows, Sample
 from kcpca._rows.conditioning import PILOT_ROWS, Pilot
 from kcpca._subsets.seeding import kmeans_plus_plus
 from kcpca._typing import Array, Points, is_dense
 
 ROWS_PER_LANDMARK = 12
+MOST_MEAN_AFFINITY = 0.65  # at which the farthest row counts about five times the usual one
+GUIDED_STEPS = 2  # of K-means on the scores
 
 
 class Landmarks(NamedTuple):
@@ -26,6 +28,14 @@ def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
     engine, twice_mean = pilot.engine, np.full((PILOT_ROWS, 1), 2 / PILOT_ROWS)
     norm = np.array([pilot.gram.mean()])
     return lambda X: engine.diagonal(X) - engine.matmul(X, pilot.points, twice_mean, norm)[:, 0]
+
+
+def first_pool(rows: Rows, pilot: Pilot, rng: np.random.Generator) -> Pool:
+    """By distance from the mean; or to save that pass, evenly, if no row can be far beyond most."""
+    kernel = pilot.engine.kernel
+    is_bounded = kernel.distance_power and not kernel.drop_constant
+    is_even = is_bounded and pilot.gram.mean() < MOST_MEAN_AFFINITY and not rows.is_weighted
+    return Pool(rows, None if is_even else distance_from_pilot(pilot), rng)
 
 
 def spread_landmarks(rows: Rows, pilot: Pilot, count: int, rng: np.random.Generator) -> Landmarks:
@@ -50,9 +60,46 @@ def draw_landmarks(
     sizes = np.bincount(labels, weights, len(seeds))
     used = np.flatnonzero(sizes)
     landmarks = points[seeds[used]]
-    if may_move and is_dense(points) and is_dense(landmarks) and engine.kernel.function is None:
-        members = weights / sizes[labels], labels, np.arange(len(labels) + 1)
-        means = (scipy.sparse.csc_array(members, (len(sizes), len(labels))) @ points)[used]
-        # The mean of equal rows misses them by its rounding.
-        landmarks = np.where(abs(means - landmarks) <= 1e-13 * abs(landmarks), landmarks, means)
+    if may_move and can_move(engine, points):
+        landmarks = _cell_means(as_dense(points), weights, labels, as_dense(landmarks))
     return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]])
+
+
+def can_move(engine: Engine, points: Points) -> bool:
+    """Whether a mean of such rows is a row."""
+    return is_dense(points) and engine.kernel.function is None
+
+
+def guided_landmarks(
+    points: Array,
+    sample: Sample,
+    scores: Array,
+    count: int,
+    n_jobs: int | None,
+    rng: np.random.Generator,
+) -> Landmarks:
+    """The means of rows that have like scores.
+
+    What a cell's rows do not share averages out, so these waste little on the minor directions.
+    """
+    engine, weights = Engine.euclidean(n_jobs).in_float32(True), sample.weights
+    scores = (scores / (np.abs(scores).max() or 1)).astype(np.float32)
+    _, labels, _ = kmeans_plus_plus(engine, scores, weights, count, rng, is_greedy=False)
+    for _ in range(GUIDED_STEPS):
+        centres = _cell_means(scores, weights, labels)
+        labels = engine.assign(scores, centres, None, engine.diagonal(centres)).labels
+    used, firsts = np.unique(labels, return_index=True)
+    means = _cell_means(points, weights, labels, points[firsts])
+    return Landmarks(means, np.bincount(labels, weights)[used], sample.indices[firsts])
+
+
+def _cell_means(
+    points: Array, weights: Array, labels: Array, members: Array | None = None
+) -> Array:
+    """For the labels that are used. A member of each is taken if it differs only by rounding."""
+    sizes = np.bincount(labels, weights)
+    shares = weights / sizes[labels], labels, np.arange(len(labels) + 1)
+    means = (scipy.sparse.csc_array(shares, (len(sizes), len(labels))) @ points)[sizes > 0]
+    if members is None:
+        return means
+    return np.where(abs(means - members) <= 1e-13 * abs(members), members, means)

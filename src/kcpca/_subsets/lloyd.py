@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,27 @@ class Lloyd(ABC):
 
     @abstractmethod
     def has_converged(self) -> bool: ...
+
+
+class Exemplars(NamedTuple):
+    """For each cluster, its row that is nearest to its centre."""
+
+    distances: Array  # infinite if it has none
+    indices: Array
+
+    @classmethod
+    def of(cls, labels: Array, distances: Array, n_clusters: int, first: int = 0) -> "Exemplars":
+        least, indices = np.full(n_clusters, np.inf), np.zeros(n_clusters, np.intp)
+        np.minimum.at(least, labels[::64], distances[::64])  # which leaves few to sort
+        near = np.flatnonzero(distances <= least[labels])
+        near = near[np.argsort(distances[near], kind="stable")]
+        used, places = np.unique(labels[near], return_index=True)
+        least[used], indices[used] = distances[near[places]], first + near[places]
+        return cls(least, indices)
+
+    def __add__(self, other: Any) -> "Exemplars":
+        is_nearer = other.distances < self.distances
+        return Exemplars(*(np.where(is_nearer, *pair) for pair in zip(other, self, strict=True)))
 
 
 def spare_rows(labels: Array, distances: Array) -> FarRows:

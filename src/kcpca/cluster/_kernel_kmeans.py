@@ -15,7 +15,7 @@ from kcpca._checks.warning import warn
 from kcpca._engine import Engine, Progress, own_copy, precision
 from kcpca._rows import Chunks, Rows, is_dask, map_rows, sum_rows
 from kcpca._rows.conditioning import condition, for_all_rows
-from kcpca._subsets import Clustering, KMeansParams, cluster_all_rows, landmark_kmeans
+from kcpca._subsets import Clustering, Exemplars, KMeansParams, cluster_all_rows, landmark_kmeans
 from kcpca._typing import Array, Points, Seed
 
 MOST_EXACT_ROWS = 20_000
@@ -39,8 +39,9 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         more start comes from the kernel principal components of a sample.
     max_iter : int, default=300
     tol : float, default=1e-4
-        On landmarks, stop when moving the centres would gain less than this share of the inertia.
-        The exact method goes on until no row moves, as its last steps cost next to nothing.
+        On landmarks, stop when moving the centres would gain less than this share of the variance,
+        which counts as at most six times the inertia. The exact method goes on until no row
+        moves, as its last steps cost next to nothing.
     n_landmarks : int, "auto" or "all", default="auto"
         "all" is exact, in time proportional to the square of the rows. A count writes the centres
         on at most that many landmarks, in time proportional to the rows. "auto" is exact up to
@@ -54,6 +55,11 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         Lazy if X was a Dask array, and then left out of a pickle.
     inertia_ : float
         The weighted sum of squared distances in feature space from each row to its centre.
+    exemplars_ : ndarray or sparse array of shape (n_clusters, n_features)
+        For each cluster, its training row that is nearest to its centre. An empty cluster repeats
+        another's. For a precomputed kernel, their indices.
+    exemplar_indices_ : ndarray of shape (n_clusters,)
+        Where those rows are in X.
     n_iter_ : int
         The steps taken over all the rows.
     gamma_ : float or None
@@ -146,6 +152,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
             self.labels_ = result.labels
             if rows.is_remote or not rows.has_all:
                 self.labels_ = self._labels(engine._replace(progress=Progress()), rows.points)
+            self._keep_exemplars(result.exemplars, rows)
             self._warn_if_degenerate(result, rows)
         return self
 
@@ -240,6 +247,12 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Lazy labels hold the data and perhaps a cluster. `predict` makes them again."""
         return {name: value for name, value in super().__getstate__().items() if not is_dask(value)}
+
+    def _keep_exemplars(self, exemplars: Exemplars, rows: Rows) -> None:
+        distances, indices = exemplars
+        indices = np.where(np.isfinite(distances), indices, indices[distances.argmin()])
+        self.exemplars_ = own_copy(rows.take(indices))
+        self.exemplar_indices_ = rows.given_indices(indices)
 
     def _labels(self, engine: Engine, points: Points | Chunks) -> Array:
         centres = self._centres

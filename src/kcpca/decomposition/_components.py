@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,12 @@ from kcpca import _checks
 from kcpca._base.kernel_estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
 from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
+from kcpca._parallel.blas import one_blas_thread
 from kcpca._rows import Chunks, Rows, is_dask, map_rows, open_rows, sum_rows
 from kcpca._typing import Array, Points
+
+if TYPE_CHECKING:
+    from kcpca.decomposition._kckpca import KCKPCA
 
 FIRST_COUNT_FOR_A_FRACTION = 16
 
@@ -149,6 +153,38 @@ class KernelComponents(KernelEstimator):
         with model._showing("scoring", engine, points) as engine:
             total, weight = sum_rows(points, model._scorer(engine, points, diagonal), sample_weight)
         return total / weight
+
+    def compress(self, tol: float = 1e-2) -> "KCKPCA":
+        """Write the components on the fewest landmarks that hold `tol`, for serving.
+
+        The new model is smaller and quicker, and each of its columns stays close to this model's.
+        It holds no summary of a stream, so it takes no `partial_fit`. A `KCKPCA` that is on
+        landmarks already has no rows to try fewer on, so it keeps a margin.
+
+        Parameters
+        ----------
+        tol : float, default=1e-2
+            The most that the new `approximation_error_` may be. It includes this model's own.
+
+        Returns
+        -------
+        KCKPCA
+            Fitted. If no fewer landmarks will do, it has the same ones.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_moons
+        >>> from kcpca import KernelPCA
+        >>> X, _ = make_moons(2000, noise=0.1, random_state=0)
+        >>> small = KernelPCA(3, kernel="rbf").fit(X).compress()
+        >>> small.n_landmarks_ < 30, small.approximation_error_ <= 0.01
+        (True, True)
+        """
+        from kcpca.decomposition._serving import for_serving  # which needs this class
+
+        (model := self._snapshot())._check_fitted()
+        with one_blas_thread:
+            return for_serving(model, _checks.check_number(tol, "tol", 0, strict=True))
 
     @property
     def _n_features_out(self) -> int:

@@ -53,7 +53,7 @@ class KCKPCA(KernelComponents):
         eigenvalue is then within ``5 * tol`` of the exact one, relatively. A stream may have twice
         as much. None is the paper's single solve, without refinement or growth.
     n_landmarks : int, "auto" or "all", default="auto"
-        "auto" takes what `tol` needs, up to 4,096 landmarks or an exact solve with
+        "auto" takes what `tol` needs, up to 12,288 landmarks or an exact solve with
         ``n_samples**2 * (n_features + 16) <= 1e12``. Past both it warns, or if the error is above
         0.1, refuses. A count takes at most that many and only reports the error. "all" takes
         every row: the exact solver without a limit, or with ``tol=None``, the paper's method.
@@ -92,9 +92,13 @@ class KCKPCA(KernelComponents):
     gamma_ : float or None
         The gamma in use; None if a rule was named for a kernel without one.
     landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
-        The points that a row is compared with: all the rows after an exact solve, though "auto"
-        may take equal rows once. For a precomputed kernel, their indices.
+        The points that a row is compared with: all the rows after an exact solve, unless "auto"
+        finds that fewer hold `tol`. For a precomputed kernel, their indices.
     n_landmarks_ : int
+    coef_ : ndarray of shape (n_landmarks_, n_components_)
+    intercept_ : ndarray of shape (n_components_,)
+        Up to rounding, `transform` gives ``K(X, landmarks_) @ coef_ + intercept_``. Both are
+        float64.
     subset_labels_ : ndarray of shape (n_landmarks_,)
         The subset of each landmark.
     subset_ranks_ : ndarray of shape (n_subsets,)
@@ -135,7 +139,7 @@ class KCKPCA(KernelComponents):
     subset_labels_: Any = Deferred()
     subset_ranks_: Any = Deferred()
     _deferred = tuple(name for name, value in vars().items() if isinstance(value, Deferred))
-    _built_on_read = ("landmarks_", *_deferred)
+    _built_on_read = ("landmarks_", "coef_", "intercept_", *_deferred)
     _solution = (*_deferred, "_kernel", "_float32", "_expansion", "_landmark_weights", "_inverse")
 
     def __init__(
@@ -251,6 +255,8 @@ class KCKPCA(KernelComponents):
             points = (self._check_first_rows if is_first else self._check_rows)(X, self._open)
             self._check_for_stream(points.dtype)
             stream = Stream(self._check_kernel().for_rows(X)) if is_first else self._stream
+            if not is_first and stream.seen is None and stream.kernel.name != "precomputed":
+                raise ValueError("A compressed model takes no more rows. Add them before compress.")
             dtype = self.__dict__.get("eigenvalues_", points).dtype
             stream = stream.opened(self.random_state, dtype, n_jobs)
             engine = Engine(stream.checked_kernel(self._check_kernel()), n_jobs=n_jobs)
@@ -298,6 +304,23 @@ class KCKPCA(KernelComponents):
         check_is_fitted(self)
         _ = self.n_landmarks_  # if a stream cannot be solved, hasattr must get an AttributeError
         return as_matrix(self._snapshot()._expansion.points)
+
+    @property
+    def coef_(self) -> Array:
+        check_is_fitted(self)
+        return self._snapshot()._expansion.folded().coefficients.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        check_is_fitted(self)
+        kernel, expansion = (model := self._snapshot())._kernel, model._expansion.folded()
+        plain = kernel._replace(drop_constant=False, drop_limit=False, origin=None)
+        if kernel.name == "precomputed" or kernel.function:
+            return -expansion.offset
+        # Our kernel may lack a constant, which shows at any one row.
+        row, coefficients = expansion.points[:1], expansion.coefficients
+        ours = expansion.unrotated_scores(Engine(kernel), row)
+        return (ours - Engine(plain).matmul(row, expansion.points, coefficients))[0]
 
     def _method(self, n_rows: int) -> Callable[..., Approximation]:
         size = {"auto": None, "all": n_rows}.get(size := self._check_n_landmarks(), size)

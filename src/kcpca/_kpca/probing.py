@@ -1,0 +1,38 @@
+"""K Z at a few rows, without a pass: the landmarks' share exactly, and the rest from witnesses."""
+
+import numpy as np
+
+from kcpca._kpca.power_step import PowerStep
+from kcpca._kpca.rayleigh_ritz import Probed
+from kcpca._kpca.witnesses import probe_count
+from kcpca._typing import Array
+
+MOST_NOISE = 0.4  # of what the residual may be
+
+
+def noise_excess(noise: Array, variances: Array, tol: float) -> float:
+    """How many times more witnesses would make this noise small. It is in the squares of R."""
+    overall, by_column = noise.sum() / (variances.sum() or 1), (noise / variances).max(initial=0)
+    return float(min(max(overall / tol**2, 2 * by_column / tol) / MOST_NOISE**2, 1e3))
+
+
+def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -> Probed:
+    """For the contenders, from at least that many witnesses."""
+    subspace, span, count = step.subspace, step.span, step.scores.n_components
+    width, size = max(count, subspace.n_contenders), max(size, subspace.fewest_witnesses())
+    variances, n_before = np.maximum(subspace.directions.variances[:count], span.blocks.floor), 0
+    while True:
+        witnesses = subspace.witnesses(size)
+        probes = witnesses.probes(2 * probe_count(subspace.n_needed), subspace.n_contenders, rng)
+        beyond = witnesses.beyond(span, witnesses.scores[:, :width], np.arange(count), probes, rng)
+        weights, flipped = probes.sample.weights, beyond[:, width:] / variances
+        noise = weights @ (flipped - span.blocks.center * weights @ flipped / weights.sum()) ** 2
+        excess, n_taken = noise_excess(noise, variances, tol), len(witnesses.scores)
+        if excess <= 1.5 or n_taken <= n_before or n_taken >= subspace.n_candidates:
+            break
+        size, n_before = size * excess, n_taken
+    points, within = witnesses.points[probes.places], span.projected(step.products[:, :width])
+    images = beyond[:, :width] + subspace.engine.matmul(
+        points, span.blocks.landmarks.points, within
+    )
+    return Probed(probes.sample, witnesses.scores[probes.places, :width], images, noise.sum())
