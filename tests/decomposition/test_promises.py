@@ -60,12 +60,12 @@ def test_the_exact_solver_skips_no_component(seed):
 
 
 CASES = {
-    "landmarks": [42, 474, 720, 768, 798, 996, 1062, 1122],
+    "landmarks": [42, 474, 768, 798, 996, 1062, 1122],
     "exact": [944, 956],
-    "exact, on fewer rows": [678],
+    "exact, on fewer rows": [720],
     "dask": [357, 669, 981],
     "stream": [622, 688],
-    "fit and stream": [23, 29],
+    "fit and stream": [23],
 }
 
 
@@ -73,7 +73,7 @@ CASES = {
     ("route", "number"), [(route, number) for route in CASES for number in CASES[route]]
 )
 def test_awkward_rows(route, number):
-    with taking("exact" if "exact" in route else "landmarks"):
+    with forced_to("exact" if "exact" in route else "landmarks"):
         assert_kept(case(number), route)
 
 

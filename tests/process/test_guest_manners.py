@@ -80,7 +80,7 @@ def test_the_import_loads_nothing_slow():
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "sparse linear", "precomputed", "callable"])
 def test_out_takes_the_place_of_the_result(form, monkeypatch):
-    for module in "strips", "factored":
+    for module in "strips", "products":
         monkeypatch.setattr(f"kcpca._engine.{module}.STRIP_VALUES", 20_000)
     n_rows = 400 if form == "callable" else 1000
     X = np.eye(n_rows) if form == "precomputed" else normal(n_rows, 3)

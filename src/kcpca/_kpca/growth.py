@@ -22,6 +22,7 @@ WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
 FLAT, LEVEL = 0.3, 0.9  # the last spare direction's variance over the last component's
 GUIDED_GAIN = 2  # by which landmarks that scores have placed cut the error, as a rule
 PLAIN_SHARE_IN_DOUBT = 0.6
+NEAR_MISS = 1.01  # the least excess of a try that was given up
 
 
 def most_components(n_rows: int) -> int:
@@ -145,6 +146,10 @@ class Growth:
         rate, least = 1.0, 1.4
         if self.needs_width(variances):
             self.n_spare, least = min(round(2.5 * self.n_spare), MOST_SPARE), 1
+            if excess <= NEAR_MISS:  # the landmarks need only make room for the directions
+                size = max(self.size, costs.whole_panels(2 * self.width))
+                self.size = self.forecast = min(size, MOST_LANDMARKS)
+                return
         if self._last is not None and self._last[0] < self.size:
             rate = math.log(self._last[1] / excess) / math.log(self.size / self._last[0])
             self._may_guide &= rate > 0

@@ -13,7 +13,7 @@ from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.galerkin import Refined
-from kcpca._kpca.growth import SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
+from kcpca._kpca.growth import NEAR_MISS, SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Steps
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     @classmethod
     def foreseen(cls, refined: Refined, target: Target) -> "Outcome":
         directions, forecast, *_ = refined
-        excess = max(target.excess(forecast), 1.01)
+        excess = max(target.excess(forecast), NEAR_MISS)
         return cls(forecast, directions, excess, target.lacks_variance(forecast))
 
 
