@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, normal, sampled_error, true_error
-from routes import taking
+from routes import forced_to, taking
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from kcpca import CCIPCA, KCKPCA
@@ -101,7 +101,7 @@ def test_a_summary_that_is_too_rough_says_so(small_summary):
     assert reported == pytest.approx(error_of(model, rows, X), rel=0.6)
 
 
-@taking("exact")
+@forced_to("exact")
 def test_single_rows_from_the_very_first():
     X, model = normal(300, 3), KCKPCA(5, random_state=0)
     assert_array_equal(model.partial_fit(X[:1]).transform(X[:2]), np.zeros((2, 5)))
