@@ -281,7 +281,9 @@ def test_scikit_learns_search_keeps_to_n_jobs(radius, monkeypatch):
         NearestNeighbors, "fit", lambda *a: pools.extend(threadpool_info()) or original(*a)
     )
     Index(normal(50, 20), "manhattan").graph(None, 3, radius, 1)
-    assert {pool["num_threads"] for pool in pools} == {1}
+    # The benchmarks may have loaded peers that bring their own BLAS, which no search uses.
+    ours = [pool for pool in pools if not any(p in pool["filepath"] for p in ("faiss", "tapkee"))]
+    assert {pool["num_threads"] for pool in ours} == {1}
     assert threadpool_info() == before
 
 
