@@ -120,7 +120,7 @@ def _forecast(subspace: Subspace, directions: Directions, squares: Array, floor:
         min(total - values.sum(), variances[: width + 1][-1:].sum()),
     )
     fit = Fit(subspace.engine, expansion, values, total, floor, squares[None], np.ones(1), None)
-    return fit._replace(contenders=Contenders(values, lengths / 4, 1.15 * lengths, rest))
+    return fit._replace(contenders=Contenders(values, lengths / 2, 1.15 * lengths, rest))
 
 
 def _sampling_noise(

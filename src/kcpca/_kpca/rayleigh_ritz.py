@@ -13,6 +13,9 @@ from kcpca._kpca.fit import Contenders, Fit, residual
 from kcpca._rows import Rows, Sample
 from kcpca._typing import Array
 
+# The share of a residual that may lie along other contenders, where it acts at first order.
+COUPLING = 0.25
+
 
 class Scores(NamedTuple):
     """What a pass knows of the rows' scores Z on some directions."""
@@ -78,7 +81,7 @@ def rayleigh_ritz(
     terms = probes.weights[:, None] * residuals * at_probes
     along = np.abs(terms.sum(axis=0))
     across = np.sqrt(np.maximum((all_values * fit.column_errors(2)) ** 2 - along**2, 0))
-    along += 2 * np.sqrt((1 - chances) @ terms**2)
+    along += 2 * np.sqrt((1 - chances) @ terms**2) + COUPLING * across
     rest = min(fit.unexplained, scores.squares.diagonal()[: width + 1][-1:].sum())
     ritz_values = all_eigenpairs(squares).values[: len(all_values)]
     return fit._replace(contenders=Contenders(ritz_values, along, across, rest)).first(len(values))
