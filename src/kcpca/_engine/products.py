@@ -22,20 +22,22 @@ def dot(
     offset: Array | None = None,
     out: Array | None = None,
     origin: Array | None = None,
+    float32: bool = False,
 ) -> Array:
-    """(A - origin) B - offset, summed in float64."""
+    """(A - origin) B - offset, summed in float64 unless float32 is allowed."""
     out = np.empty((len(A), B.shape[1]), A.dtype) if out is None else out
     kernel = PRECOMPUTED if origin is None else PRECOMPUTED._replace(origin=origin)
-    KernelMatrix(kernel, A, None, False, n_jobs, None).multiply(B, offset, out)
+    KernelMatrix(kernel, A, None, float32, n_jobs, None).multiply(B, offset, out)
     return out
 
 
 def rotate(
     scores: Array, rotation: Array, n_jobs: int | None, offset: Array | None = None
 ) -> Array:
-    """The same product; in place, if the width stays."""
+    """The same product, in the scores' precision; and in place, if the width stays."""
     in_place = scores.shape[1] == rotation.shape[1] <= 256  # wider rows are read more than once
-    return dot(scores, rotation, n_jobs, offset, scores if in_place else None)
+    out, float32 = scores if in_place else None, scores.dtype == np.float32
+    return dot(scores, rotation, n_jobs, offset, out, float32=float32)
 
 
 def factored_product(

@@ -17,6 +17,9 @@ from kcpca._loops.tiles cimport (
     CACHED_PANEL_BYTES, SUM_EXPANDED, ceil_divide, load_lanes, load_rows, past, round_up,
     row_stride, set_value, some_columns, some_rows)
 
+cdef extern from *:
+    void __builtin_prefetch(const void* address, int is_written, int locality) nogil
+
 
 cdef Walk start_walk(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
     """Puts the block of Y, and its rows of V, in hand, and clears the sums of what is sent back."""
@@ -38,7 +41,15 @@ cdef bint next_lanes(Walk* walk) noexcept nogil:
     walk.x_first += walk.n_x
     walk.n_x = min(lane_rows(walk.plan), walk.task.x_first + walk.task.x_count - walk.x_first)
     walk.n_lanes, walk.has_panels = round_up(walk.n_x, walk.plan.frame.tiles.lanes), False
+    prefetch(some_rows(walk.plan.out, walk.x_first, walk.n_x))
     return walk.n_x > 0
+
+
+cdef inline void prefetch(Matrix rows) noexcept nogil:
+    """Short rows of the result come from memory while their values are worked out."""
+    cdef Py_ssize_t line
+    for line in range(rows.n_rows * rows.row_step // 64 if 0 < rows.row_step <= 512 else 0):
+        __builtin_prefetch(rows.data + 64 * line, 0, 2)
 
 
 cdef bint next_band(Walk* walk) noexcept nogil:

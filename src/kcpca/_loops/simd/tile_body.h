@@ -6,36 +6,57 @@
 /* Long sums are taken in runs of this many terms, which bounds their rounding error. */
 #define RUN 128
 
-/* Whole vectors come first, in loops of a fixed length. */
-#define CONVERT_ROWS(type, step, shifted)                                                        \
-    for (ptrdiff_t i = 0; i < n_rows; i++) {                                                     \
-        const char *restrict from = source->data + i * source->row_step;                         \
-        real *restrict to = values + i * stride;                                                 \
-        for (ptrdiff_t k = 0; is_scattered && k < n_columns * (step); k += 64)                   \
-            __builtin_prefetch(from + k + LEAST(6, n_rows - 1 - i) * source->row_step);          \
-        for (ptrdiff_t first = 0; first < whole; first += WIDTH)                                 \
-            UNROLLED for (ptrdiff_t v = 0, k = first; v < WIDTH; v++, k++)                       \
-                to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                \
-        if (whole < n_columns) store(to + whole, splat(0));                                      \
-        for (ptrdiff_t k = whole; k < LEAST(n_columns, whole + WIDTH - 1); k++)                  \
-            to[k] = (*(const type *)(from + k * (step)) - (shifted)) * scale;                    \
-    }
-#define CONVERT(type, step)                                                                      \
-    if (shift) { CONVERT_ROWS(type, step, shift[k]) } else { CONVERT_ROWS(type, step, 0.0) }
+/* Rows are converted in float64: a vector of those, and as many in float32. */
+#define PIECE (VECTOR_BYTES / 8)
+typedef double NAMED(doubles) __attribute__((vector_size(8 * PIECE), aligned(8), may_alias));
+typedef float NAMED(floats) __attribute__((vector_size(4 * PIECE), aligned(4), may_alias));
 
-static TARGET void NAMED(convert)(const tile_matrix *source, const double *restrict shift,
-                                  double scale, const tile_operand *rows) {
-    const ptrdiff_t n_rows = source->n_rows, n_columns = source->n_columns;
-    const ptrdiff_t step = source->column_step, stride = rows->stride;
-    const ptrdiff_t whole = n_columns - n_columns % WIDTH;
+INLINE void NAMED(convert_piece)(int is_double, const char *from, const double *shift,
+                                 double scale, real *to, ptrdiff_t k) {
+    typedef BY_PRECISION(NAMED(floats), NAMED(doubles)) reals;
+    double values[PIECE]; /* element by element, as GCC would widen a vector in two halves */
+    UNROLLED for (int v = 0; v < PIECE; v++)
+        values[v] = is_double ? ((const double *)from)[k + v] : ((const float *)from)[k + v];
+    NAMED(doubles) piece = *(const NAMED(doubles) *)values;
+    if (shift) piece -= *(const NAMED(doubles) *)(shift + k);
+    *(reals *)(to + k) = __builtin_convertvector(piece * scale, reals);
+}
+
+INLINE void NAMED(convert_rows)(int is_double, const tile_matrix *source, const double *shift,
+                                double scale, const tile_operand *rows) {
+    const tile_matrix x = *source;
+    const ptrdiff_t size = is_double ? 8 : 4, stride = rows->stride;
+    const int has_pieces = x.column_step == size && x.n_columns >= PIECE;
+    /* Rows come from memory at half the speed, unless they are asked for some kilobytes ahead. */
+    const ptrdiff_t ahead = (1 + 4096 / (x.n_columns * size + 1)) * x.row_step;
+    const char *from = x.data;
+    real *to = rows->values;
+    for (ptrdiff_t i = 0; i < x.n_rows; i++, from += x.row_step, to += stride) {
+        if (x.n_columns % WIDTH) store(to + x.n_columns / WIDTH * WIDTH, splat(0));
+        if (!has_pieces) {
+            for (ptrdiff_t k = 0; k < x.n_columns; k++) {
+                const char *at = from + k * x.column_step;
+                const double value = is_double ? *(const double *)at : *(const float *)at;
+                to[k] = (value - (shift ? shift[k] : 0)) * scale;
+            }
+            continue;
+        }
+        for (ptrdiff_t k = 0; k < x.n_columns - PIECE; k += PIECE) {
+            __builtin_prefetch(from + ahead + k * size);
+            NAMED(convert_piece)(is_double, from, shift, scale, to, k);
+        }
+        /* The last piece may overlap the one before. */
+        __builtin_prefetch(from + ahead + (x.n_columns - 1) * size);
+        NAMED(convert_piece)(is_double, from, shift, scale, to, x.n_columns - PIECE);
+    }
+}
+
+static TARGET void NAMED(convert)(const tile_matrix *source, const double *shift, double scale,
+                                  const tile_operand *rows) {
+    const ptrdiff_t n_rows = source->n_rows, n_columns = source->n_columns, stride = rows->stride;
     real *const values = rows->values, *const biases = rows->biases;
-    /* The processor does not foresee short runs that are far apart. */
-    const int is_scattered = step <= 8 && n_columns <= 256 && source->row_step > 4096;
-    /* Constant steps let the compiler use vectors. */
-    if (source->is_double && step == 8) { CONVERT(double, 8) }
-    else if (source->is_double) { CONVERT(double, step) }
-    else if (step == 4) { CONVERT(float, 4) }
-    else { CONVERT(float, step) }
+    if (source->is_double) NAMED(convert_rows)(1, source, shift, scale, rows);
+    else NAMED(convert_rows)(0, source, shift, scale, rows);
 
     for (ptrdiff_t i = 0; biases && i < n_rows; i += WIDTH) {
         const ptrdiff_t count = LEAST(WIDTH, n_rows - i);
@@ -75,11 +96,14 @@ static TARGET void NAMED(transpose)(const void *in_, ptrdiff_t in_stride, ptrdif
 /* The register tile: adds n_terms terms to each of n_rows x LANES sums. */
 INLINE void NAMED(accumulate)(vec sums[TILE_ROWS][TILE_VECTORS], tile_sum sum, int n_rows,
                               const real *const rows[TILE_ROWS], ptrdiff_t first, ptrdiff_t step,
-                              const real *panel, ptrdiff_t panel_step, ptrdiff_t n_terms) {
+                              const real *panel, ptrdiff_t panel_step, ptrdiff_t n_terms,
+                              int reads_ahead) {
     _Pragma("GCC unroll 2")
-    for (ptrdiff_t k = first; n_terms > 0; n_terms--, k += step, panel += panel_step)
+    for (ptrdiff_t k = first; n_terms > 0; n_terms--, k += step, panel += panel_step) {
+        if (reads_ahead) __builtin_prefetch((const char *)(rows[0] + k) + 96);
         EACH_SUM(n_rows)
             sums[r][v] = NAMED(add_term)(sums[r][v], sum, splat(rows[r][k]), load(panel + v * WIDTH));
+    }
 }
 
 /* Rows against panels, with the formula as constants, so that it is applied in registers. */
@@ -109,12 +133,12 @@ INLINE int NAMED(tiles)(tile_sum sum, tile_map map, int whole_degree, int drop_c
                 sums[r][v] = sum == SUM_EXPANDED ? bias[r] + load(lane_biases + j + v * WIDTH)
                                                  : splat(0);
             NAMED(accumulate)(sums, sum, TILE_ROWS, row, 0, 1, panel, LANES,
-                              LEAST(n_features, RUN));
+                              LEAST(n_features, RUN), 0);
             for (ptrdiff_t k = RUN; k < n_features; k += RUN) {
                 volatile vec so_far[TILE_ROWS][TILE_VECTORS]; /* kept out of the registers */
                 EACH_SUM(TILE_ROWS) so_far[r][v] = sums[r][v], sums[r][v] = splat(0);
                 NAMED(accumulate)(sums, sum, TILE_ROWS, row, k, 1, panel + k * LANES, LANES,
-                                  LEAST(n_features - k, RUN));
+                                  LEAST(n_features - k, RUN), 0);
                 EACH_SUM(TILE_ROWS) sums[r][v] += so_far[r][v];
             }
 
@@ -209,9 +233,13 @@ INLINE void NAMED(multiply_columns)(int n_columns, const real *left, ptrdiff_t c
     UNROLLED for (int r = 0; r < n_columns; r++) column[r] = left + r * column_step;
     for (ptrdiff_t j = 0; j < n_lanes; j += LANES) {
         vec sums[TILE_ROWS][TILE_VECTORS];
-        EACH_SUM(n_columns) sums[r][v] = splat(0);
+        /* With many columns, neither `left` nor `out` stays in the cache. */
+        EACH_SUM(n_columns) {
+            sums[r][v] = splat(0);
+            if (v * VECTOR_BYTES % 64 == 0) __builtin_prefetch(out + r * out_stride + j + v * WIDTH);
+        }
         NAMED(accumulate)(sums, SUM_PRODUCTS, n_columns, column, 0, row_step, in + j, in_stride,
-                          n_rows);
+                          n_rows, 1);
         EACH_SUM(n_columns) {
             real *to = out + r * out_stride + j + v * WIDTH;
             store(to, load(to) + sums[r][v]);
