@@ -225,8 +225,8 @@ def test_a_fit_of_minutes_says_so_before_it_starts(n_landmarks, monkeypatch):
     with pytest.warns(EfficiencyWarning, match="10 minutes.*raise tol") as caught:
         model.fit(ROLL)
     assert len(caught) == 1
-    for name in "power_step", "exact":
-        monkeypatch.delattr(f"kcpca._kpca.steps.{name}")
+    for name in "steps.power_step", "exact_route.exact":
+        monkeypatch.delattr(f"kcpca._kpca.{name}")
     with pytest.raises(EfficiencyWarning):  # the tests make errors of warnings
         model.fit(ROLL)
 

@@ -124,7 +124,7 @@ def test_lapack_may_fail_on_a_subset_of_equal_eigenvalues(monkeypatch):
 
 
 def test_a_fraction_that_needs_too_many_components_is_refused_early(monkeypatch):
-    monkeypatch.delattr(import_module("kcpca._kpca.steps"), "exact")
+    monkeypatch.delattr(import_module("kcpca._kpca.exact_route"), "exact")
     with pytest.raises(ValueError, match=r"calls for about \d+,\d00 components.*n_landmarks"):
         KCKPCA(0.95, random_state=0).fit(normal(60_000, 30))
 

@@ -266,8 +266,8 @@ def test_results_follow_the_parameters():
 
 def test_a_bad_parameter_hides_the_results_and_names_itself():
     model = KCKPCA(random_state=0).partial_fit(GOOD).set_params(n_components=-1)
-    assert not hasattr(model, "eigenvalues_")
-    assert not hasattr(model, "landmarks_")
+    for name in "eigenvalues_", "landmarks_", "coef_", "intercept_":
+        assert not hasattr(model, name)
     with pytest.raises(AttributeError, match="n_components must be"):
         _ = model.eigenvalues_
     with pytest.raises(ValueError, match="n_components must be"):

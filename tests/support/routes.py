@@ -5,7 +5,7 @@ from unittest import mock
 
 from kcpca import KCKPCA
 from kcpca._engine import costs
-from kcpca._kpca.steps import Steps
+from kcpca._kpca import methods
 
 ROUTES = ("landmarks", "exact")
 
@@ -13,7 +13,7 @@ ROUTES = ("landmarks", "exact")
 @contextmanager
 def routes_taken():
     """Gives a list that gains one of ROUTES for each solve, of a fit or of a stream."""
-    routes, solve, solve_exactly = [], KCKPCA._solve, Steps.exact_solver
+    routes, solve, solve_exactly = [], KCKPCA._solve, methods.solve_exactly
 
     def spy_on_solve(*arguments, **settings):
         routes.append("landmarks")
@@ -25,7 +25,7 @@ def routes_taken():
 
     with (
         mock.patch.object(KCKPCA, "_solve", spy_on_solve),
-        mock.patch.object(Steps, "exact_solver", spy_on_exact_solver),
+        mock.patch.object(methods, "solve_exactly", spy_on_exact_solver),
     ):
         yield routes
 

@@ -7,6 +7,7 @@ from kcpca._eigen.dense import (
     all_eigenpairs,
     leading_eigenpairs,
     outside,
+    rough_eigenpairs,
     signs,
     whitener,
 )

@@ -4,10 +4,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh, lapack, qr
 
 from kcpca._eigen.lanczos import lanczos
-from kcpca._engine import costs
+from kcpca._engine import costs, dot
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import interruptibly
 from kcpca._typing import Array
@@ -54,6 +54,17 @@ def leading_eigenpairs(
                 if len(values) == count:
                     return Eigenpairs(values[::-1].copy(), np.asfortranarray(vectors[:, ::-1]))
         return all_eigenpairs(matrix).first(count)
+
+
+def rough_eigenpairs(
+    matrix: Array, count: int, n_jobs: int | None, rng: np.random.Generator
+) -> Eigenpairs:
+    """By subspace iteration, from the whole matrix. All but the last few are close."""
+    basis = rng.standard_normal((len(matrix), count))
+    for _ in range(2):
+        basis = qr(dot(matrix, basis, n_jobs), mode="economic", check_finite=False)[0]
+    values, turn = all_eigenpairs(basis.T @ dot(matrix, basis, n_jobs))
+    return Eigenpairs(values, basis @ turn)
 
 
 def outside(columns: Array, known: Array) -> Array:

@@ -21,6 +21,7 @@ DENSE_AFFINITY_ROWS = 1200  # the same for the smallest eigenvectors of a kernel
 MOST_NYSTROM_VALUES = 50_000_000  # rows times landmarks, unless the components need more
 MOST_DENSE_RIDGE_ROWS = 6000
 
+USUAL_SPARE = 19  # directions beyond the components, in a fit on landmarks
 EXACT_PASSES = 7  # over K, with those that measure the error and project the rows
 DOUBTFUL_PASSES = 16  # over the witnesses, when a missed component is hard to rule out
 
@@ -133,7 +134,7 @@ def landmark_fit_cost(n_rows: int, size: int, width: int, n_doubted: int, value:
 
 def prefers_one_pass(n_rows: int, size: int, value: float) -> bool:
     """From a large holdout, to two. Where they are this cheap, two give less error for nothing."""
-    return n_rows * size * (value + 50) > 3e9
+    return n_rows * size * (value + 50) > 1e9
 
 
 def prefers_guiding(n_rows: int, size: int, value: float) -> bool:
@@ -148,7 +149,7 @@ def most_galerkin_witnesses(n_rows: int, width: int, value: float) -> float:
 
 def spare_directions(count: int, value: float) -> int:
     """To start with. They speed convergence, and where values are dear, save more in witnesses."""
-    return max(19, min(count * (4 if value > 150 else 2), 150 + count))
+    return max(USUAL_SPARE, min(count * (4 if value > 150 else 2), 150 + count))
 
 
 def ceiling_starts(value: float) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._engine import Engine
+from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Directions, Expansion
 from kcpca._rows import Sample
 from kcpca._typing import Array, Points
@@ -21,15 +22,6 @@ def residual(
     """
     values = images / eigenvalues - scores
     return values if probes is None else values - probes.weights @ values / probes.weights.sum()
-
-
-class Contenders(NamedTuple):
-    """The components, and the spare directions that might overtake them. All are variances."""
-
-    values: Array  # Ritz values over all of them
-    tilts: Array  # bounds on |K u - value u| for their unit vectors u: along u, and across it
-    residuals: Array
-    rest: float  # about the most that another direction has
 
 
 class Fit(NamedTuple):

@@ -12,8 +12,9 @@ import numpy as np
 
 from kcpca._eigen import all_eigenpairs
 from kcpca._engine import precision
+from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Directions
-from kcpca._kpca.fit import Contenders, Fit
+from kcpca._kpca.fit import Fit
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.probing import noise_excess
 from kcpca._kpca.regression import regress
@@ -120,7 +121,9 @@ def _forecast(subspace: Subspace, directions: Directions, squares: Array, floor:
         min(total - values.sum(), variances[: width + 1][-1:].sum()),
     )
     fit = Fit(subspace.engine, expansion, values, total, floor, squares[None], np.ones(1), None)
-    return fit._replace(contenders=Contenders(values, lengths / 2, 1.15 * lengths, rest))
+    tilts, residuals = np.diag(lengths / 4), np.diag(np.square(1.15 * lengths))
+    energies = None if subspace.engine.kernel.is_indefinite else rest * residuals
+    return fit._replace(contenders=Contenders(values, tilts, residuals, energies, rest))
 
 
 def _sampling_noise(

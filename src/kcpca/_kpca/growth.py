@@ -5,7 +5,7 @@ import math
 from kcpca._engine import Engine, costs, stored_values_per_row
 from kcpca._kpca.galerkin import Refined
 from kcpca._kpca.placing import PLAIN_SHARE
-from kcpca._kpca.target import ALL, UNSURE, Target
+from kcpca._kpca.target import ALL, UNSURE, Excess, Target
 from kcpca._rows import Rows
 from kcpca._typing import Array
 
@@ -15,14 +15,14 @@ MOST_COMPONENTS = MOST_LANDMARKS // 4
 UNLIMITED_ROWS = 10_000  # of which a fraction may take any number of components
 MOST_UNCOMPRESSED_ROWS = 2000
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
-USUAL_SPARE, MOST_SPARE = 19, 1200  # directions beyond those asked for
+MOST_SPARE = 1200  # directions beyond those asked for
 HOLDOUT_ROWS, HOLDOUT_PER_LANDMARK = 3000, 12
 DRIFT_MARGIN = 1.35  # for the directions that a holdout does not follow
 WORST_ERROR = 0.1  # past the limit, a rougher model than this is refused
 FLAT, LEVEL = 0.3, 0.9  # the last spare direction's variance over the last component's
-GUIDED_GAIN = 2  # by which landmarks that scores have placed cut the error, as a rule
+GUIDED_GAIN = 1.5  # by which landmarks that scores have placed cut the error, as a rule
 PLAIN_SHARE_IN_DOUBT = 0.6
-NEAR_MISS = 1.01  # the least excess of a try that was given up
+MOST_STEP = 6  # by which the landmarks grow from one try to the next
 
 
 def most_components(n_rows: int) -> int:
@@ -111,13 +111,16 @@ class Growth:
             return False
         if self.is_last:
             return target.kept(forecast).error() <= 2 * max(WORST_ERROR, self.tol)
-        most = 1.05 if has_met_all else 0.88  # the last pass is then the lesser cost
+        # The dearer a new try is beside the passes that are left, the less need be to spare.
+        most = 1.05 if has_met_all else 0.96 if self.size >= 1024 else 0.88
         variances = directions.variances
         # More directions would hardly get past a long and level plateau, so witnesses may try.
         is_level = (
             self.n_spare > 40 and variances[-1:].sum() > LEVEL * variances[: self.count][-1:].sum()
         )
-        return target.excess(forecast) <= most and (is_level or not self.needs_width(variances))
+        return target.excess(forecast).factor <= most and (
+            is_level or not self.needs_width(variances)
+        )
 
     def rows_for_one_pass(self, refined: Refined, n_held_out: int) -> float:
         """The holdout that brings the directions so close that the first pass can be the last."""
@@ -128,9 +131,9 @@ class Growth:
         most = self.most_held_out * self.n_rows
         if shortfall <= 1.3 or n_held_out * shortfall > 1.3 * most:
             return n_held_out * (1 if shortfall <= 1.3 else math.inf)
-        return min(max(1.5 * n_held_out * shortfall, self.n_rows / 16), 0.999 * most)
+        return min(max(1.5 * n_held_out * shortfall, self.n_rows / 8), 0.999 * most)
 
-    def doubt(self, n_candidates: int) -> float:
+    def doubt(self, n_candidates: int) -> Excess:
         """The excess of a fit that may have missed a component, though it is otherwise good."""
         self.n_doubted = n_candidates
         return UNSURE
@@ -141,12 +144,12 @@ class Growth:
             return self.most_exact_rows
         return SURE_LANDMARKS if 2 * n_placed <= self.size else 0
 
-    def grow(self, excess: float, variances: Array) -> None:
+    def grow(self, found: Excess, variances: Array) -> None:
         """Takes the error to fall as a power of the size, which two like tries measure."""
-        rate, least = 1.0, 1.4
+        excess, rate, least = max(found.factor, 1), 1.0, 1.4
         if self.needs_width(variances):
             self.n_spare, least = min(round(2.5 * self.n_spare), MOST_SPARE), 1
-            if excess <= NEAR_MISS:  # the landmarks need only make room for the directions
+            if excess == 1:  # the landmarks need only make room for the directions
                 size = max(self.size, costs.whole_panels(2 * self.width))
                 self.size = self.forecast = min(size, MOST_LANDMARKS)
                 return
@@ -160,13 +163,12 @@ class Growth:
         if was_plain and self.plain_share == PLAIN_SHARE:
             excess, least, self._last = excess / GUIDED_GAIN, 1, None
         factor = max(least, min(1.3 * excess, 1e6) ** (1 / min(max(rate, 0.5), 2)))
-        is_unsure = excess == UNSURE  # which says nothing of how many landmarks it will take
-        factor = 2 if is_unsure else factor
+        factor = 2 if found.is_unsure else factor
         # One try says little of the rate, so it forecasts no further than the next.
-        self.forecast = round(self.size * (factor if rate != 1 else min(factor, 4)))
+        self.forecast = round(self.size * (factor if rate != 1 else min(factor, MOST_STEP)))
         if self.size >= MOST_LANDMARKS:
             self.forecast = MOST_LANDMARKS + 1
-        size = min(costs.whole_panels(self.size * min(factor, 4)), MOST_LANDMARKS)
-        is_far = self.forecast > 4 * MOST_LANDMARKS or (is_unsure and not self.may_be_exact)
+        size = min(costs.whole_panels(self.size * min(factor, MOST_STEP)), MOST_LANDMARKS)
+        is_far = self.forecast > 4 * MOST_LANDMARKS or (found.is_unsure and not self.may_be_exact)
         self._is_hopeless = size >= SURE_LANDMARKS and is_far
         self.size = max(self.size, SURE_LANDMARKS) if self._is_hopeless else size

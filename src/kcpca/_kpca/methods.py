@@ -9,15 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
 from kcpca._engine import Engine
+from kcpca._kpca.exact_route import solve_exactly
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.galerkin import Refined
-from kcpca._kpca.growth import NEAR_MISS, SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
+from kcpca._kpca.growth import SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Steps
-from kcpca._kpca.target import ALL, UNSURE, Target
+from kcpca._kpca.target import ALL, UNSURE, Excess, Target
 from kcpca._rows import Rows
 from kcpca._subsets import Recipe
 
@@ -30,14 +31,13 @@ class Outcome(NamedTuple):
 
     fit: Fit  # or a forecast of it
     found: Directions  # with the spare ones
-    excess: float
+    excess: Excess
     is_final: bool  # it is accepted, or it has too few components for a share of the variance
 
     @classmethod
     def foreseen(cls, refined: Refined, target: Target) -> "Outcome":
         directions, forecast, *_ = refined
-        excess = max(target.excess(forecast), NEAR_MISS)
-        return cls(forecast, directions, excess, target.lacks_variance(forecast))
+        return cls(forecast, directions, target.excess(forecast), target.lacks_variance(forecast))
 
 
 def papers_method(size: int | None, steps: Steps) -> Approximation:
@@ -46,13 +46,13 @@ def papers_method(size: int | None, steps: Steps) -> Approximation:
     usual = max(min(160, 2 * math.sqrt(steps.rows.n_rows)), 4 * (steps.count + 8))
     landmarks = steps.landmarks(size or min(round(usual), SURE_LANDMARKS))
     start = steps.block_matrix(landmarks, n_spare=0)
-    return start.result(steps.measure(start))
+    return start.result(fit := steps.measure(start), fit.directions)
 
 
 def on_fixed_landmarks(size: int, steps: Steps) -> Approximation:
     """Refined against all the rows, whatever error that leaves."""
     if size >= steps.rows.n_rows:
-        return steps.exact_solver(steps.rows)
+        return solve_exactly(steps, steps.rows, compresses=False)
     steps.announce(steps.growth().cost(size), f"on {size:,} landmarks")
     start = steps.block_matrix(steps.landmarks(size))
     refined = steps.galerkin(steps.power_step(start))
@@ -76,68 +76,67 @@ def growing_to_tol(steps: Steps) -> Approximation:
         start = None  # the next one is larger
         landmarks = steps.landmarks(growth.size, found, growth.plain_share)
         start = steps.block_matrix(landmarks, growth.n_spare, found)
-        refined, is_close = _on_holdouts(steps, growth, start)
-        if refined and not growth.is_promising(refined, steps.target):
+        refined, n_passes = _on_holdouts(steps, growth, start)
+        if refined and not n_passes:
             fit, found, excess, is_final = Outcome.foreseen(refined, steps.target)
         else:
             start = start.at(refined.directions) if refined else start
-            fit, found, excess, is_final = _on_all_rows(steps, growth, start, is_close)
-            if not refined or excess >= UNSURE:  # the rows hold what no sample showed
+            fit, found, excess, is_final = _on_all_rows(steps, growth, start, n_passes)
+            # The rows may hold what no sample showed.
+            if not refined or excess.factor >= UNSURE.factor:
                 steps.draw_by_importance(fit)
         if is_final:
             return start.result(fit, found)
         most_distinct = growth.most_distinct_rows(len(landmarks.weights))
         if (distinct := steps.distinct_rows(most_distinct)) is not None:
-            return steps.exact_solver(distinct, start, growth.most_compressed(distinct.n_rows))
+            return solve_exactly(steps, distinct, start)
         if growth.is_last:
             _report_limit(steps.target.kept(fit).error(), growth)
             return start.result(fit, found)
         growth.grow(excess, found.variances)
-    rows = steps.distinct_rows() or steps.rows
-    return steps.exact_solver(rows, start, growth.most_compressed(rows.n_rows))
+    return solve_exactly(steps, steps.distinct_rows() or steps.rows, start)
 
 
-def _on_holdouts(steps: Steps, growth: Growth, start: Start) -> tuple[Refined | None, bool]:
-    """Also says whether the directions are so close that one pass over all the rows may do."""
-    holdout, refined, is_close = steps.first_holdout(growth, start), None, False
+def _on_holdouts(steps: Steps, growth: Growth, start: Start) -> tuple[Refined | None, int]:
+    """Also says how many passes over all the rows it should take: 0 if none would be of use."""
+    holdout = steps.first_holdout(growth, start)
     while holdout:
         step = steps.power_step(start, holdout)
         refined = steps.galerkin(step)
         if not growth.is_promising(refined, steps.target):
-            break
+            return refined, 0
         size = growth.rows_for_one_pass(refined, holdout.rows.n_rows)
         is_close = size <= holdout.rows.n_rows
-        holdout = None if is_close else steps.holdout(size, growth.most_held_out)
+        if is_close or not (holdout := steps.holdout(size, growth.most_held_out)):
+            directions = steps.cheapest(step, refined, growth)
+            return refined._replace(directions=directions), 1 if is_close else 2
         start = start.at(refined.directions)
-        if not holdout:
-            refined = refined._replace(directions=steps.cheapest(step, refined, growth))
-    return refined, is_close
+    return None, 2
 
 
-def _on_all_rows(steps: Steps, growth: Growth, start: Start, is_close: bool) -> Outcome:
-    """One pass or two, and more only while spare directions overtake the components."""
-    for n_before in range(MOST_PASSES):
-        may_be_last = is_close or n_before > 0
-        step = steps.power_step(start, may_be_last=may_be_last)
-        if may_be_last:
-            outcome = _judged(steps, step)
-            if outcome.is_final or (n_before and outcome.excess != UNSURE):
+def _on_all_rows(steps: Steps, growth: Growth, start: Start, n_passes: int) -> Outcome:
+    """It takes more than two passes only while spare directions overtake the components."""
+    for n_done in range(1, MOST_PASSES + 1):
+        step = steps.power_step(start, may_be_last=n_done >= n_passes)
+        if n_done >= n_passes:
+            fit = steps.rayleigh_ritz(step)
+            excess, is_final = _judged(steps, step, fit)
+            if is_final or n_done == MOST_PASSES or (n_done > 1 and not excess.is_unsure):
                 break
         refined = steps.galerkin(step)
         if not growth.is_promising(refined, steps.target, has_met_all=True):
             return Outcome.foreseen(refined, steps.target)
         start = start.at(refined.directions)
-    if not outcome.is_final and outcome.excess <= 1:
-        return outcome._replace(excess=growth.doubt(step.subspace.n_candidates))
-    return outcome
-
-
-def _judged(steps: Steps, step: PowerStep) -> Outcome:
-    fit = steps.rayleigh_ritz(step)
-    excess = steps.target.excess(fit)
-    is_accepted = excess <= 1 and steps.misses_no_component(fit, step.subspace)
-    is_final = is_accepted or steps.target.lacks_variance(fit)
+    if not is_final and excess.factor <= 1:
+        excess = growth.doubt(step.subspace.n_candidates)
     return Outcome(fit, step.nystrom_directions(), excess, is_final)
+
+
+def _judged(steps: Steps, step: PowerStep, fit: Fit) -> tuple[Excess, bool]:
+    excess = steps.target.excess(fit)
+    if steps.target.lacks_variance(fit):
+        return excess, True
+    return excess, excess.factor <= 1 and steps.misses_no_component(fit, step.subspace)
 
 
 def solve(

@@ -4,7 +4,6 @@ import numpy as np
 
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.rayleigh_ritz import Probed
-from kcpca._kpca.witnesses import probe_count
 from kcpca._typing import Array
 
 MOST_NOISE = 0.4  # of what the residual may be
@@ -23,7 +22,7 @@ def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -
     variances, n_before = np.maximum(subspace.directions.variances[:count], span.blocks.floor), 0
     while True:
         witnesses = subspace.witnesses(size)
-        probes = witnesses.probes(2 * probe_count(subspace.n_needed), subspace.n_contenders, rng)
+        probes = witnesses.probes(subspace.n_probes, subspace.n_contenders, rng)
         beyond = witnesses.beyond(span, witnesses.scores[:, :width], np.arange(count), probes, rng)
         weights, flipped = probes.sample.weights, beyond[:, width:] / variances
         noise = weights @ (flipped - span.blocks.center * weights @ flipped / weights.sum()) ** 2
@@ -35,4 +34,5 @@ def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -
     images = beyond[:, :width] + subspace.engine.matmul(
         points, span.blocks.landmarks.points, within
     )
-    return Probed(probes.sample, witnesses.scores[probes.places, :width], images, noise.sum())
+    scores = witnesses.scores[probes.places, :width]
+    return Probed(probes.sample, scores, images, noise.sum(), points)

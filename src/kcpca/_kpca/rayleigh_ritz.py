@@ -1,5 +1,6 @@
 """The last step: scores are rotated to be orthogonal, and measured."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +9,11 @@ from scipy.linalg import block_diag
 from kcpca._checks import check_memory
 from kcpca._eigen import all_eigenpairs, signs
 from kcpca._engine import Engine, precision, rotate
+from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Expansion
-from kcpca._kpca.fit import Contenders, Fit, residual
+from kcpca._kpca.fit import Fit, residual
 from kcpca._rows import Rows, Sample
-from kcpca._typing import Array
-
-# The share of a residual that may lie along other contenders, where it acts at first order.
-COUPLING = 0.25
+from kcpca._typing import Array, Points
 
 
 class Scores(NamedTuple):
@@ -35,6 +34,7 @@ class Probed(NamedTuple):
     scores: Array
     images: Array
     noise: float = 0  # that estimating them adds to |R|^2
+    points: Points | None = None  # of the rows, if the eigenvalues are to be bounded
 
 
 def room_for_scores(rows: Rows, count: int) -> Array:
@@ -77,11 +77,12 @@ def rayleigh_ritz(
         noise=probed.noise,
     )
 
-    # Each with two standard deviations added.
-    terms = probes.weights[:, None] * residuals * at_probes
-    along = np.abs(terms.sum(axis=0))
-    across = np.sqrt(np.maximum((all_values * fit.column_errors(2)) ** 2 - along**2, 0))
-    along += 2 * np.sqrt((1 - chances) @ terms**2) + COUPLING * across
-    rest = min(fit.unexplained, scores.squares.diagonal()[: width + 1][-1:].sum())
-    ritz_values = all_eigenpairs(squares).values[: len(all_values)]
-    return fit._replace(contenders=Contenders(ritz_values, along, across, rest)).first(len(values))
+    if probed.points is not None:
+        rest = min(fit.unexplained, scores.squares.diagonal()[: width + 1][-1:].sum())
+        is_definite = not (engine.kernel.is_indefinite or fit.is_indefinite)
+        apply = partial(engine.matmul, probed.points, probed.points) if is_definite else None
+        contenders = Contenders.measured(
+            all_values, fit.column_errors(2), rest, probes, at_probes, residuals, apply
+        )
+        fit = fit._replace(contenders=contenders)
+    return fit.first(len(values))

@@ -1,14 +1,11 @@
 """Least squares on the columns of K(rows, landmarks)."""
 
-from functools import reduce
-
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from kcpca._engine import Engine
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import over_blocks
-from kcpca._rows import add_fields
 from kcpca._subsets import Landmarks
 from kcpca._typing import Array, Points
 
@@ -46,10 +43,11 @@ def regress(
         return columns.T @ columns, columns.T @ (scales * targets[rows])
 
     n_values = len(weights) * size
-    n_blocks = 2 * (1 + n_values // max(2 * BLOCK_VALUES, size**2)) if n_values > 1e5 else 1
-    squares, products = reduce(
-        add_fields, over_blocks(add_up, len(weights), n_blocks, engine.n_jobs)
-    )
+    n_blocks = 2 * (1 + n_values // (2 * max(BLOCK_VALUES, size**2))) if n_values > 1e5 else 1
+    squares, products = next(sums := over_blocks(add_up, len(weights), n_blocks, engine.n_jobs))
+    for more_squares, more_products in sums:
+        squares += more_squares
+        products += more_products
     penalty = 1 + 1e-13 * squares[:-1, :-1].trace()  # the ridge, and enough to outweigh rounding
     shifts = squares[:-1, -1] * (center / squares[-1, -1])
     totals = weights @ targets**2 - center * products[-1] ** 2 / squares[-1, -1]

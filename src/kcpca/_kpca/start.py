@@ -36,8 +36,7 @@ class Start(NamedTuple):
     def at(self, directions: Directions) -> "Start":
         return self._replace(directions=directions)
 
-    def result(self, fit: Fit, found: Directions | None = None) -> Approximation:
-        directions = found or fit.directions
+    def result(self, fit: Fit, directions: Directions) -> Approximation:
         return Approximation(
             fit, self.blocks.labels, self.blocks.ranks, self.blocks.mean, directions
         )

@@ -6,25 +6,23 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning, EfficiencyWarning
+from sklearn.exceptions import EfficiencyWarning
 
 from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs
 from kcpca._engine import Engine, costs
-from kcpca._kpca.compression import OnRows, can_compress, fewest_landmarks, with_mean_of
 from kcpca._kpca.distinct import distinct_rows
-from kcpca._kpca.exact import SPARE_COLUMNS, exact
+from kcpca._kpca.exact import SPARE_COLUMNS
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
-from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.galerkin import Refined, galerkin
-from kcpca._kpca.growth import USUAL_SPARE, Growth, most_components
+from kcpca._kpca.growth import Growth
 from kcpca._kpca.measuring import measuring_pass
 from kcpca._kpca.placing import Guide, place_landmarks
 from kcpca._kpca.power_step import PowerStep, power_step
 from kcpca._kpca.probing import probed
 from kcpca._kpca.rayleigh_ritz import rayleigh_ritz
-from kcpca._kpca.start import Approximation, Start, start_from
+from kcpca._kpca.start import Start, start_from
 from kcpca._kpca.subspace import Subspace
 from kcpca._kpca.target import LEAST_LEVEL, Target
 from kcpca._kpca.witnesses import N_PROBES
@@ -49,6 +47,7 @@ class Steps:
         self.rows, self.target, self.recipe, self.rng = rows, target, recipe, rng
         self.pilot = condition(rows, engine, rng, recipe.center)
         self.engine, self.pool = self.pilot.engine, first_pool(rows, self.pilot, rng)
+        self.may_move = can_move(self.engine, rows.example) and not recipe.has_labels
         self._has_redrawn = False  # so that new landmarks may show directions that were missed
         self._n_witnesses = 0.0  # that the last power step called for
         self._announced: list[float] = []  # shared with the copies that `anew` makes
@@ -67,8 +66,7 @@ class Steps:
         return steps
 
     def growth(self) -> Growth:
-        may_move = can_move(self.engine, self.rows.example) and not self.recipe.has_labels
-        return Growth(self.rows, self.engine, self.count, self.tol, may_move)
+        return Growth(self.rows, self.engine, self.count, self.tol, self.may_move)
 
     def draw_by_distance(self) -> None:
         self.pool = Pool(self.rows, distance_from_pilot(self.pilot), self.rng)
@@ -82,9 +80,8 @@ class Steps:
     ) -> Landmarks:
         """Those that are not plain are placed by the rows' scores on what has been found."""
         guide = found and Guide.of(self.engine, found, self.count)
-        may_move = not self.recipe.has_labels
         return place_landmarks(
-            self.engine, self.rows, self.pool, size, may_move, self.rng, guide, plain_share
+            self.engine, self.rows, self.pool, size, self.may_move, self.rng, guide, plain_share
         )
 
     def first_holdout(self, growth: Growth, start: Start) -> Holdout | None:
@@ -100,7 +97,10 @@ class Steps:
         return Holdout(Rows(self.rows.take(indices), weights), chances)
 
     def block_matrix(
-        self, landmarks: Landmarks, n_spare: int = USUAL_SPARE, earlier: Directions | None = None
+        self,
+        landmarks: Landmarks,
+        n_spare: int = costs.USUAL_SPARE,
+        earlier: Directions | None = None,
     ) -> Start:
         """Without spare directions, its answer is final. Earlier directions are carried over."""
         count, width, is_final = self.count, self.count + n_spare, not n_spare
@@ -168,28 +168,6 @@ class Steps:
     def distinct_rows(self, most: float = math.inf) -> Rows | None:
         return None if self.recipe.has_labels or not most else distinct_rows(self.rows, most)
 
-    def exact_solver(self, rows: Rows, start: Start | None = None, most: int = 0) -> Approximation:
-        """On our rows, or the distinct ones among them. The paper's steps only give the subsets.
-
-        Its answer is compressed, if `most` landmarks can hold `tol`.
-        """
-        target = self.target._replace(keeps_scores=most > 0 or self.target.keeps_scores)
-        if rows is self.rows:
-            target = with_forecast(target, rows, self.pilot, self.pool, self.recipe.center)
-        else:
-            target = target._replace(most=max(target.most, most_components(rows.n_rows)))
-        self.announce(self.growth().exact_cost(rows.n_rows, target.n_components), "exactly")
-        fit = exact(rows, self.pilot, target, self.rng, center=self.recipe.center, measured=True)
-        if (error := target.kept(fit).error()) > (target.tol or math.inf):
-            warn(
-                f"The exact solver reached an error of {error:.2g}, not tol={target.tol:g}: the "
-                "last components are close to rounding. Lower n_components, or raise tol.",
-                ConvergenceWarning,
-            )
-        result = self._compressed(target.kept(fit), rows, most) or self._whole(fit, rows, start)
-        keeps_scores = self.target.keeps_scores and rows is self.rows
-        return result if keeps_scores else result._replace(fit=result.fit._replace(scores=None))
-
     def announce(self, cost: float, how: str) -> None:
         """Once, if work of that cost will take minutes."""
         minutes = costs.seconds(cost, allowed_threads(self.engine.n_jobs)) / 60
@@ -201,33 +179,3 @@ class Steps:
                 "or fit fewer rows. verbose=True shows the progress.",
                 EfficiencyWarning,
             )
-
-    def _whole(self, fit: Fit, rows: Rows, start: Start | None) -> Approximation:
-        start = start or self.block_matrix(self.landmarks(min(self.growth().size, 128)))
-        blocks, engine = start.blocks, start.engine
-        if not isinstance(self.recipe.partition, str):
-            labels = self.recipe.partition
-        elif rows is self.rows and len(blocks.labels) == rows.n_rows:
-            labels = blocks.labels
-        else:  # each row joins the subset of its nearest landmark
-            points = blocks.landmarks.points
-            nearest = engine.assign(fit.expansion.points, points, None, engine.diagonal(points))
-            labels = blocks.labels[nearest.labels]
-        return Approximation(fit, labels, blocks.ranks, rows.weights(), fit.directions, True)
-
-    def _compressed(self, fit: Fit, rows: Rows, most: int) -> Approximation | None:
-        if not most or fit.scores is None or not can_compress(fit):
-            return None
-        held, may_move = Rows(*rows.whole()[:2]), not self.recipe.has_labels
-        compression = OnRows(fit, held, fit.scores[:, : len(fit.eigenvalues)], self.tol, may_move)
-        found = fewest_landmarks(compression, most, self.rng, closeness=math.inf)
-        if found is None or self.target.is_short(found[1]) > self.target.is_short(fit):
-            return None
-        landmarks, new = found[0], found[1].in_order()
-        steps = self.anew(self.target._replace(n_components=len(new.eigenvalues)))
-        start = steps.block_matrix(landmarks, earlier=new.directions)
-        new = with_mean_of(fit, new, start.blocks.span(start.engine.float32))
-        return start.result(
-            new,
-            steps.power_step(start, Holdout(held, held.everything().chances)).nystrom_directions(),
-        )

@@ -16,6 +16,7 @@ EVEN_PER_LANDMARK = 8  # further ones, drawn by weight alone
 CONTENDING = 0.4  # of the last component's variance
 UNSEEN = 1.4  # the largest variance beyond the directions, over the last one's, as a rule
 FEWEST_SPARE = 7  # directions in a power step, which they help to converge
+PROBES_PER_CONTENDER = 10
 TILE_WIDTH = 6
 
 
@@ -56,6 +57,11 @@ class Subspace(NamedTuple):
     def n_candidates(self) -> int:
         return len(self.candidates.draw.indices)
 
+    @property
+    def n_probes(self) -> int:
+        """Far more than the contenders, or their noise would seem to couple those."""
+        return max(2 * probe_count(self.n_needed), PROBES_PER_CONTENDER * self.n_contenders)
+
     def count_above(self, share: float) -> int:
         """The directions up to the last that has this share of the last component's variance."""
         is_above = self.directions.variances >= share * self.last_variance
@@ -80,7 +86,7 @@ class Subspace(NamedTuple):
     def fewest_witnesses(self) -> float:
         """To choose probes from."""
         by_hits = self.size_for(FEWEST_HITS, self.last_variance)
-        return min(max(by_hits, 8 * probe_count(self.n_needed)), self.n_candidates * 8)
+        return min(max(by_hits, 4 * self.n_probes), self.n_candidates * 8)
 
     def rules_out(self, level: float, n_settled: int, rng: np.random.Generator) -> bool:
         """Whether no direction apart from the first `n_settled` has that much variance.

@@ -6,14 +6,24 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from kcpca._kpca.fit import Contenders, Fit
+from kcpca._kpca.contenders import Contenders
+from kcpca._kpca.fit import Fit
 from kcpca._typing import Array
 
 ALL = sys.maxsize  # as n_components: those with a positive eigenvalue
 MOST_ERROR = 0.9  # times tol
 EIGENVALUE_SLACK = 4.7  # times tol; the promise is 5
 LEAST_LEVEL = 0.7  # of the last eigenvalue
-UNSURE = 1.5  # the excess of a fit that may have missed a component
+
+
+class Excess(NamedTuple):
+    """By what factor a fit on landmarks is too rough. Above 1, it is not accepted."""
+
+    factor: float
+    is_unsure: bool = False  # it may have missed a component, and the factor says little
+
+
+UNSURE = Excess(1.5, True)
 
 
 def no_positive_eigenvalues() -> ValueError:
@@ -99,42 +109,34 @@ class Target(NamedTuple):
         return fit.first(self.needed(fit))
 
     def level(self, fit: Fit) -> float:
-        """The most variance that a direction apart from the contenders may have.
+        """The most variance that a direction apart from the contenders may have."""
+        contenders, allowed, lowest = self._allowed(fit)
+        return max(contenders.highest_level(allowed, lowest), fit.floor)
 
-        A residual r raises an eigenvalue by s at most, where s (s + gap) = r^2, and the gap is
-        the one between it and all those other directions.
-        """
-        (values, tilts, residuals, _), allowed = self._allowed(fit)
-        shares = residuals / np.maximum(allowed - values - tilts, 1e-16 * allowed)
-        return max(float((allowed - residuals * shares).min(initial=math.inf)), fit.floor)
-
-    def excess(self, fit: Fit) -> float:
-        """By what factor a fit on landmarks is too rough. Above 1, it is not accepted."""
+    def excess(self, fit: Fit) -> Excess:
         assert self.tol is not None
-        kept, ((values, tilts, residuals, rest), allowed) = self.kept(fit), self._allowed(fit)
-        last = kept.eigenvalues[-1:].sum()
-        # No `level` is to be asked for that witnesses could not confirm.
-        gaps = allowed - np.clip(1.3 * rest, LEAST_LEVEL * last, last)
-        is_overtaken, room = allowed <= values, np.abs(allowed - values) + 1e-16 * allowed
-        factors = (tilts + np.hypot(tilts, 2 * residuals * np.sqrt(room / gaps))) / (2 * room)
-        excess = max(
+        kept, (contenders, allowed, lowest) = self.kept(fit), self._allowed(fit)
+        count, factors = len(kept.eigenvalues), contenders.factors(allowed, lowest)
+        is_overtaken = allowed <= contenders.values
+        own = max(
             kept.error() / (MOST_ERROR * self.tol),
             kept.error(deviations=3) / self.tol,
-            np.where(is_overtaken, UNSURE, factors)[: len(kept.eigenvalues)].max(initial=0),
-            np.where(is_overtaken, UNSURE, np.minimum(factors, UNSURE)).max(initial=0),
+            factors[:count][~is_overtaken[:count]].max(initial=0),
         )
-        if len(kept.eigenvalues) == self.needed(fit):
-            return float(excess)
-        # Components are missing. Rows without a landmark would hold about this much variance.
+        # If components are missing, rows without a landmark would hold about this much variance.
         unseen = abs(fit.unexplained) / len(fit.expansion.mean)
-        return max(
-            excess, unseen / fit.floor if unseen > fit.floor > 0 else 2 * (unseen > fit.floor)
-        )
+        if count < self.needed(fit) and unseen > fit.floor:
+            own = max(own, unseen / fit.floor if fit.floor else 2)
+        spare = factors[count:].max(initial=0)
+        is_unsure = is_overtaken.any() or spare >= UNSURE.factor
+        return max(Excess(float(own)), UNSURE if is_unsure else Excess(float(spare)))
 
-    def _allowed(self, fit: Fit) -> tuple[Contenders, Array]:
-        """The most that each contender's exact eigenvalue may be."""
+    def _allowed(self, fit: Fit) -> tuple[Contenders, Array, float]:
+        """The most that each exact eigenvalue may be, and the lowest `level` to ask for."""
         assert self.tol is not None
         assert fit.contenders is not None
         ours, n_contenders = self.kept(fit).eigenvalues, len(fit.contenders.values)
-        ours = np.append(ours, np.full(n_contenders - len(ours), ours[-1:].sum() or fit.floor or 1))
-        return fit.contenders, ours * (1 + EIGENVALUE_SLACK * self.tol)
+        last = ours[-1:].sum()
+        ours = np.append(ours, np.full(n_contenders - len(ours), last or fit.floor or 1))
+        lowest = np.clip(1.3 * fit.contenders.rest, LEAST_LEVEL * last, last)
+        return fit.contenders, ours * (1 + EIGENVALUE_SLACK * self.tol), lowest

@@ -65,7 +65,7 @@ class Witnesses(NamedTuple):
             return sizes @ (1 / np.where(totals > 1e-300, totals, np.inf)) / max(1, len(totals))
 
         mixture = 1 / weights.sum() + shares(residuals) + shares(squares)
-        mixture += 2 * shares(residuals * squares)
+        mixture += 2 * shares(np.multiply(squares, residuals, out=squares))
         # Witnesses that stand for other rows must not all become probes.
         odds = weights * mixture * (count / 5) + (2 * count >= len(weights))
         odds = np.minimum(odds, np.where(chances < 1, 0.5, 1))
@@ -86,9 +86,9 @@ class Witnesses(NamedTuple):
         """
         weights, landmarks = probes.witness_weights, span.blocks.landmarks.points
         flips = rng.choice([-1, 1], len(weights)) * np.sqrt(1 - self.sample.chances)
-        columns = np.column_stack([scores, scores[:, noisy] * flips[:, None]]) * weights[:, None]
-        if span.blocks.center:
-            columns -= np.outer(weights / weights.sum(), columns.sum(axis=0))
+        columns = np.column_stack([scores, scores[:, noisy] * flips[:, None]])
+        columns -= weights @ columns * (span.blocks.center / weights.sum())
+        columns *= weights[:, None]
         engine, points = self.engine, self.points[probes.places]
         engine.progress.start(
             "witnesses", (len(span.blocks.mean) + len(probes.places)) * len(weights)

@@ -101,10 +101,12 @@ class ChunkedRows(Rows):
     def given_indices(self, indices: Array) -> Array:
         if self.has_all:
             return indices
-        inside = self._look_up(
-            lambda chunk, own: np.flatnonzero(chunk.weights)[own], self._firsts, indices
+        return self._indices(
+            lambda chunk, own: np.flatnonzero(chunk.weights)[own],
+            self._firsts,
+            indices,
+            self._given_firsts,
         )
-        return inside + self._given_firsts[np.searchsorted(self._firsts, indices, side="right") - 1]
 
     def take(self, indices: Array) -> Points:
         if self.fetched and np.isin(indices, self.fetched.indices).all():
@@ -148,12 +150,19 @@ class ChunkedRows(Rows):
 
     def _locate(self, positions: Array) -> Array:
         unit = self.unit_weight
-        indices = self._look_up(
+        return self._indices(
             lambda chunk, own: Rows(chunk.values, _weights_of(chunk), unit)._locate(own),
             self._starts,
             positions,
+            self._firsts,
         )
-        return indices + self._firsts[np.searchsorted(self._starts, positions, side="right") - 1]
+
+    def _indices(
+        self, function: Callable[[Chunk, Array], Array], starts: Array, keys: Array, firsts: Array
+    ) -> Array:
+        """Looks up indices within the chunks, and counts them from each chunk's first."""
+        chunk_of_key = np.searchsorted(starts, keys, side="right") - 1
+        return self._look_up(function, starts, keys) + firsts[chunk_of_key]
 
     def _look_up(self, function: Callable[[Chunk, Array], Any], starts: Array, keys: Array) -> Any:
         """Asks each chunk about the keys from its start on, less that start."""

@@ -38,12 +38,17 @@ class Held(NamedTuple):
 
 
 @lru_cache(4)
-def standing_rows(n_rows: int, n_columns: int, size: int = 0) -> Array:
+def standing_rows(n_rows: int, n_columns: int) -> Array:
     """A sample that depends on the shape alone, so that the first pass can fetch it.
 
-    It has one row from each of some equal runs. No promise rests on it.
+    No promise rests on it.
     """
-    size = min(n_rows, size or min(STANDING_ROWS, max(STANDING_VALUES // n_columns, 4096)))
+    return stratified_rows(n_rows, min(STANDING_ROWS, max(STANDING_VALUES // n_columns, 4096)))
+
+
+def stratified_rows(n_rows: int, size: int) -> Array:
+    """One row from each of `size` equal runs."""
+    size = min(n_rows, size)
     edges = np.arange(size + 1) * n_rows // size
     return edges[:-1] + (np.random.default_rng(0).random(size) * np.diff(edges)).astype(np.intp)
 

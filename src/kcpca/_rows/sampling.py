@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._rows.block import Block
-from kcpca._rows.rows import Held, Rows, Sample, standing_rows
+from kcpca._rows.rows import Held, Rows, Sample, standing_rows, stratified_rows
 from kcpca._typing import Array, Points
 
 
@@ -135,7 +135,7 @@ class Pool:
         if score is None:
             indices = standing_rows(rows.n_rows, rows.points.shape[1])
             if size > len(indices):
-                indices = standing_rows(rows.n_rows, rows.points.shape[1], 2 * size)
+                indices = stratified_rows(rows.n_rows, 2 * size)
                 rows.fetched = Held(indices, rows.take(indices)) if rows.is_dear else None
             self._size = len(indices)
             chances = np.full(self._size, self._size / rows.n_rows)

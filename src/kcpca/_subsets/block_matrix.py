@@ -77,7 +77,9 @@ class BlockMatrix:
     def leading(self, count: int, is_final: bool, rng: np.random.Generator) -> Eigenpairs:
         """The largest eigenvalues, with unit directions as coefficients of the landmarks."""
         count = min(count, self.order)
-        if self.order <= max(1500 if is_final else 200, 12 * count):
+        if not is_final and self.order > 1000 and count > 100:  # a power step will follow
+            pairs = _eigen.rough_eigenpairs(self._matrix, count, self._engine.n_jobs, rng)
+        elif self.order <= max(1500 if is_final else 200, 12 * count):
             pairs = _eigen.leading_eigenpairs(self._matrix, count)
         else:
             start = rng.standard_normal((self.order, count + 8))

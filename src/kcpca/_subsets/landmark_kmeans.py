@@ -1,6 +1,6 @@
 """Kernel K-means with its centres on landmarks, in time proportional to the rows."""
 
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,22 @@ class ClusterSums(NamedTuple):
         return float(self.sizes[used] @ centres.norms[used] - 2 * products)
 
 
+class Judges(NamedTuple):
+    """A few rows of a sample, whose exact centres the landmarks must hold."""
+
+    indices: Array
+    rows: Rows
+    lloyd: ExactLloyd
+
+    @classmethod
+    def among(cls, sampled: Rows, engine: Engine, n_clusters: int) -> "Judges":
+        count = min(sampled.n_rows, max(FEWEST_JUDGING_ROWS, 50 * n_clusters))
+        indices = np.arange(count) * sampled.n_rows // count
+        points, weights = sampled.take(indices), sampled.weights()[indices]
+        lloyd = ExactLloyd(*engine.for_reuse(points), weights, n_clusters)
+        return cls(indices, Rows(points, weights), lloyd)
+
+
 def landmark_kmeans(
     rows: Rows, pilot: Pilot, params: KMeansParams, rng: np.random.Generator
 ) -> Clustering:
@@ -66,13 +82,14 @@ def landmark_kmeans(
     given = None if isinstance(init, str) else init[sample.indices]
 
     # 2. Landmarks, on which the small sample is clustered.
+    judges = cache(partial(Judges.among, sampled, engine, n_clusters))
     while True:
         few = pool.sample(ROWS_PER_LANDMARK * size)
         landmarks = draw_landmarks(engine, rows, few, size, True, rng)
         lloyd = LandmarkLloyd(engine, landmarks, params, rng)
         start = lloyd.seed(rng) if given is None else lloyd.means(sampled, given)
         best = lloyd.run(sampled, start, 3 * tol)
-        if best.spread.is_weak or 2 * size > most or lloyd.holds_labels(sampled, best.labels):
+        if best.spread.is_weak or 2 * size > most or lloyd.holds_labels(judges(), best.labels):
             break
         size *= 2
 
@@ -193,13 +210,10 @@ class LandmarkLloyd(Lloyd):
         variance = _capped(totals.diagonal_sums.sum() - of_mean, totals.inertia)
         return gain <= max(self.tol * variance, rounding)
 
-    def holds_labels(self, sampled: Rows, labels: Array) -> bool:
+    def holds_labels(self, judges: Judges, labels: Array) -> bool:
         """Whether exact centres would move hardly any of some rows, and be not much tighter."""
-        points, weights, _ = sampled.whole()
-        step = max(1, len(labels) // max(FEWEST_JUDGING_ROWS, 50 * self.n_clusters))
-        some = np.arange(0, len(labels), step)
-        rows, labels = Rows(points := points[some], weights := weights[some]), labels[some]
-        lloyd = ExactLloyd(self.engine, points, weights, self.n_clusters)
+        rows, lloyd, labels = judges.rows, judges.lloyd, labels[judges.indices]
+        points, weights, _ = rows.whole()
         exact = lloyd.run(labels, max_iter=1)
         ours = self.engine.assign(points, *self.means(rows, labels)).labels
         distances = lloyd.norms - 2 * lloyd.sums * lloyd.shares

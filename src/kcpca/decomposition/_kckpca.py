@@ -301,19 +301,15 @@ class KCKPCA(KernelComponents):
 
     @property
     def landmarks_(self) -> Matrix:
-        check_is_fitted(self)
-        _ = self.n_landmarks_  # if a stream cannot be solved, hasattr must get an AttributeError
-        return as_matrix(self._snapshot()._expansion.points)
+        return as_matrix(self._for_attribute()._expansion.points)
 
     @property
     def coef_(self) -> Array:
-        check_is_fitted(self)
-        return self._snapshot()._expansion.folded().coefficients.copy()
+        return self._for_attribute()._expansion.folded().coefficients.copy()
 
     @property
     def intercept_(self) -> Array:
-        check_is_fitted(self)
-        kernel, expansion = (model := self._snapshot())._kernel, model._expansion.folded()
+        kernel, expansion = (model := self._for_attribute())._kernel, model._expansion.folded()
         plain = kernel._replace(drop_constant=False, drop_limit=False, origin=None)
         if kernel.name == "precomputed" or kernel.function:
             return -expansion.offset
@@ -363,6 +359,11 @@ class KCKPCA(KernelComponents):
             tol = self.tol if self.n_landmarks == "auto" else None
             self.approximation_error_, doubt = self._stream.error(rows, result, tol)
         return doubt
+
+    def _for_attribute(self) -> Self:
+        check_is_fitted(self)
+        _ = self.n_landmarks_  # if a stream cannot be solved, hasattr must get an AttributeError
+        return self._snapshot()
 
     def _snapshot(self) -> Self:
         with reading(self) as state:

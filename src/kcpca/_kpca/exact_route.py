@@ -1,0 +1,70 @@
+"""KCKPCA by the exact solver. The paper's steps then only give the subsets, or fewer landmarks."""
+
+import math
+
+from sklearn.exceptions import ConvergenceWarning
+
+from kcpca._checks.warning import warn
+from kcpca._kpca.compression import OnRows, can_compress, fewest_landmarks, with_mean_of
+from kcpca._kpca.exact import exact
+from kcpca._kpca.fit import Fit
+from kcpca._kpca.forecast import with_forecast
+from kcpca._kpca.growth import most_components
+from kcpca._kpca.start import Approximation, Start
+from kcpca._kpca.steps import Holdout, Steps
+from kcpca._rows import Rows
+
+
+def solve_exactly(
+    steps: Steps, rows: Rows, start: Start | None = None, compresses: bool = True
+) -> Approximation:
+    """On the steps' rows, or the distinct ones among them."""
+    growth, are_ours = steps.growth(), rows is steps.rows
+    most = growth.most_compressed(rows.n_rows) if compresses else 0
+    target = steps.target._replace(keeps_scores=most > 0 or steps.target.keeps_scores)
+    if are_ours:
+        target = with_forecast(target, rows, steps.pilot, steps.pool, steps.recipe.center)
+    else:
+        target = target._replace(most=max(target.most, most_components(rows.n_rows)))
+    steps.announce(growth.exact_cost(rows.n_rows, target.n_components), "exactly")
+    fit = exact(rows, steps.pilot, target, steps.rng, center=steps.recipe.center, measured=True)
+    if (error := target.kept(fit).error()) > (target.tol or math.inf):
+        warn(
+            f"The exact solver reached an error of {error:.2g}, not tol={target.tol:g}: the "
+            "last components are close to rounding. Lower n_components, or raise tol.",
+            ConvergenceWarning,
+        )
+    result = _compressed(steps, target.kept(fit), rows, most) or _whole(steps, fit, rows, start)
+    keeps_scores = steps.target.keeps_scores and are_ours
+    return result if keeps_scores else result._replace(fit=result.fit._replace(scores=None))
+
+
+def _whole(steps: Steps, fit: Fit, rows: Rows, start: Start | None) -> Approximation:
+    """With every row as a landmark."""
+    start = start or steps.block_matrix(steps.landmarks(min(steps.growth().size, 128)))
+    blocks, engine = start.blocks, start.engine
+    if not isinstance(steps.recipe.partition, str):
+        labels = steps.recipe.partition
+    elif rows is steps.rows and len(blocks.labels) == rows.n_rows:
+        labels = blocks.labels
+    else:  # each row joins the subset of its nearest landmark
+        points = blocks.landmarks.points
+        nearest = engine.assign(fit.expansion.points, points, None, engine.diagonal(points))
+        labels = blocks.labels[nearest.labels]
+    return Approximation(fit, labels, blocks.ranks, rows.weights(), fit.directions, True)
+
+
+def _compressed(steps: Steps, fit: Fit, rows: Rows, most: int) -> Approximation | None:
+    """On at most that many landmarks, if they can hold `tol`."""
+    if not most or fit.scores is None or not can_compress(fit):
+        return None
+    held, scores = Rows(*rows.whole()[:2]), fit.scores[:, : len(fit.eigenvalues)]
+    compression = OnRows(fit, held, scores, steps.tol, steps.may_move)
+    found = fewest_landmarks(compression, most, steps.rng, closeness=math.inf)
+    if found is None or steps.target.is_short(found[1]) > steps.target.is_short(fit):
+        return None
+    landmarks, new = found[0], found[1].in_order()
+    steps = steps.anew(steps.target._replace(n_components=len(new.eigenvalues)))
+    start = steps.block_matrix(landmarks, earlier=new.directions)
+    step = steps.power_step(start, Holdout(held, held.everything().chances))
+    return start.result(with_mean_of(fit, new, step.span), step.nystrom_directions())
