@@ -31,6 +31,14 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def landmarks_for_few_rows(monkeypatch):
+    """Lets a few thousand rows take KCKPCA's way for many."""
+    costs = import_module("kcpca._engine.costs")
+    monkeypatch.setattr(costs, "small_steps_cost", lambda *_: 0)
+    monkeypatch.setattr(costs, "prefers_exact_solver", lambda exact, other: 1.5 * exact < other)
+
+
 @pytest.fixture(params=["stored", "krylov"])
 def solver(request, monkeypatch):
     """Lets a few hundred rows take the exact solver's way for many."""

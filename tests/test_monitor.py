@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import dense_gram, dense_kpca, normal
+from routes import forced_to
 from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 
@@ -269,7 +270,9 @@ def test_labels_follow_their_rows(monkeypatch):
     assert alarm_rate(monitor, FRESH) < 0.04
 
 
-def test_a_pickle_holds_no_rows_but_those_of_its_estimator(monitor):
+def test_a_pickle_holds_no_rows_but_those_of_its_estimator():
+    with forced_to("landmarks"):
+        monitor = KernelPCAMonitor(random_state=0).fit(TRAIN)
     own = {name: value for name, value in monitor.__getstate__().items() if name != "estimator_"}
     stored, rows = pickle.dumps(own), monitor._standardiser.standardised(TRAIN)
     is_landmark = np.isin(rows[:, 0], monitor.estimator_.landmarks_[:, 0])

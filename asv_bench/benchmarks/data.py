@@ -191,6 +191,8 @@ GENERATED = {
         n, factor=0.4, noise=0.04, random_state=seed
     ),
     "classification": lambda n, d, seed: datasets.make_classification(n, d, random_state=seed),
+    "blobs": lambda n, d, seed: datasets.make_blobs(n, d, random_state=seed),
+    "normal": lambda n, d, seed: (np.random.default_rng(seed).standard_normal((n, d)), None),
     "sentences": _sentences,
 }
 PUBLIC = {

@@ -11,6 +11,8 @@ from sklearn.decomposition import PCA
 
 from kcpca import KCKPCA, KernelPCA
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 RING = make_circles((400, 0), noise=0.08, random_state=0)[0]
 NEW = make_circles((30, 0), noise=0.1, random_state=1)[0]
 

@@ -27,6 +27,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcpca import KCKPCA, KernelPCA
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 
 class Route(NamedTuple):
     """An estimator, and a number of rows that takes it down one of its ways."""

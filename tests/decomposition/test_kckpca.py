@@ -24,6 +24,8 @@ from kcpca import KCKPCA
 from kcpca._kpca import growth
 from kcpca._kpca.steps import Steps
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 ROLL = make_swiss_roll(2000, noise=0.3, random_state=0)[0] / 10
 
 

@@ -13,6 +13,8 @@ from sklearn.exceptions import NotFittedError
 
 from kcpca import KCKPCA, KernelPCA
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 X = normal(2500, 5) * [3, 2, 1, 1, 0.5]
 
 

@@ -21,6 +21,8 @@ from sklearn.base import clone
 from kcpca import CCIPCA, KCKPCA, KernelKMeans
 from kcpca._parallel import openmp
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 X = normal(40_000, 4) * [3, 2, 1, 0.5] + 5 * (np.arange(40_000) % 3)[:, None]
 MODELS = [KCKPCA(4, random_state=0), KernelKMeans(3, random_state=0)]
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)

@@ -20,6 +20,8 @@ from kcpca import CCIPCA, KCKPCA, KernelKMeans, KernelPCA, KernelPCAMonitor
 from kcpca._engine import Engine, Kernel, Progress
 from kcpca._parallel.threads import over_chunks
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 MODELS = [
     KCKPCA(3, random_state=0),
     KCKPCA(3, kernel="laplacian", gamma="median", n_landmarks=50, random_state=0),

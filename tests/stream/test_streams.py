@@ -19,6 +19,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from kcpca import CCIPCA, KCKPCA
 
+pytestmark = pytest.mark.usefixtures("landmarks_for_few_rows")
+
 
 def fed(model, X, size):
     for first in range(0, X.shape[0], size):

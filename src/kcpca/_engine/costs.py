@@ -84,7 +84,7 @@ def krylov_bytes(order: int, count: int) -> int:
 
 def prefers_dense_solver(n_rows: int, count: int, tol: float, value: float) -> bool:
     """To block Krylov: the matrix is small, or the components are a good part of it."""
-    most_rows = DENSE_ROWS * (0.16 if tol > 1e-4 else 0.6 if value < 40 else 1)
+    most_rows = DENSE_ROWS * (0.4 if tol > 1e-4 else 0.6 if value < 40 else 1)
     if n_rows <= most_rows or dense_solver_bytes(n_rows) <= krylov_bytes(n_rows, count):
         return True
     return 14 * count > n_rows and dense_solver_bytes(n_rows) < usable_memory() / 2
@@ -129,7 +129,12 @@ def landmark_fit_cost(n_rows: int, size: int, width: int, n_doubted: int, value:
     n_sampled = min(n_rows, 16 * size)
     samples = n_sampled * size * 12 * (value + width / 2)
     witnesses = DOUBTFUL_PASSES * n_doubted**2 * (value / 2 + 12)
-    return passes + samples + witnesses + 20 * size**3 + 3000 * size**2
+    return passes + samples + witnesses + small_steps_cost(size, width) + 20 * size**3
+
+
+def small_steps_cost(size: int, width: int) -> float:
+    """Of such a try, whatever the rows. It leaves a few thousand of them to the exact solver."""
+    return 6e8 + 6e6 * size + 3000 * size**2 + 1.5e5 * width**2
 
 
 def prefers_one_pass(n_rows: int, size: int, value: float) -> bool:
@@ -175,8 +180,8 @@ def regression_size(n_rows: int, cost: float, value: float) -> int:
 
 
 def prefers_exact_solver(exactly: float, on_landmarks: float) -> bool:
-    """To a fit on landmarks. To compress its answer costs about half as much again."""
-    return 1.5 * exactly < on_landmarks
+    """To a try on landmarks. Compressing its answer adds about as much as tries that fail do."""
+    return exactly < on_landmarks
 
 
 def prefers_keeping_columns(kernel: Kernel, points: Points, size: int, float32: bool) -> bool:

@@ -47,8 +47,8 @@ def fewest_landmarks(
         excess = max(fit.error() / (0.95 * tol), math.sqrt(shortfall / tol))
         if excess <= 1:
             best, most = (landmarks, fit), size - 1
-        elif size * excess > 4 * most and best is None:  # as a rule, the error goes as 1 / size
-            break
+        elif best is None and 5 * size > most and size * excess > 2 * most:
+            break  # by now the error goes as 1 / size, though a smooth kernel's first falls faster
         else:
             low = size
         if best is None:
@@ -69,18 +69,13 @@ class OnRows(NamedTuple):
 
     def attempt(self, size: int, rng: np.random.Generator) -> tuple[Landmarks, Fit]:
         fit, rows, scores, tol, may_move = self
-        (points, weights, _), values, is_centred = (
-            rows.whole(),
-            fit.eigenvalues,
-            fit.expansion.is_centred,
-        )
+        points, weights, _ = rows.whole()
+        values, is_centred = fit.eigenvalues, fit.expansion.is_centred
         pool = Pool(Rows(scores, weights), lambda z: np.square(as_dense(z)) @ (1 / values), rng)
         guide = Guide(lambda indices, _: scores[indices], values, values[-1])
         landmarks = place_landmarks(fit.engine, rows, pool, size, may_move, rng, guide)
-        engine, (indices, sample_weights, _) = (
-            fit.engine.in_float64(),
-            pool.sample(REGRESSED_ROWS * size),
-        )
+        engine = fit.engine.in_float64()
+        indices, sample_weights, _ = pool.sample(REGRESSED_ROWS * size)
 
         mean = landmarks.weights * (is_centred / landmarks.weights.sum())
         ridge, sampled = values[-1] * min(tol / 3, 3e-3), rows.take(indices)
@@ -115,38 +110,26 @@ class OnLandmarks(NamedTuple):
 
     def attempt(self, size: int, rng: np.random.Generator) -> tuple[Landmarks, Fit]:
         fit, rows, ((points, known, *_), variances), tol = self
-        engine, values, old = fit.engine.in_float64(), fit.eigenvalues, fit.expansion.folded()
-        guide = Guide.of(engine, self.known, len(values))
-        landmarks = place_landmarks(
-            engine, rows, Pool(rows, engine.diagonal, rng), size, True, rng, guide
-        )
+        precise, values, old = fit.engine.in_float64(), fit.eigenvalues, fit.expansion.folded()
+        pool, guide = Pool(rows, precise.diagonal, rng), Guide.of(precise, self.known, len(values))
+        landmarks = place_landmarks(precise, rows, pool, size, True, rng, guide)
         engine = _in_precision(fit, landmarks, tol)
-        span = BlockMatrix(engine, landmarks, Recipe(center=old.is_centred), 0, rng).span(
-            engine.float32
-        )
-        both = np.hstack([old.coefficients, known])
-        nearest, axes = np.hsplit(
-            span.coordinates(engine.in_float64().matmul(landmarks.points, points, both)),
-            [len(values)],
-        )
-        products = engine.in_float64().matmul(points, points, old.coefficients)
+        blocks = BlockMatrix(engine, landmarks, Recipe(center=old.is_centred), 0, rng)
+        span = blocks.span(engine.float32)
+        both = precise.matmul(landmarks.points, points, np.hstack([old.coefficients, known]))
+        nearest, axes = np.hsplit(span.coordinates(both), [len(values)])
+        products = precise.matmul(points, points, old.coefficients)
 
         # The nearest directions in the span, moved so that they err little along the known ones.
         stakes = variances * (1 + (variances / values[-1]) ** 2) / variances[-1]
         misses = known.T @ products - axes.T @ nearest
         move = axes @ np.linalg.solve(axes.T @ axes + np.diag(1 / stakes), misses)
-        errors = np.einsum("ij,ij->j", old.coefficients, products) - (nearest**2 - move**2).sum(
-            axis=0
-        )
+        errors = (old.coefficients * products).sum(axis=0) - (nearest**2 - move**2).sum(axis=0)
         shared = variances[:, None] * (np.eye(len(variances), len(values)) + axes.T @ move - misses)
 
         coefficients, outside = span.coefficients(nearest + move), variances[-1] * np.abs(errors)
-        offset = (
-            engine.in_float64().matmul(landmarks.points, points, old.mean[:, None])[:, 0]
-            @ coefficients
-        )
-        mean = span.blocks.mean * old.is_centred
-        expansion = Expansion(landmarks.points, coefficients, offset, mean)
+        offset = precise.matmul(landmarks.points, points, old.mean[:, None])[:, 0] @ coefficients
+        expansion = Expansion(landmarks.points, coefficients, offset, blocks.mean * old.is_centred)
         new_values = (shared**2 / variances[:, None]).sum(axis=0)
         return landmarks, _measured(fit, engine, expansion, new_values, variances, shared, outside)
 

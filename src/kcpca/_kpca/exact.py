@@ -36,8 +36,9 @@ def exact(
 ) -> Fit:
     """The leading components, to `target.tol`.
 
-    A loose `tol` calls for `measured`: one more pass then gives the scores that `transform` would,
-    and their error. Otherwise they come from the solver, and the error is a bound.
+    If `measured`, one more pass gives the scores that `transform` would, and their error. Otherwise
+    they come from the solver, and the error is a bound. A stored matrix of float64 rows is solved
+    so far within a loose `tol` that the pass is left out.
     """
     assert target.tol is not None
     matrix, tol = CentredKernelMatrix(pilot, rows, center), target.tol
@@ -45,6 +46,7 @@ def exact(
         count = min(target.n_components, rows.n_rows)
         if _is_dense(matrix, count, target):
             ritz = _decompose(matrix, count, tol)
+            measured &= tol <= LOOSE_TOL or precision.float32_as_given(rows.points)
         else:
             ritz = _iterate(matrix, count, target, rng)
         fit = _as_fit(matrix, ritz, target)

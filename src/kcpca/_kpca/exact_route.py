@@ -40,7 +40,9 @@ def solve_exactly(
 
 
 def _whole(steps: Steps, fit: Fit, rows: Rows, start: Start | None) -> Approximation:
-    """With every row as a landmark."""
+    """With every row as a landmark. They are one subset, unless the user has said how to split."""
+    if steps.recipe.is_automatic:
+        return Approximation.of_one_subset(fit, rows.weights(), is_exact=True)
     start = start or steps.block_matrix(steps.landmarks(min(steps.growth().size, 128)))
     blocks, engine = start.blocks, start.engine
     if not isinstance(steps.recipe.partition, str):

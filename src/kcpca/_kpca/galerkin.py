@@ -116,10 +116,8 @@ def _forecast(subspace: Subspace, directions: Directions, squares: Array, floor:
     (expansion, variances), width = directions, len(squares)
     values, total = variances[:width], subspace.total_variance
     floor = max(floor, precision.zero_level(values[:1].sum(), subspace.rows.points.dtype))
-    lengths, rest = (
-        np.sqrt(squares * values),
-        min(total - values.sum(), variances[: width + 1][-1:].sum()),
-    )
+    lengths = np.sqrt(squares * values)
+    rest = min(total - values.sum(), variances[: width + 1][-1:].sum())
     fit = Fit(subspace.engine, expansion, values, total, floor, squares[None], np.ones(1), None)
     tilts, residuals = np.diag(lengths / 4), np.diag(np.square(1.15 * lengths))
     energies = None if subspace.engine.kernel.is_indefinite else rest * residuals

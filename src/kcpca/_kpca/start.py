@@ -21,6 +21,11 @@ class Approximation(NamedTuple):
     directions: Directions  # nearly the components, and any spare ones
     is_exact: bool = False
 
+    @classmethod
+    def of_one_subset(cls, fit: Fit, weights: Array, is_exact: bool = False) -> "Approximation":
+        labels, ranks = np.zeros(len(weights), np.intp), np.array([len(weights)])
+        return cls(fit, labels, ranks, weights, fit.directions, is_exact)
+
 
 class Start(NamedTuple):
     """One set of landmarks, and directions in their span."""

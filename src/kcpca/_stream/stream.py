@@ -38,10 +38,8 @@ class Stream(NamedTuple):
             return cls(kernel, FitSample(landmarks, weights * rows.unit_weight))
         expansion, variances = result.directions
         directions = Directions(expansion._replace(points=landmarks), variances / rows.total_weight)
-        total, count = (
-            fit.total_variance / rows.total_weight,
-            min(len(variances), len(fit.eigenvalues)),
-        )
+        total = fit.total_variance / rows.total_weight
+        count = min(len(variances), len(fit.eigenvalues))
         # These directions lack the fit's correction, which shows above all in their variances.
         errors = np.hypot(
             1.5 * fit.column_errors()[:count], 1 - variances[:count] / fit.eigenvalues[:count]

@@ -31,6 +31,10 @@ class Recipe(NamedTuple):
         """Each belongs to a row, which can then be neither moved nor merged with its copies."""
         return not isinstance(self.partition, str)
 
+    @property
+    def is_automatic(self) -> bool:
+        return not self.has_labels and self == Recipe(center=self.center)
+
 
 class BlockMatrix:
     """A' K A, for the block-diagonal A that holds each subset's leading directions.

@@ -58,7 +58,8 @@ class KCKPCA(KernelComponents):
         0.1, refuses. A count takes at most that many and only reports the error. "all" takes
         every row: the exact solver without a limit, or with ``tol=None``, the paper's method.
     n_subsets : int or "auto", default="auto"
-        The paper's M. "auto" is half the root of the number of landmarks.
+        The paper's M. "auto" is half the root of the number of landmarks; or after an exact solve
+        that keeps every row, 1, if `partition` and `subset_variance` are also at their defaults.
     partition : str or array-like of shape (n_samples,), default="kernel-kmeans"
         How the landmarks are split: "kernel-kmeans"; "equal" or "random" sizes, of shuffled rows;
         or by one label for each row, in which case `n_subsets` is not used.

@@ -18,6 +18,7 @@ from kcpca._kpca.compression import (
 )
 from kcpca._kpca.growth import MOST_LANDMARKS
 from kcpca._kpca.linear import on_axes
+from kcpca._kpca.start import Approximation
 from kcpca._rows import Rows
 from kcpca._stream import Stream
 from kcpca._stream.fit_sample import FitSample
@@ -37,10 +38,8 @@ COPIED = (
 
 
 def for_serving(model: Any, tol: float) -> KCKPCA:
-    engine, error = (
-        Engine(model._kernel, model._float32, model._n_jobs()),
-        getattr(model, "approximation_error_", 0.0),
-    )
+    engine = Engine(model._kernel, model._float32, model._n_jobs())
+    error = getattr(model, "approximation_error_", 0.0)
     if engine.kernel.name == "precomputed":
         raise ValueError("compress needs rows, so it takes no precomputed kernel.")
     if error > tol:
@@ -49,34 +48,11 @@ def for_serving(model: Any, tol: float) -> KCKPCA:
             "again with a lower one."
         )
     compression = _compression(model, engine, error, tol)
-    fit, size = compression.fit, len(model._expansion.mean)
-    if not can_compress(fit) or np.isnan(model.explained_variance_ratio_).any():
+    if not can_compress(compression.fit) or np.isnan(model.explained_variance_ratio_).any():
         raise ValueError(
             "This kernel has negative eigenvalues, so compress cannot bound the error."
         )
-
-    rng = np.random.default_rng(0)
-    new, weights, labels, ranks = (
-        fit,
-        _landmark_weights(model),
-        np.zeros(size, np.intp),
-        np.array([size]),
-    )
-    if engine.kernel.name == "linear" and is_dense(fit.expansion.points):
-        new = fit._replace(
-            engine=engine.in_float64(), expansion=on_axes(engine.kernel, fit.expansion)
-        )
-        weights, labels = np.ones(size := len(new.expansion.mean)), np.zeros(size, np.intp)
-        ranks = np.array([size])
-    elif found := fewest_landmarks(compression, min(size - 1, MOST_LANDMARKS), rng):
-        blocks = BlockMatrix(engine, found[0], Recipe(center=fit.expansion.is_centred), 0, rng)
-        new = with_mean_of(fit, found[1], blocks.span(found[1].engine.float32))
-        weights, labels, ranks = blocks.mean, blocks.labels, blocks.ranks
-    elif isinstance(compression, OnRows) and size > 2 * (len(fit.eigenvalues) + 1):
-        warn(
-            f"No fewer than the model's {size:,} landmarks hold tol={tol:g}, and they may be "
-            "training rows. Raise tol, or fit fewer components."
-        )
+    new, labels, ranks, weights, *_ = _smallest(compression, _landmark_weights(model))
 
     served = _blank_like(model, tol)
     expansion = new.expansion._replace(points=own_copy(new.expansion.points))
@@ -85,10 +61,29 @@ def for_serving(model: Any, tol: float) -> KCKPCA:
     served._stream, served._landmark_weights = Stream(engine.kernel), weights
     served.subset_labels_, served.subset_ranks_ = labels, ranks
     served.n_landmarks_, served.approximation_error_ = len(labels), new.error()
-    shares = first_columns(new.eigenvalues / fit.eigenvalues, model.n_components_)
+    shares = first_columns(new.eigenvalues / compression.fit.eigenvalues, model.n_components_)
     for name in "eigenvalues_", "explained_variance_", "explained_variance_ratio_":
         setattr(served, name, (getattr(model, name) * shares).astype(model.eigenvalues_.dtype))
     return served
+
+
+def _smallest(compression: Compression, weights: Array) -> Approximation:
+    """On as few points as hold `tol`. The weights are those of the model's own landmarks."""
+    fit, size, rng = compression.fit, len(weights), np.random.default_rng(0)
+    engine, expansion = fit.engine, fit.expansion
+    if engine.kernel.name == "linear" and is_dense(expansion.points):
+        fit = fit._replace(engine=engine.in_float64(), expansion=on_axes(engine.kernel, expansion))
+        return Approximation.of_one_subset(fit, np.ones(len(fit.expansion.mean)))
+    if found := fewest_landmarks(compression, min(size - 1, MOST_LANDMARKS), rng):
+        blocks = BlockMatrix(engine, found[0], Recipe(center=expansion.is_centred), 0, rng)
+        new = with_mean_of(fit, found[1], blocks.span(found[1].engine.float32))
+        return Approximation(new, blocks.labels, blocks.ranks, blocks.mean, new.directions)
+    if isinstance(compression, OnRows) and size > 2 * (len(fit.eigenvalues) + 1):
+        warn(
+            f"No fewer than the model's {size:,} landmarks hold tol={compression.tol:g}, and they "
+            "may be training rows. Raise tol, or fit fewer components."
+        )
+    return Approximation.of_one_subset(fit, weights)
 
 
 def _blank_like(model: Any, tol: float) -> KCKPCA:
@@ -96,12 +91,8 @@ def _blank_like(model: Any, tol: float) -> KCKPCA:
     names = KCKPCA().get_params().keys() - {"tol", "n_landmarks", "partition"}
     params = {name: value for name, value in model.get_params(deep=False).items() if name in names}
     kernel = model._kernel  # as it was fitted, whatever has been set since
-    params |= {
-        "kernel": kernel.function or kernel.name,
-        "degree": kernel.degree,
-        "coef0": kernel.coef0,
-    }
-    params |= {"tol": tol, "n_components": model.n_components or model.n_components_}
+    params.update(kernel=kernel.function or kernel.name, degree=kernel.degree, coef0=kernel.coef0)
+    params.update(tol=tol, n_components=model.n_components or model.n_components_)
     served = KCKPCA(**params)
     for name in vars(model).keys() & COPIED:
         setattr(served, name, copy.copy(getattr(model, name)))
@@ -111,18 +102,15 @@ def _blank_like(model: Any, tol: float) -> KCKPCA:
 
 def _landmark_weights(model: Any) -> Array:
     weights = vars(model).get("_landmark_weights", model._expansion.mean)
-    return (
-        weights / weights.sum() if (weights > 0).all() else np.full(len(weights), 1 / len(weights))
-    )
+    weights = weights if (weights > 0).all() else np.ones(len(weights))
+    return weights / weights.sum()
 
 
 def _compression(model: Any, engine: Engine, error: float, tol: float) -> Compression:
     """On the best evidence of the rows that the model has, for a total weight of 1."""
     count = int(np.count_nonzero(model.eigenvalues_))
-    expansion, seen = (
-        model._expansion.first(count),
-        model._stream.seen if isinstance(model, KCKPCA) else None,
-    )
+    expansion = model._expansion.first(count)
+    seen = model._stream.seen if isinstance(model, KCKPCA) else None
     rows, known = Rows(expansion.points, _landmark_weights(model)), None
     if isinstance(seen, Summary) and seen.stand_ins is None:
         points, weights, _ = seen.rows().whole()
