@@ -223,7 +223,6 @@ FUNCTIONS = {
     "intrinsic_dimension": lambda X, _: manifold.intrinsic_dimension(X),
 }
 pytestmark = [
-    pytest.mark.usefixtures("landmarks_for_few_rows"),
     pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning"),
     pytest.mark.filterwarnings("ignore:.*(spmatrix|valid feature names|fitted without feature)"),
 ]

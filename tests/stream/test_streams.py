@@ -283,7 +283,7 @@ def test_a_batch_that_comes_during_a_solve_is_not_lost(monkeypatch):
     writer = Thread(target=model.partial_fit, args=(GOOD + 9,))
 
     def let_the_writer_try(*arguments):
-        monkeypatch.undo()
+        monkeypatch.setattr(streaming, "summary_error", measure)
         writer.start()
         writer.join(0.2)
         return measure(*arguments)

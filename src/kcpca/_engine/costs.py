@@ -129,12 +129,13 @@ def landmark_fit_cost(n_rows: int, size: int, width: int, n_doubted: int, value:
     n_sampled = min(n_rows, 16 * size)
     samples = n_sampled * size * 12 * (value + width / 2)
     witnesses = DOUBTFUL_PASSES * n_doubted**2 * (value / 2 + 12)
-    return passes + samples + witnesses + small_steps_cost(size, width) + 20 * size**3
+    block_matrix = 20 * size**3 + 3000 * size**2
+    return passes + samples + witnesses + block_matrix + small_steps_cost(size, width)
 
 
 def small_steps_cost(size: int, width: int) -> float:
     """Of such a try, whatever the rows. It leaves a few thousand of them to the exact solver."""
-    return 6e8 + 6e6 * size + 3000 * size**2 + 1.5e5 * width**2
+    return 6e8 + 6e6 * size + 1.5e5 * width**2
 
 
 def prefers_one_pass(n_rows: int, size: int, value: float) -> bool:

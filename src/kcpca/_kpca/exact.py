@@ -36,23 +36,24 @@ def exact(
 ) -> Fit:
     """The leading components, to `target.tol`.
 
-    If `measured`, one more pass gives the scores that `transform` would, and their error. Otherwise
-    they come from the solver, and the error is a bound. A stored matrix of float64 rows is solved
-    so far within a loose `tol` that the pass is left out.
+    If `measured`, one more pass gives the scores that `transform` would, and their error; for
+    float64 rows at a loose `tol`, a product with a stored matrix is enough. Otherwise the scores
+    come from the solver, and the error is a bound.
     """
     assert target.tol is not None
     matrix, tol = CentredKernelMatrix(pilot, rows, center), target.tol
     while True:
         count = min(target.n_components, rows.n_rows)
         if _is_dense(matrix, count, target):
-            ritz = _decompose(matrix, count, tol)
-            measured &= tol <= LOOSE_TOL or precision.float32_as_given(rows.points)
+            is_enough = tol > LOOSE_TOL and not precision.float32_as_given(matrix.whole.points)
+            ritz = _decompose(matrix, count, tol, with_images=measured and is_enough)
+            needs_pass = measured and not is_enough
         else:
-            ritz = _iterate(matrix, count, target, rng)
+            ritz, needs_pass = _iterate(matrix, count, target, rng), measured
         fit = _as_fit(matrix, ritz, target)
         target.refuse_if_undefined(fit)
         if not target.lacks_variance(fit) or count == rows.n_rows:
-            return _measure(matrix, fit) if measured and len(fit.eigenvalues) else fit
+            return _measure(matrix, fit) if needs_pass and len(fit.eigenvalues) else fit
         target = target.raised(fit)
 
 
@@ -69,11 +70,12 @@ def _is_dense(matrix: CentredKernelMatrix, count: int, target: Target) -> bool:
     return is_held
 
 
-def _decompose(matrix: CentredKernelMatrix, count: int, tol: float) -> Ritz:
+def _decompose(matrix: CentredKernelMatrix, count: int, tol: float, with_images: bool) -> Ritz:
     stored = matrix.dense()
     values, vectors = _eigen.leading_eigenpairs(stored, count, matrix.engine.n_jobs, tol)
     # The entries for very light rows are lost in rounding, and a product brings them back.
-    images = blas.dsymm(1, stored, vectors, lower=True) if matrix.roots.min() < 1e-3 else None
+    with_images |= matrix.roots.min() < 1e-3
+    images = blas.dsymm(1, stored, vectors, lower=True) if with_images else None
     return Ritz(values, vectors, images)
 
 
