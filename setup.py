@@ -38,7 +38,7 @@ class BuildWithOpenMP(build_ext):
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
                 self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
-            except (CompileError, LinkError):
+            except CompileError, LinkError:
                 return False
         return True
 

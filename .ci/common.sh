@@ -13,7 +13,7 @@ debian() {
 }
 
 new_environment() {
-    "${PYTHON:-python3}" -m venv "$scratch/$1"
+    "${PYTHON:-python$(cat "$project/.python-version")}" -m venv "$scratch/$1"
     source "$scratch/$1/bin/activate"
     pip install --quiet --upgrade pip setuptools
 }
@@ -23,6 +23,6 @@ copy_project() {
     (cd "$project" && git ls-files -z | tar --null -T - -c) | tar -x -C "$1"
 }
 
-debian build-essential git python3-dev python3-venv
+debian build-essential git
 new_environment venv
 copy_project source

@@ -5,12 +5,20 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
 plt.switch_backend("agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_spinning_blas(request):
+    """Beside another worker, its idle threads would take more time than they save."""
+    with threadpool_limits(1 if hasattr(request.config, "workerinput") else None, "blas"):
+        yield
 
 
 @pytest.fixture(autouse=True)

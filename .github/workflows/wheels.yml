@@ -11,9 +11,10 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-24.04
-    container: python:3.11-bookworm
+    container: python:3.14-bookworm
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: git config --global --add safe.directory "*" && .ci/run
 
   wheels:

@@ -1,24 +1,16 @@
 """The types that pass through the library: the kinds of rows, and the records that are saved."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeIs
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
-T = TypeVar("T")
-
-Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
-Array: TypeAlias = NDArray[Any]
-if TYPE_CHECKING:
-    Sparse: TypeAlias = csr_array[Any, tuple[int, int]]  # in canonical form
-else:
-    Sparse = csr_array
-Matrix: TypeAlias = Array | Sparse  # rows that hold their own values
+type Seed = int | np.random.Generator | np.random.RandomState | None
+type Array = NDArray[Any]
+type Sparse = csr_array[Any, tuple[int, int]]  # in canonical form
+type Matrix = Array | Sparse  # rows that hold their own values
 
 
 class GramRows:
@@ -29,7 +21,7 @@ class GramRows:
         self.shape = len(self.index), matrix.shape[1]
         self.dtype: np.dtype[Any] = matrix.dtype if dtype is None else dtype  # of the user's data
 
-    def __getitem__(self, key: slice | Array) -> "GramRows":
+    def __getitem__(self, key: slice | Array) -> GramRows:
         return GramRows(self.matrix, self.index[key], self.dtype)
 
 
@@ -39,17 +31,17 @@ class StoredGram(GramRows):
     matrix: Array
 
 
-Points: TypeAlias = Matrix | GramRows  # what a kernel takes
+type Points = Matrix | GramRows  # what a kernel takes
 
 
-def is_dense(points: object) -> "TypeIs[Array]":
+def is_dense(points: object) -> TypeIs[Array]:
     return isinstance(points, np.ndarray)
 
 
 SAVED_FORMS: dict[type, tuple[str, list[str]]] = {}
 
 
-def saved_as(kind: str, names: str) -> Callable[[type[T]], type[T]]:
+def saved_as[T](kind: str, names: str) -> Callable[[type[T]], type[T]]:
     """Gives a NamedTuple its name in a pickle, and one for each of its fields, in order.
 
     These belong to the stored format, so they stay as they are when the code's names change.

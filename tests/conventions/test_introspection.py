@@ -18,6 +18,13 @@ def test_the_source_of_a_class_is_found(kind):
     assert inspect.getsource(kind).startswith(f"class {kind.__name__}(")
 
 
+@pytest.mark.parametrize("kind", [*CLASSES, kcpca.pairwise.KernelOperator])
+def test_the_signature_of_each_method_is_found(kind):
+    for name, method in inspect.getmembers(kind, inspect.isfunction):
+        if not name.startswith("_"):
+            assert "self" in inspect.signature(method).parameters
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -1,6 +1,5 @@
 """A pytest plugin that puts our drop-ins in the place of scikit-learn's. See test_drop_ins.py."""
 
-import inspect
 from importlib import import_module
 
 import pytest
@@ -46,7 +45,3 @@ def pytest_collection_modifyitems(items):
             assert used is getattr(package("kcpca", module), name)
         if reason := EXCEPTIONS.get(item.name) or EXCEPTIONS.get(item.originalname):
             item.add_marker(pytest.mark.xfail(reason=reason))
-        if "filtering" in item.name and 'mode="connectivity"' in inspect.getsource(item.function):
-            item.add_marker(
-                pytest.mark.xfail(reason="In older releases, it pins the order of ties.")
-            )

@@ -49,7 +49,7 @@ class Case(NamedTuple):
         X = sheet(rows or self.rows, self.d, seed, self.form == "sparse").astype(self.dtype)
         return pd.DataFrame(X).add_prefix("x") if self.form == "frame" else X
 
-    def training(self) -> "Case":
+    def training(self) -> Case:
         """A model that is given new rows was fitted to the plain count."""
         return self._replace(rows=Case().rows)
 

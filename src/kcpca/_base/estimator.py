@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self, SupportsIndex, TypeVar
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 import scipy.sparse
@@ -20,8 +20,6 @@ from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Chunks, is_dask, open_rows
 from kcpca._typing import Matrix, Points
 
-R = TypeVar("R", bound=Points | Chunks)
-
 
 class Estimator(BaseEstimator):
     n_features_in_: int
@@ -36,7 +34,7 @@ class Estimator(BaseEstimator):
             yield self._n_jobs()
 
     @contextmanager
-    def _fitting_rows(
+    def _fitting_rows[R: Points | Chunks](
         self, X: Any, read: Callable[[Any], R], y: Any = "no_validation"
     ) -> Iterator[tuple[R, int | None, Progress]]:
         with self._all_or_nothing() as n_jobs:
@@ -47,7 +45,9 @@ class Estimator(BaseEstimator):
             with Progress.shown(verbose) as progress:
                 yield points, n_jobs, progress
 
-    def _check_first_rows(self, X: Any, read: Callable[[Any], R], y: Any = "no_validation") -> R:
+    def _check_first_rows[R: Points | Chunks](
+        self, X: Any, read: Callable[[Any], R], y: Any = "no_validation"
+    ) -> R:
         """Rows whose width and names later ones must have. `check_points` or `_open` reads them."""
         points = read(X)
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__ or y is None:
@@ -57,7 +57,7 @@ class Estimator(BaseEstimator):
         self.n_features_in_ = points.shape[1]
         return points
 
-    def _check_rows(self, X: Any, read: Callable[[Any], R]) -> R:
+    def _check_rows[R: Points | Chunks](self, X: Any, read: Callable[[Any], R]) -> R:
         """New rows for the fitted model."""
         self._check_fitted()
         is_matrix = isinstance(X, np.ndarray) or scipy.sparse.issparse(X)

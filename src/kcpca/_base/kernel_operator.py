@@ -87,7 +87,7 @@ class KernelOperator(LinearOperator):
             result += self.alpha * V
         return result
 
-    def _adjoint(self) -> "KernelOperator":
+    def _adjoint(self) -> KernelOperator:
         flipped = copy.copy(self)
         flipped._x, flipped._y, flipped.shape = self._y, self._x, self.shape[::-1]
         if isinstance(self._x, GramRows):

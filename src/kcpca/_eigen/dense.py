@@ -21,10 +21,10 @@ class Eigenpairs(NamedTuple):
     values: Array
     vectors: Array
 
-    def first(self, count: int) -> "Eigenpairs":
+    def first(self, count: int) -> Eigenpairs:
         return Eigenpairs(self.values[:count], self.vectors[:, :count])
 
-    def above(self, floor: float) -> "Eigenpairs":
+    def above(self, floor: float) -> Eigenpairs:
         return self.first(int(np.count_nonzero(self.values > floor)))
 
 

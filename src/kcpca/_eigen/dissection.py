@@ -16,7 +16,7 @@ def bisect(graph: Sparse, leaf_size: int, n_jobs: int | None) -> Array:
     n_levels = max(0, int(np.ceil(np.log2(len(points) / leaf_size))))
     # A few nodes are taken twice, to fill the leaves to one size, so that a level is one array.
     size = -(-len(points) // 2**n_levels) * 2**n_levels
-    nodes = np.linspace(0, len(points) - 1, size).round().astype(np.intp)
+    nodes: Array = np.linspace(0, len(points) - 1, size).round().astype(np.intp)
     for level in range(n_levels):
         nodes = nodes.reshape(2**level, -1)
         subsets = points[nodes]

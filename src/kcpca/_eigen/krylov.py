@@ -29,7 +29,7 @@ class Ritz(NamedTuple):
     images: Array | None  # of the vectors under the operator, unless they are exact
     is_converged: bool = True
 
-    def first(self, count: int) -> "Ritz":
+    def first(self, count: int) -> Ritz:
         images = None if self.images is None else self.images[:, :count]
         return Ritz(self.values[:count], self.vectors[:, :count], images, self.is_converged)
 

@@ -1,7 +1,7 @@
 """The things that can be done with a kernel matrix without holding it."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from kcpca._engine.progress import Progress
 from kcpca._kernels import KernelMatrix
 from kcpca._loops.select import Selector
 from kcpca._typing import Array, Points, StoredGram, is_dense
-
-T = TypeVar("T")
 
 
 class Assignment(NamedTuple):
@@ -35,7 +33,7 @@ class Engine(NamedTuple):
     store_bytes: float = costs.USUAL_STORE_BYTES  # the most that a stored kernel matrix may take
 
     @classmethod
-    def euclidean(cls, n_jobs: int | None) -> "Engine":  # for rows that are their own features
+    def euclidean(cls, n_jobs: int | None) -> Engine:  # for rows that are their own features
         return cls(Kernel("linear"), n_jobs=n_jobs)
 
     def gram(
@@ -173,11 +171,11 @@ class Engine(NamedTuple):
         matrix = KernelMatrix(PRECOMPUTED, products, None, False, self.n_jobs, None)
         return Assignment(*matrix.assign(V, norms, margin, None, False))
 
-    def in_float32(self, is_allowed: bool) -> "Engine":
+    def in_float32(self, is_allowed: bool) -> Engine:
         """`precision` says where that is allowed."""
         return self._replace(float32=is_allowed)
 
-    def in_float64(self) -> "Engine":
+    def in_float64(self) -> Engine:
         return self._replace(float32=False)
 
     def would_store(self, X: Points, n_rows: int) -> bool:
@@ -185,7 +183,7 @@ class Engine(NamedTuple):
         n_bytes = n_rows**2 * (4 if self.float32 else 8)
         return costs.prefers_storing(self.kernel, X, n_bytes, self.store_bytes)
 
-    def for_reuse(self, X: Points) -> tuple["Engine", Points]:
+    def for_reuse(self, X: Points) -> tuple[Engine, Points]:
         """An engine and rows with the same K(X, X), which is stored if that is worth it."""
         if not self.would_store(X, X.shape[0]):
             return self, X
@@ -201,7 +199,7 @@ class Engine(NamedTuple):
             kernel, as_dense(X), y, self.float32, self.n_jobs, self.progress.advance
         )
 
-    def _sweep(
+    def _sweep[T](
         self, X: Points, Y: Points, end: Callable[[KernelMatrix, slice], T], may_widen: bool = True
     ) -> list[T]:
         """Calls `end` on the whole kernel matrix, or if it has no tile, on each strip."""

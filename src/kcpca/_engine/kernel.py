@@ -82,7 +82,7 @@ class Kernel(NamedTuple):
             return 2
         return int(self.name in ("laplacian", "minus_cityblock"))
 
-    def with_params(self, params: dict[str, Any]) -> "Kernel":
+    def with_params(self, params: dict[str, Any]) -> Kernel:
         """Keyword arguments, which only a function of two rows takes."""
         if params and self.takes_blocks:
             raise ValueError(
@@ -92,7 +92,7 @@ class Kernel(NamedTuple):
             return self
         return self._replace(function=partial(self.function, **params))
 
-    def for_rows(self, X: Any) -> "Kernel":
+    def for_rows(self, X: Any) -> Kernel:
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""
         if self.function is None:
             return self

@@ -1,15 +1,13 @@
 """What differs between the kinds of rows: dense, sparse, and those of a precomputed matrix."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from kcpca._engine.kernel import Kernel
 from kcpca._typing import Array, GramRows, Matrix, Points, Sparse, is_dense
-
-P = TypeVar("P", bound=Points)
 
 
 def row_blocks(n_rows: int, height: float) -> Iterator[slice]:
@@ -53,7 +51,7 @@ def own_copy(points: Points) -> Matrix:
     return np.array(points, order="C") if is_dense(points) else points.copy()
 
 
-def stack(blocks: Sequence[P]) -> P:
+def stack[P: Points](blocks: Sequence[P]) -> P:
     """Sparse, if any of them is."""
     matrices: list[Any] = list(map(as_matrix, blocks))
     if all(map(is_dense, matrices)):

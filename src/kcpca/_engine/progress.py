@@ -19,7 +19,7 @@ class Progress:
 
     @classmethod
     @contextmanager
-    def shown(cls, verbose: bool) -> Iterator["Progress"]:
+    def shown(cls, verbose: bool) -> Iterator[Progress]:
         if not verbose:
             yield cls()
             return

@@ -48,7 +48,7 @@ class KernelAffinity:
             frontier, rest = np.append(frontier, rest[is_reached]), rest[~is_reached]
         return labels
 
-    def subgraph(self, nodes: Array) -> "KernelAffinity":
+    def subgraph(self, nodes: Array) -> KernelAffinity:
         return KernelAffinity(self.plain, self.points[nodes], self.loops[nodes])
 
     def averages(self, nodes: Array, columns: Array) -> Array:

@@ -52,7 +52,7 @@ class NeighbourSimilarity(NamedTuple):
         weighting = self.weighting.suited_to(without_diagonal(distances) if is_given else distances)
         half = weighting.affinities(distances, points, points) / 2
         if not is_given:
-            half += scipy.sparse.eye_array(points.shape[0]) / 2
+            half = half + scipy.sparse.eye_array(points.shape[0], format="csr") / 2
         return self._replace(weighting=weighting), (half + half.T).tocsr()
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:

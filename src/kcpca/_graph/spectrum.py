@@ -23,7 +23,7 @@ class Affinity(Protocol):
     def connected_components(self) -> Array:
         """Each node's, numbered from 0."""
 
-    def subgraph(self, nodes: Array) -> "Affinity": ...
+    def subgraph(self, nodes: Array) -> Affinity: ...
 
     def averages(self, nodes: Array, columns: Array) -> Array:
         """The rows of D^-1 W columns at some nodes."""
@@ -71,7 +71,7 @@ def spectrum(
     vectors[:, : nulls.shape[1]] = nulls
     linked = np.flatnonzero(~is_isolated)
     labels = np.unique(components[linked], return_inverse=True)[1]
-    n_more = min(count - nulls.shape[1], len(linked) - labels.max(initial=-1) - 1)
+    n_more = min(count - nulls.shape[1], len(linked) - int(labels.max(initial=-1)) - 1)
     if n_more > 0:
         more = slice(nulls.shape[1], nulls.shape[1] + n_more)
         subgraph = affinity.subgraph(linked) if is_isolated.any() else affinity
@@ -154,7 +154,7 @@ class StoredAffinity:
     def connected_components(self) -> Array:
         return connected_components(self.matrix, connection="strong")[1]  # needs no transpose
 
-    def subgraph(self, nodes: Array) -> "StoredAffinity":
+    def subgraph(self, nodes: Array) -> StoredAffinity:
         return StoredAffinity(self.matrix[nodes][:, nodes], self.n_jobs, self.progress)
 
     def averages(self, nodes: Array, columns: Array) -> Array:

@@ -16,7 +16,7 @@ class Weighting(NamedTuple):
     name: str
     gamma: float | None = None  # of the heat; None until it is chosen from the distances
 
-    def suited_to(self, *graphs: Sparse) -> "Weighting":
+    def suited_to(self, *graphs: Sparse) -> Weighting:
         """The automatic gamma is 1 over the mean squared distance to neighbours that differ."""
         if self.name != "heat" or self.gamma is not None:
             return self

@@ -36,7 +36,7 @@ class Contenders(NamedTuple):
         scores: Array,
         residuals: Array,
         apply_kernel: Callable[[Array], Array] | None,
-    ) -> "Contenders":
+    ) -> Contenders:
         """From Z and R at the probes, and bounds on the columns' errors."""
         order, weights = np.argsort(-values, kind="stable"), probes.weights[:, None]
         values, lengths, scores = values[order], (values * errors)[order], scores[:, order]

@@ -39,18 +39,18 @@ class Expansion(NamedTuple):
         engine.matmul(X, self.points, self.coefficients, self.offset, scores)
         return scores if self.rotation is None else rotate(scores, self.rotation, engine.n_jobs)
 
-    def folded(self) -> "Expansion":
+    def folded(self) -> Expansion:
         """The same directions, without a rotation."""
         if self.rotation is None:
             return self
         coefficients, offset = self.coefficients @ self.rotation, self.offset @ self.rotation
         return self._replace(coefficients=coefficients, offset=offset, rotation=None)
 
-    def mixed(self, mixing: Array) -> "Expansion":
+    def mixed(self, mixing: Array) -> Expansion:
         """These combinations of the directions."""
         return self.folded()._replace(rotation=mixing).folded()
 
-    def with_mean(self) -> "Expansion":
+    def with_mean(self) -> Expansion:
         """With one more column m, such that a row's residual is k(x, x) - |z|^2 - 2 m."""
         points, coefficients, offset, mean, mean_norm, _ = self.folded()
         columns = np.column_stack([coefficients, mean])
@@ -71,7 +71,7 @@ class Expansion(NamedTuple):
             both, engine.diagonal(X) if diagonal is None else diagonal
         )
 
-    def first(self, count: int) -> "Expansion":
+    def first(self, count: int) -> Expansion:
         """Exactly `count` directions: zeros stand for those that do not exist."""
         if self.rotation is not None:
             return self._replace(rotation=first_columns(self.rotation, count))
@@ -88,7 +88,7 @@ class Directions(NamedTuple):
     expansion: Expansion
     variances: Array  # the weighted sums of squares of the rows' scores
 
-    def first(self, count: int) -> "Directions":
+    def first(self, count: int) -> Directions:
         count = min(count, len(self.variances))
         return Directions(self.expansion.first(count), self.variances[:count])
 

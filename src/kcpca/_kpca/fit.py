@@ -62,7 +62,7 @@ class Fit(NamedTuple):
 
         return of
 
-    def first(self, count: int) -> "Fit":
+    def first(self, count: int) -> Fit:
         return self._replace(
             expansion=self.expansion.first(min(count, len(self.eigenvalues))),
             eigenvalues=self.eigenvalues[:count],
@@ -72,7 +72,7 @@ class Fit(NamedTuple):
             squared_residuals=self.squared_residuals[:, :count],
         )
 
-    def in_order(self) -> "Fit":
+    def in_order(self) -> Fit:
         order, expansion = np.argsort(-self.eigenvalues, kind="stable"), self.expansion
         rotation = np.eye(len(order)) if expansion.rotation is None else expansion.rotation
         expansion = expansion._replace(rotation=rotation[:, order])

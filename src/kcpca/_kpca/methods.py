@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     is_final: bool  # it is accepted, or it has too few components for a share of the variance
 
     @classmethod
-    def foreseen(cls, refined: Refined, target: Target) -> "Outcome":
+    def foreseen(cls, refined: Refined, target: Target) -> Outcome:
         directions, forecast, *_ = refined
         return cls(forecast, directions, target.excess(forecast), target.lacks_variance(forecast))
 

@@ -22,7 +22,7 @@ class Guide(NamedTuple):
     last: float  # the last component's
 
     @classmethod
-    def of(cls, engine: Engine, directions: Directions, count: int) -> "Guide":
+    def of(cls, engine: Engine, directions: Directions, count: int) -> Guide:
         expansion, variances = directions.first(count + GUIDING_SPARE)
         last = variances[:count][-1:].sum()
         return cls(lambda _, points: expansion.unrotated_scores(engine, points), variances, last)

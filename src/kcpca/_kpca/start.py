@@ -22,7 +22,7 @@ class Approximation(NamedTuple):
     is_exact: bool = False
 
     @classmethod
-    def of_one_subset(cls, fit: Fit, weights: Array, is_exact: bool = False) -> "Approximation":
+    def of_one_subset(cls, fit: Fit, weights: Array, is_exact: bool = False) -> Approximation:
         labels, ranks = np.zeros(len(weights), np.intp), np.array([len(weights)])
         return cls(fit, labels, ranks, weights, fit.directions, is_exact)
 
@@ -38,7 +38,7 @@ class Start(NamedTuple):
     def engine(self) -> Engine:
         return self.columns.engine
 
-    def at(self, directions: Directions) -> "Start":
+    def at(self, directions: Directions) -> Start:
         return self._replace(directions=directions)
 
     def result(self, fit: Fit, directions: Directions) -> Approximation:

@@ -60,7 +60,7 @@ class Steps:
     def tol(self) -> float:
         return self.target.tol or 1e-2
 
-    def anew(self, target: Target) -> "Steps":
+    def anew(self, target: Target) -> Steps:
         steps = copy.copy(self)
         steps.target = target
         return steps

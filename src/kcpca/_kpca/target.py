@@ -46,7 +46,7 @@ class Target(NamedTuple):
             return False
         return bool(fit.eigenvalues[: self.n_components].sum() < self.fraction * fit.total_variance)
 
-    def raised(self, fit: Fit, is_exact: bool = True) -> "Target":
+    def raised(self, fit: Fit, is_exact: bool = True) -> Target:
         """The next try, for a fit that lacks variance.
 
         No later eigenvalue is above an exact fit's last. That of a rough fit may be far too low.

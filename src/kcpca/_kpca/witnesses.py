@@ -49,7 +49,7 @@ class Witnesses(NamedTuple):
     residuals: Array
 
     @classmethod
-    def of(cls, rows: Rows, sample: Sample, engine: Engine, directions: Directions) -> "Witnesses":
+    def of(cls, rows: Rows, sample: Sample, engine: Engine, directions: Directions) -> Witnesses:
         points = rows.take(sample.indices)
         scores, residuals = directions.expansion.scores_and_residuals(engine, points)
         return cls(engine, directions, sample, points, scores, np.abs(residuals))

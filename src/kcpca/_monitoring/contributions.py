@@ -25,7 +25,7 @@ class Contributions(NamedTuple):
     pulls: Array  # for each statistic
 
     @classmethod
-    def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> "Contributions":
+    def of(cls, gauge: Gauge, rows: Array, usual: Array, n_jobs: int | None) -> Contributions:
         n_features, sample = rows.shape[1], rows[:: 1 + len(rows) // CURVATURE_ROWS]
         curvatures = np.zeros((n_features, 3))
         for row, value in zip(sample, gauge.read(sample, n_jobs), strict=True):

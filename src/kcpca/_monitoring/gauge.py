@@ -22,7 +22,7 @@ class Gauge(NamedTuple):
     weights: Array  # the factor of each squared score in T², and in SPE
 
     @classmethod
-    def of(cls, kernel: Kernel, expansion: Expansion, variances: Array) -> "Gauge":
+    def of(cls, kernel: Kernel, expansion: Expansion, variances: Array) -> Gauge:
         points, columns, offset, *_ = expansion.with_mean()
         weights = np.zeros((len(offset), len(STATISTICS)))
         weights[:-1, T2], weights[:-1, SPE] = 1 / np.where(variances > 0, variances, np.inf), -1

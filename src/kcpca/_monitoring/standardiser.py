@@ -19,7 +19,7 @@ class Standardiser(NamedTuple):
     bands: Array  # within which those have not moved
 
     @classmethod
-    def of(cls, X: Array) -> "Standardiser":
+    def of(cls, X: Array) -> Standardiser:
         low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
         middle = low / 2 + high / 2
         reach = high / 2 - low / 2

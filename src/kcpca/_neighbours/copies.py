@@ -57,7 +57,7 @@ def _representatives(points: Matrix, most: int, classes: Array | None) -> Array:
     alike = np.flatnonzero(is_copy)
     for block in np.array_split(alike, 1 + points.size // 1_000_000):
         differs = points[order[block]] != points[order[block - 1]]
-        is_copy[block] = np.sum(differs, axis=1) == 0
+        is_copy[block] = differs.sum(axis=1) == 0
     positions = np.arange(len(order))
     firsts = np.maximum.accumulate(np.where(is_copy, 0, positions))
     representatives = np.empty_like(order)

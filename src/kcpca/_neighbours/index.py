@@ -106,7 +106,7 @@ class Index(NamedTuple):
         check_edges(n_rows * min(count, n_rows), "the counts of neighbours")
         count = min(count, n_rows - 1)
         if is_same:
-            count = min(count, np.bincount(classes).max() - 1)
+            count = min(count, int(np.bincount(classes).max()) - 1)
             distances, indices = np.zeros((n_rows, count)), np.full((n_rows, count), n_rows)
             by_class = np.argsort(classes, kind="stable")
             for members in np.split(by_class, np.cumsum(np.bincount(classes))[:-1]):
@@ -162,7 +162,8 @@ class Index(NamedTuple):
         """X and the points, for a Euclidean search; and a unit that keeps its squares in range."""
         both, unit = [self.points] if X is None else [X[:], self.points], 1.0
         if self.metric == "cosine":
-            both = list(map(_on_the_sphere, both, (3, -3) if scatters_empty else (0, 0)))
+            poles = (3, -3) if scatters_empty else (0, 0)
+            both = list(map(_on_the_sphere, both, poles, strict=False))
         elif 0 < (size := max(map(largest_entry, both))) < 1e-100 or size > 1e140:
             unit = 2.0 ** np.floor(np.log2(size if size < 1 else size / 1e140))
             both = [points / unit for points in both]

@@ -1,6 +1,6 @@
 """Euclidean neighbours on the tile engine. Distances are squared here, and ties go by index."""
 
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse
@@ -15,8 +15,6 @@ from kcpca._typing import Array, Matrix, Points, Sparse, is_dense
 MINUS_SQUARED_DISTANCE = Kernel("minus_sqeuclidean")
 FIRST_ROOM = 48  # for each row's neighbours within a radius, before they have been counted
 FEWEST_BOXED = 1000
-
-M = TypeVar("M", Array, Sparse)
 
 
 class Search(Protocol):
@@ -90,7 +88,7 @@ class TileSearch:
         self.engine.select(self.x, self.y, selector)
         return selector
 
-    def _in_order(self, by_row: M) -> M:
+    def _in_order[M: (Array, Sparse)](self, by_row: M) -> M:
         if not self.engine.skips_diagonal:
             return by_row
         ranks = np.empty_like(self.y_ids)

@@ -6,14 +6,10 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from threading import Event
-from typing import TypeVar
 
 from kcpca._parallel import openmp
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.cores import use_all_cores
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
@@ -28,7 +24,7 @@ def one_engine_thread() -> Iterator[None]:
         openmp.work_alone(earlier)
 
 
-def interruptibly(function: Callable[..., T], *arguments: object) -> T:
+def interruptibly[T](function: Callable[..., T], *arguments: object) -> T:
     """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
     worker = ThreadPoolExecutor(1)
     try:
@@ -37,7 +33,7 @@ def interruptibly(function: Callable[..., T], *arguments: object) -> T:
         worker.shutdown(wait=False)
 
 
-def over_blocks(
+def over_blocks[T](
     function: Callable[[slice], T], length: int, n_blocks: int, n_jobs: int | None
 ) -> Iterator[T]:
     """The function's results on nearly equal blocks of range(length), in order."""
@@ -46,7 +42,9 @@ def over_blocks(
     return _side_by_side(function, blocks, 1 if n_blocks == 1 else openmp.allowed_threads(n_jobs))
 
 
-def over_chunks(function: Callable[[S], T], chunks: Sequence[S], n_jobs: int | None) -> Iterator[T]:
+def over_chunks[S, T](
+    function: Callable[[S], T], chunks: Sequence[S], n_jobs: int | None
+) -> Iterator[T]:
     """In order, for a function that has threads of its own, but also serial work between them.
 
     Each chunk gets one thread, which leaves none idle. Those that would be left over go first.
@@ -63,7 +61,7 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def _with_our_limits(function: Callable[..., T], works_alone: bool) -> Callable[..., T]:
+def _with_our_limits[T](function: Callable[..., T], works_alone: bool) -> Callable[..., T]:
     """For a new thread, which has none of its maker's limits, but may be bound to its one core."""
     n_openmp, n_blas = openmp.max_threads(), 1 if works_alone else one_blas_thread.own_limit()
 
@@ -77,7 +75,9 @@ def _with_our_limits(function: Callable[..., T], works_alone: bool) -> Callable[
     return limited
 
 
-def _side_by_side(function: Callable[[S], T], items: Sequence[S], n_threads: int) -> Iterator[T]:
+def _side_by_side[S, T](
+    function: Callable[[S], T], items: Sequence[S], n_threads: int
+) -> Iterator[T]:
     if n_threads == 1 or not items:
         yield from map(function, items)
         return

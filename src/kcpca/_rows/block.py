@@ -37,7 +37,7 @@ class Moments(NamedTuple):
     variance: float  # summed over the columns; not finite if it overflows
 
     @classmethod
-    def of(cls, block: Block) -> "Moments":
+    def of(cls, block: Block) -> Moments:
         points, total = as_matrix(block.points), float(block.weights.sum())
         # About the heaviest row: little can then cancel, and equal rows give exactly zero.
         heaviest, shares = int(block.weights.argmax()), block.weights / total
@@ -48,7 +48,7 @@ class Moments(NamedTuple):
             return cls(total, origin, math.inf)
         return cls(total, origin + step, max(0.0, squares - float(step @ step)))
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         total = self.weight + other.weight
         ours, theirs = self.weight / total, other.weight / total
         with np.errstate(over="ignore", invalid="ignore"):

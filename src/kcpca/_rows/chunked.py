@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 from operator import add, sub
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from kcpca._rows.block import Block, Moments
 from kcpca._rows.chunks import Chunk, Chunks
 from kcpca._rows.rows import Held, Rows, standing_rows
 from kcpca._typing import Array, Matrix, Points, is_dense
-
-T = TypeVar("T")
 
 EXAMPLE_ROWS = 64
 CHANGED = "A chunk of X has changed between two passes. Call X.persist()."
@@ -36,7 +34,7 @@ class Survey(NamedTuple):
     taken: list[Matrix]
 
     @classmethod
-    def of(cls, chunk: Chunk, wanted: Array) -> "Survey":
+    def of(cls, chunk: Chunk, wanted: Array) -> Survey:
         n_given = chunk.values.shape[0]
         weights: Array | None
         points, weights = chunk.values, np.empty(0)
@@ -56,7 +54,7 @@ class Survey(NamedTuple):
         example = points[:1] if is_dense(points) else points[:EXAMPLE_ROWS]
         return cls([counts], moments, example.copy(), [points[wanted]] if len(wanted) else [])
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: Survey) -> Survey:
         chunks = self.chunks + other.chunks
         if self.moments is None or other.moments is None:
             return (other if self.moments is None else self)._replace(chunks=chunks)
@@ -76,7 +74,7 @@ class ChunkedRows(Rows):
         if self.is_dear and not self.is_weighted and not np.isnan(chunks.shape[0]):
             standing, firsts = standing_rows(*chunks.shape), chunks.firsts().astype(np.intp)
             shares = np.split(standing, np.searchsorted(standing, firsts[1:]))
-            wanted = dict(enumerate(map(sub, shares, firsts)))
+            wanted = dict(enumerate(map(sub, shares, firsts, strict=True)))
         survey = chunks.fold(Survey.of, wanted, Survey.merge)
         given, kept, totals, least, most = np.transpose(survey.chunks)
         _checks.check_any_weight(survey.moments.weight if survey.moments else 0, sample_weight)
@@ -129,7 +127,7 @@ class ChunkedRows(Rows):
         points, weights, _ = zip(*self.reduce(lambda block: [block], add), strict=True)
         return Block(stack(points), stack(weights), 0)
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 1
     ) -> T:
         unit = self.unit_weight

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from kcpca import _checks
 from kcpca._parallel.threads import over_chunks
 from kcpca._rows.block import block_rows
 from kcpca._typing import Array, Matrix
-
-T = TypeVar("T")
 
 
 class Chunk(NamedTuple):
@@ -49,7 +47,7 @@ class Chunks(ABC):
     def fetch(self, number: int) -> Chunk: ...
 
     @abstractmethod
-    def fold(
+    def fold[T](
         self,
         function: Callable[[Chunk, Any], T],
         arguments: Mapping[int, Any],
@@ -85,7 +83,7 @@ class ArrayChunks(Chunks):
         place = self._slice(number)
         return Chunk(self.matrix[place], None if self._weights is None else self._weights[place])
 
-    def fold(
+    def fold[T](
         self,
         function: Callable[[Chunk, Any], T],
         arguments: Mapping[int, Any],

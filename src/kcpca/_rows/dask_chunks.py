@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import cached_property, partial, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cloudpickle
 import dask.array as da
@@ -17,8 +17,6 @@ from kcpca._parallel.blas import one_blas_thread
 from kcpca._parallel.threads import one_engine_thread
 from kcpca._rows.chunks import Chunk, Chunks
 from kcpca._typing import Array, Matrix
-
-T = TypeVar("T")
 
 MERGED_AT_ONCE = 16
 
@@ -65,7 +63,7 @@ class DaskChunks(Chunks):
     def fetch(self, number: int) -> Chunk:
         return _as_chunk(*compute(*self._pairs[number]))
 
-    def fold(
+    def fold[T](
         self,
         function: Callable[[Chunk, Any], T],
         arguments: Mapping[int, Any],
@@ -129,7 +127,7 @@ def _partition_values(none: Array, name: str, frame: Any) -> Matrix:
     return _checks.as_points(frame, name) if len(frame) else none
 
 
-def _merge_all(work: _Work, results: list[T]) -> T:
+def _merge_all[T](work: _Work, results: list[T]) -> T:
     return reduce(work.run, results)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from kcpca._engine import stack, stored_values_per_row
 from kcpca._rows.block import Block, Moments, block_rows
 from kcpca._rows.chunks import Chunks
 from kcpca._typing import Array, Points
-
-T = TypeVar("T")
 
 STANDING_ROWS, STANDING_VALUES = 1 << 16, 1 << 23
 
@@ -29,11 +27,11 @@ class Held(NamedTuple):
     points: Points
 
     @classmethod
-    def joined(cls, parts: list["Held"]) -> "Held":
+    def joined(cls, parts: list[Held]) -> Held:
         indices, points = zip(*parts, strict=True)
         return parts[0] if len(parts) == 1 else cls(np.concatenate(indices), stack(points))
 
-    def some(self, indices: Array) -> "Held":
+    def some(self, indices: Array) -> Held:
         return Held(indices, self.points[np.searchsorted(self.indices, indices)])
 
 
@@ -118,7 +116,7 @@ class Rows:
     def everything(self) -> Sample:
         return Sample(np.arange(self.n_rows), self.weights(), np.ones(self.n_rows))
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Block], T], merge: Callable[[T, T], T], width: int = 1
     ) -> T:
         """One pass. `width` is how many values the function holds for each row of its block.

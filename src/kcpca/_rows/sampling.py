@@ -57,7 +57,7 @@ class Sampler:
 
     def merge(self, a: Draw, b: Draw) -> Draw:
         total, carried = a.total_score + b.total_score, a.carried + b.carried
-        indices, uniforms, weights, scores = map(np.append, a[1:-1], b[1:-1])
+        indices, uniforms, weights, scores = map(np.append, a[1:-1], b[1:-1], strict=True)
         kept = np.flatnonzero(uniforms < self.chances(weights, scores, self.rate(total)))
         if sum(len(part.indices) for part in carried) > 2 * len(kept):
             carried = [Held.joined(carried).some(indices[kept])]
@@ -82,7 +82,7 @@ class Drawn(NamedTuple):
     draw: Draw
 
     @classmethod
-    def of(cls, rows: Rows, sampler: Sampler, draw: Draw) -> "Drawn":
+    def of(cls, rows: Rows, sampler: Sampler, draw: Draw) -> Drawn:
         """The rows keep the values that it carried."""
         if draw.carried:
             rows.fetched = Held.joined(draw.carried)

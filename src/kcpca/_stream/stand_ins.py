@@ -36,7 +36,7 @@ class StandIns(NamedTuple):
     moments: Moments
     changes: Array | float = 0.0  # that calibration has made to the shares
 
-    def calibrated(self, n_jobs: int | None) -> "StandIns":
+    def calibrated(self, n_jobs: int | None) -> StandIns:
         """With the shares by which the landmarks' covariance acts most like that of the rows."""
         (expansion, variances), shares = self.directions, self.shares
         if not len(self.column_errors):

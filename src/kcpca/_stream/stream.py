@@ -28,7 +28,7 @@ class Stream(NamedTuple):
     seen: FitSample | StandIns | Summary | None = None  # the first two are what a fit leaves
 
     @classmethod
-    def after_fit(cls, rows: Rows, result: Approximation, landmarks: Matrix) -> "Stream":
+    def after_fit(cls, rows: Rows, result: Approximation, landmarks: Matrix) -> Stream:
         """It holds no rows but the landmarks."""
         fit, kernel = result.fit, result.fit.engine.kernel
         if kernel.name == "precomputed":
@@ -61,7 +61,7 @@ class Stream(NamedTuple):
             raise ValueError(f"kernel was {earlier.name!r} for the earlier rows. Call fit.")
         return kernel._replace(row_type=earlier.row_type, has_matrix_rows=earlier.has_matrix_rows)
 
-    def opened(self, seed: Seed, dtype: np.dtype[Any], n_jobs: int | None) -> "Stream":
+    def opened(self, seed: Seed, dtype: np.dtype[Any], n_jobs: int | None) -> Stream:
         """Ready for batches."""
         if isinstance(self.seen, Summary):
             return self
@@ -84,7 +84,7 @@ class Stream(NamedTuple):
         sample_weight: Any,
         tol: float | None,
         engine_for: Callable[[Rows], Engine],
-    ) -> tuple["Stream", int]:
+    ) -> tuple[Stream, int]:
         """Also counts the new rows that have weight."""
         summary, n_rows = self.summary, 0
         for values, weights in each_chunk(points, sample_weight):

@@ -39,15 +39,13 @@ class Summary(NamedTuple):
     stand_ins: StandIns | None = None  # if the first rows are a fit's landmarks
 
     @classmethod
-    def after(cls, stand_ins: StandIns, dtype: np.dtype[Any], seed: int) -> "Summary":
+    def after(cls, stand_ins: StandIns, dtype: np.dtype[Any], seed: int) -> Summary:
         kernel, moments = stand_ins.kernel, stand_ins.moments
         points = as_matrix(stand_ins.directions.expansion.points).astype(dtype, copy=False)
         first = Weighted(points, stand_ins.shares * moments.weight)
         return cls([], [first], moments, kernel, seed, stand_ins=stand_ins)
 
-    def extended(
-        self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine]
-    ) -> "Summary":
+    def extended(self, batch: Weighted, size: int, engine_for: Callable[[Rows], Engine]) -> Summary:
         """Thins whenever `size` rows are waiting, so the cuts between batches do not matter."""
         summary, first = self, 0
         while first < batch.n_rows:
@@ -82,7 +80,7 @@ class Summary(NamedTuple):
         rows.known_moments = self.moments
         return rows
 
-    def _with_waiting(self, batch: Weighted) -> "Summary":
+    def _with_waiting(self, batch: Weighted) -> Summary:
         batch = Weighted(batch.points.copy(), batch.weights.copy())
         waiting, moments = [*self.waiting, batch], batch.rows().moments()
         # Small batches join as the digits of a binary counter do, to keep the list short.
@@ -91,7 +89,7 @@ class Summary(NamedTuple):
         moments = moments if self.moments is None else self.moments.merge(moments)
         return self._replace(waiting=waiting, moments=moments)
 
-    def _thinned(self, size: int, engine_for: Callable[[Rows], Engine]) -> "Summary":
+    def _thinned(self, size: int, engine_for: Callable[[Rows], Engine]) -> Summary:
         rows, rng = self.rows(), np.random.default_rng([self.seed, self.n_thinnings])
         counts = [replica.n_rows for replica in self.replicas]
         replicas, chances = thin(

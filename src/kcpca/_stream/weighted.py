@@ -19,7 +19,7 @@ class Weighted(NamedTuple):
     weights: Array  # above 0, in the user's unit
 
     @classmethod
-    def joined(cls, parts: Sequence["Weighted"]) -> "Weighted":
+    def joined(cls, parts: Sequence[Weighted]) -> Weighted:
         if len(parts) == 1:
             return parts[0]
         points, weights = zip(*parts, strict=True)
@@ -32,5 +32,5 @@ class Weighted(NamedTuple):
     def rows(self) -> Rows:
         return Rows(self.points, None if (self.weights == 1).all() else self.weights, unit=None)
 
-    def some(self, index: slice | Array) -> "Weighted":
+    def some(self, index: slice | Array) -> Weighted:
         return Weighted(self.points[index], self.weights[index])

@@ -104,7 +104,7 @@ class BlockMatrix:
         """The level at which an eigenvalue is only rounding."""
         return self._floor_for(self.magnitude)
 
-    def span(self, float32: bool) -> "Span":
+    def span(self, float32: bool) -> Span:
         """Leaves out directions that the precision of later passes could not tell from noise."""
         if float32 not in self._whiteners:
             ridge = max(self.floor, FLOAT32_RIDGE * self.magnitude if float32 else 0, 1e-300)
@@ -153,7 +153,7 @@ class BlockMatrix:
         matrix = np.zeros((self.order, self.order))
         points: Points = self._points[np.concatenate(self._members)]
         edges = np.cumsum([0] + [len(members) for members in self._members])
-        spans = list(map(slice, self._starts[:-1], self._starts[1:]))
+        spans = list(map(slice, self._starts[:-1], self._starts[1:], strict=True))
         self._engine.progress.start("block matrix", int(np.diff(edges) @ (edges[-1] - edges[:-1])))
         for j, block in enumerate(self._blocks):
             if block.size:

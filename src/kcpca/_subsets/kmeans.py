@@ -31,7 +31,7 @@ class Spread(NamedTuple):
     gaps: Array  # squared, between each two centres; infinite from a centre to itself
 
     @classmethod
-    def of(cls, sizes: Array, diagonal_sums: Array, products: Array) -> "Spread":
+    def of(cls, sizes: Array, diagonal_sums: Array, products: Array) -> Spread:
         """From each cluster's weight and sum of k(x, x), and the products between the centres."""
         used = np.flatnonzero(sizes)
         products, norms = products[used][:, used], products.diagonal()[used]
@@ -66,7 +66,7 @@ class Clustering(NamedTuple):
     spread: Spread
     exemplars: Exemplars
 
-    def on(self, points: Points) -> "Clustering":
+    def on(self, points: Points) -> Clustering:
         """With its centres on these rows, in place of their stored kernel matrix."""
         return self._replace(centres=self.centres._replace(points=points))
 

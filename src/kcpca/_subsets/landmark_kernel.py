@@ -17,14 +17,14 @@ class LandmarkKernel(NamedTuple):
     kept: dict[int, Array] | None  # by the first row of each block
 
     @classmethod
-    def of(cls, rows: Rows, engine: Engine, landmarks: Points) -> "LandmarkKernel":
+    def of(cls, rows: Rows, engine: Engine, landmarks: Points) -> LandmarkKernel:
         size, is_held = landmarks.shape[0], rows.is_in_memory
         keeps = is_held and costs.prefers_keeping_columns(
             engine.kernel, rows.example, size, engine.float32
         )
         return cls(engine, landmarks, {} if keeps else None)
 
-    def unkept(self) -> "LandmarkKernel":
+    def unkept(self) -> LandmarkKernel:
         return self._replace(kept=None)
 
     def operands(self, block: Block) -> tuple[Engine, Points, Points]:

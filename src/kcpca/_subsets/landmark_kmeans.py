@@ -57,7 +57,7 @@ class Judges(NamedTuple):
     lloyd: ExactLloyd
 
     @classmethod
-    def among(cls, sampled: Rows, engine: Engine, n_clusters: int) -> "Judges":
+    def among(cls, sampled: Rows, engine: Engine, n_clusters: int) -> Judges:
         count = min(sampled.n_rows, max(FEWEST_JUDGING_ROWS, 50 * n_clusters))
         indices = np.arange(count) * sampled.n_rows // count
         points, weights = sampled.take(indices), sampled.weights()[indices]

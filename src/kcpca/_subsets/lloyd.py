@@ -51,7 +51,7 @@ class Exemplars(NamedTuple):
     indices: Array
 
     @classmethod
-    def of(cls, labels: Array, distances: Array, n_clusters: int, first: int = 0) -> "Exemplars":
+    def of(cls, labels: Array, distances: Array, n_clusters: int, first: int = 0) -> Exemplars:
         least, indices = np.full(n_clusters, np.inf), np.zeros(n_clusters, np.intp)
         np.minimum.at(least, labels[::64], distances[::64])  # which leaves few to sort
         near = np.flatnonzero(distances <= least[labels])
@@ -60,7 +60,7 @@ class Exemplars(NamedTuple):
         least[used], indices[used] = distances[near[places]], first + near[places]
         return cls(least, indices)
 
-    def __add__(self, other: Any) -> "Exemplars":
+    def __add__(self, other: Any) -> Exemplars:
         is_nearer = other.distances < self.distances
         return Exemplars(*(np.where(is_nearer, *pair) for pair in zip(other, self, strict=True)))
 

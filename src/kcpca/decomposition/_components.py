@@ -26,7 +26,7 @@ FIRST_COUNT_FOR_A_FRACTION = 16
 class KernelComponents(KernelEstimator):
     _expansion: Expansion
     _inverse: Inverse | None
-    _with_inverse: Callable[..., tuple["KernelComponents", Inverse]]
+    _with_inverse: Callable[..., tuple[KernelComponents, Inverse]]
     n_components_: int
     _saved_as: ClassVar = {"_expansion": "expansion", "_inverse": "inverse"}
 
@@ -154,7 +154,7 @@ class KernelComponents(KernelEstimator):
             total, weight = sum_rows(points, model._scorer(engine, points, diagonal), sample_weight)
         return total / weight
 
-    def compress(self, tol: float = 1e-2) -> "KCKPCA":
+    def compress(self, tol: float = 1e-2) -> "KCKPCA":  # noqa: UP037, for inspect.signature
         """Write the components on the fewest landmarks that hold `tol`, for serving.
 
         The new model is smaller and quicker, and each of its columns stays close to this model's.
