@@ -12,7 +12,7 @@ from kcpca._checks import usable_memory
 from kcpca._engine.kernel import Kernel
 from kcpca._typing import GramRows, Points, is_dense
 
-USUAL_STORE_BYTES, EXACT_STORE_BYTES = 150e6, 2e9  # for a kernel matrix; KernelPCA has the second
+USUAL_STORE_BYTES, EXACT_STORE_BYTES = 250e6, 2e9  # for a kernel matrix; KernelPCA has the second
 MOST_VALUES_IN_HAND = 1 << 18  # of Y, of which each thread may keep a copy
 
 DENSE_ROWS = 5000  # where LAPACK and block Krylov take equally long, for wide rows and a tight tol

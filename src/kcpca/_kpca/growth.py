@@ -65,6 +65,11 @@ class Growth:
     def is_last(self) -> bool:
         return (self.size >= MOST_LANDMARKS or self._is_hopeless) and not self.may_be_exact
 
+    @property
+    def _will_guide(self) -> bool:
+        """Whether the scores would place the landmarks of another try."""
+        return self._may_guide and costs.prefers_guiding(self.n_rows, self.size, self.value_cost)
+
     def check_count(self) -> None:
         if self.count > MOST_COMPONENTS:
             raise ValueError(
@@ -112,7 +117,8 @@ class Growth:
         if self.is_last:
             return target.kept(forecast).error() <= 2 * max(WORST_ERROR, self.tol)
         # The dearer a new try is beside the passes that are left, the less need be to spare.
-        most = 1.05 if has_met_all else 0.96 if self.size >= 1024 else 0.88
+        is_rough = self.plain_share == 1 and self._will_guide
+        most = 1.05 if has_met_all else 0.96 if self.size >= 1024 else 0.65 if is_rough else 0.88
         variances = directions.variances
         # More directions would hardly get past a long and level plateau, so witnesses may try.
         is_level = (
@@ -158,8 +164,7 @@ class Growth:
             self._may_guide &= rate > 0
         was_plain, self._last = self.plain_share == 1, (self.size, excess)
         share = PLAIN_SHARE_IN_DOUBT if self.n_doubted else PLAIN_SHARE
-        is_worth_it = costs.prefers_guiding(self.n_rows, self.size, self.value_cost)
-        self.plain_share = share if self._may_guide and is_worth_it else 1
+        self.plain_share = share if self._will_guide else 1
         if was_plain and self.plain_share == PLAIN_SHARE:
             excess, least, self._last = excess / GUIDED_GAIN, 1, None
         factor = max(least, min(1.3 * excess, 1e6) ** (1 / min(max(rate, 0.5), 2)))
