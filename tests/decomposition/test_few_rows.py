@@ -22,6 +22,15 @@ def test_they_are_solved_exactly(count, dtype, rounding, digits):
     assert_allclose(model.transform(X), Z, atol=rounding, rtol=0)
 
 
+@pytest.mark.parametrize(("count", "gamma_scale"), [(15, 1), (20, 1), (5, 1e-2)])
+@taking("exact")
+def test_components_near_rounding_keep_tol(count, gamma_scale, rng):
+    X, model = rng.random((300, 1)), KCKPCA(count, gamma_scale=gamma_scale, random_state=0)
+    Z = model.fit_transform(X)
+    K = np.expm1(-model.gamma_ * (X - X.T) ** 2)
+    assert true_error(centred(K), Z[:, Z.any(axis=0)]) < model.tol
+
+
 @taking("exact")
 def test_they_are_split_only_on_request(digits):
     whole = KCKPCA(random_state=0).fit(digits[:500])
@@ -30,6 +39,17 @@ def test_they_are_split_only_on_request(digits):
     split = KCKPCA(n_subsets=4, random_state=0).fit(digits[:500])
     assert_array_equal(np.unique(split.subset_labels_), np.arange(4))
     assert len(split.subset_ranks_) == 4
+    equal = KCKPCA(n_subsets=5, partition="equal", random_state=0).fit(digits[:500])
+    assert_array_equal(np.bincount(equal.subset_labels_), [100] * 5)
+
+
+@pytest.mark.parametrize("n_rows", [500, 2100])
+def test_each_subset_has_a_rank(n_rows, rng):
+    labels = np.append(np.zeros(n_rows - 3, int), [1, 2, 3])
+    model = KCKPCA(n_landmarks="all", partition=labels, random_state=0).fit(rng.random((n_rows, 3)))
+    assert_array_equal(model.subset_labels_, labels)
+    assert model.subset_ranks_[0] > 0
+    assert_array_equal(model.subset_ranks_[1:], [0, 0, 0])
 
 
 @taking("landmarks")

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from awkward import Data, case, fit, outcome
+from awkward import CASES_PER_DATA_SET, Data, case, data_set, fit, outcome
 from numpy.testing import assert_allclose
 from reference import centred, dense_gram, eigenvalues, normal
 from routes import forced_to, taking
@@ -60,7 +60,7 @@ def test_the_exact_solver_skips_no_component(seed):
 
 
 CASES = {
-    "landmarks": [42, 474, 768, 798, 996, 1062, 1122, 1188],
+    "landmarks": [42, 438, 439, 474, 768, 798, 996, 1062, 1122, 1188, 1501],
     "exact": [944, 956],
     "exact, on fewer rows": [720],
     "dask": [357, 669, 981],
@@ -75,6 +75,15 @@ CASES = {
 def test_awkward_rows(route, number):
     with forced_to("exact" if "exact" in route else "landmarks"):
         assert_kept(case(number), route)
+
+
+@pytest.mark.parametrize("seed", range(551, 563))
+def test_a_stream_knows_when_a_fit_has_left_a_group_without_a_landmark(seed, monkeypatch):
+    monkeypatch.setattr(import_module("kcpca._engine.costs"), "first_landmarks", lambda *_: 32)
+    data = data_set(551 // CASES_PER_DATA_SET)
+    with forced_to("exact"):
+        result = outcome(data, "fit and stream", n_components=3, random_state=seed)
+    assert result.is_kept or "use partial_fit from the first batch" in result.message
 
 
 @taking("landmarks")

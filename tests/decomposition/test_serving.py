@@ -65,6 +65,14 @@ def test_a_looser_tol_takes_fewer_landmarks():
     assert counts[0] > counts[1] > counts[2]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_component_may_need_only_two_or_three_landmarks(seed):
+    rows = normal(20, 1, seed=seed)
+    small = KCKPCA(1, random_state=0).fit(rows).compress(0.1)
+    assert small.n_landmarks_ < 10
+    assert true_error(centred(gram_of(small, rows, rows)), small.transform(rows)) <= 0.1
+
+
 def test_a_compressed_stream_has_no_summary():
     model = stream()
     small = model.compress(0.05)
@@ -93,6 +101,8 @@ def test_what_cannot_be_compressed_is_refused():
         KCKPCA(4, n_landmarks=10, random_state=0).fit(X).compress(1e-3)
     with pytest.raises(ValueError, match="precomputed"):
         KernelPCA(2, kernel="precomputed").fit(np.eye(9)).compress()
+    with pytest.raises(ValueError, match="came from compress"):
+        MODELS["exact"]().compress(0.05).compress(0.2)
     with pytest.raises(ValueError, match="negative eigenvalues"):
         KernelPCA(2, kernel="sigmoid").fit(X[:200]).compress()
 

@@ -52,7 +52,10 @@ def own_copy(points: Points) -> Matrix:
 
 
 def stack[P: Points](blocks: Sequence[P]) -> P:
-    """Sparse, if any of them is."""
+    """Sparse, if any of them is. Rows of a precomputed kernel must be of one matrix."""
+    if isinstance(first := blocks[0], GramRows):
+        index = np.concatenate([block.index for block in blocks])  # type: ignore[union-attr]
+        return GramRows(first.matrix, index, first.dtype)  # type: ignore[return-value]
     matrices: list[Any] = list(map(as_matrix, blocks))
     if all(map(is_dense, matrices)):
         return np.concatenate(matrices)  # type: ignore[return-value]

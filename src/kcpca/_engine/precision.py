@@ -65,6 +65,11 @@ def float32_for_projection(rows: Points, magnitude: float, smallest: float) -> b
     return float32_as_given(rows) and _resolves(magnitude, 1e-4 * smallest)
 
 
+def float64_for_scores(magnitude: float, smallest: float) -> bool:
+    """For scores that are not made orthogonal afterwards: the error magnifies their rounding."""
+    return smallest > 1e-6 * magnitude
+
+
 def float32_for_preimages(kernel: Kernel, coefficients: Array) -> bool:
     """Small coefficients do not cancel, and then the rounding is far below the last step."""
     is_bounded = kernel.name == "rbf" and not kernel.drop_constant

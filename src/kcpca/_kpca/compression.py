@@ -34,11 +34,18 @@ def can_compress(fit: Fit) -> bool:
 
 
 def fewest_landmarks(
-    compression: Compression, most: int, rng: np.random.Generator, closeness: float = 1.1
+    compression: Compression,
+    most: int,
+    rng: np.random.Generator,
+    closeness: float = 1.1,
+    first: int = 0,
 ) -> tuple[Landmarks, Fit] | None:
-    """To within that factor, or None if it would take more than `most`."""
+    """To within that factor, or None if it would take more than `most`.
+
+    The first try has at least `first` landmarks.
+    """
     values, tol = compression.fit.eigenvalues, compression.tol
-    low, size, best = len(values), min(4 * (len(values) + 10), most), None
+    low, size, best = len(values), min(max(4 * (len(values) + 10), first), most), None
     if not low or compression.fit.error() >= 0.95 * tol:
         return None
     while low < size <= most:

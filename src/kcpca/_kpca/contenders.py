@@ -21,7 +21,7 @@ class Contenders(NamedTuple):
     """The components, and the spare directions that might overtake them, all as variances."""
 
     values: Array  # as the fit has them, largest first
-    tilts: Array  # A, less those on its diagonal
+    tilts: Array  # A - diag(values), with a margin on its diagonal
     residuals: Array  # B'B
     energies: Array | None  # B'C B, unless C may have negative eigenvalues
     rest: float  # about the largest eigenvalue of C

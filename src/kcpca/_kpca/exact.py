@@ -37,17 +37,20 @@ def exact(
     """The leading components, to `target.tol`.
 
     If `measured`, one more pass gives the scores that `transform` would, and their error; for
-    float64 rows at a loose `tol`, a product with a stored matrix is enough. Otherwise the scores
-    come from the solver, and the error is a bound.
+    float64 rows at a loose `tol`, a product with a stored matrix is as a rule enough. Otherwise the
+    scores come from the solver, and the error is a bound.
     """
     assert target.tol is not None
     matrix, tol = CentredKernelMatrix(pilot, rows, center), target.tol
     while True:
         count = min(target.n_components, rows.n_rows)
         if _is_dense(matrix, count, target):
-            is_enough = tol > LOOSE_TOL and not precision.float32_as_given(matrix.whole.points)
-            ritz = _decompose(matrix, count, tol, with_images=measured and is_enough)
-            needs_pass = measured and not is_enough
+            may_skip_pass = tol > LOOSE_TOL and not precision.float32_as_given(matrix.whole.points)
+            ritz = _decompose(matrix, count, tol, with_images=measured and may_skip_pass)
+            is_resolved = precision.float64_for_scores(
+                matrix.magnitude(ritz.values[0]), ritz.values[-1]
+            )
+            needs_pass = measured and not (may_skip_pass and is_resolved)
         else:
             ritz, needs_pass = _iterate(matrix, count, target, rng), measured
         fit = _as_fit(matrix, ritz, target)

@@ -37,6 +37,7 @@ class Fit(NamedTuple):
     scores: Array | None  # Z, if it was asked for
     contenders: Contenders | None = None  # of a fit on landmarks
     noise: float = 0  # in the sum of the squared residuals
+    nystrom_errors: Array = np.zeros(0)  # of each column, were its directions not corrected
 
     @property
     def unexplained(self) -> float:
@@ -70,6 +71,7 @@ class Fit(NamedTuple):
             * self.squared_residuals[:, :count].sum()
             / (self.squared_residuals.sum() or 1),
             squared_residuals=self.squared_residuals[:, :count],
+            nystrom_errors=self.nystrom_errors[:count],
         )
 
     def in_order(self) -> Fit:

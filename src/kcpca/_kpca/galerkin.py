@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._eigen import all_eigenpairs
-from kcpca._engine import precision
+from kcpca._engine import precision, stack
 from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
@@ -25,6 +25,7 @@ from kcpca._typing import Array
 REGRESSION_ROWS, SPARE_ROWS = 5, 400  # for each landmark, and besides
 OPTIMISM = 1.2  # of a forecast, as measured
 RIDGE = 3e-3  # of the last component's variance
+ANCHOR_SHARE = 0.02  # of its weight, with which a landmark joins the regression
 NOISY_COLUMNS = 12  # on which the witnesses' noise is measured
 
 
@@ -95,9 +96,17 @@ def _share_beyond(
     noisy = np.unique(np.linspace(0, width - 1, NOISY_COLUMNS).round().astype(int))
     targets = witnesses.beyond(step.span, scores, noisy, probes, rng)
     points, (_, weights, chances) = witnesses.points[probes.places], probes.sample
-    targets -= blocks.center * weights @ targets / weights.sum()
+    means = blocks.center * weights @ targets / weights.sum()
+    targets -= means
+    # E is zero at the landmarks. Without that, rare rows that no probe has met could get any score.
     coefficients, left = regress(
-        witnesses.engine, blocks.landmarks, points, weights, targets, ridge, blocks.center
+        witnesses.engine,
+        blocks.landmarks,
+        stack([points, blocks.landmarks.points]),
+        np.append(weights, ANCHOR_SHARE * blocks.landmarks.weights),
+        np.vstack([targets, np.tile(-means, (size, 1))]),
+        ridge,
+        blocks.center,
     )
     noise, left_noise = (
         left[:width] * np.interp(np.arange(width), noisy, squares / (left[noisy] + 1e-300))

@@ -116,9 +116,7 @@ class Growth:
             return False
         if self.is_last:
             return target.kept(forecast).error() <= 2 * max(WORST_ERROR, self.tol)
-        # The dearer a new try is beside the passes that are left, the less need be to spare.
-        is_rough = self.plain_share == 1 and self._will_guide
-        most = 1.05 if has_met_all else 0.96 if self.size >= 1024 else 0.65 if is_rough else 0.88
+        most = self._most_excess(has_met_all)
         variances = directions.variances
         # More directions would hardly get past a long and level plateau, so witnesses may try.
         is_level = (
@@ -127,6 +125,15 @@ class Growth:
         return target.excess(forecast).factor <= most and (
             is_level or not self.needs_width(variances)
         )
+
+    def _most_excess(self, has_met_all: bool) -> float:
+        """Of a promising forecast. Where a new try is dear, it needs less of a margin."""
+        if has_met_all:
+            return 1.05
+        if self.size >= 1024:
+            return 0.96
+        # To have the scores place as many landmarks costs less than a holdout that rejects these.
+        return 0.65 if self.plain_share == 1 and self._will_guide else 0.88
 
     def rows_for_one_pass(self, refined: Refined, n_held_out: int) -> float:
         """The holdout that brings the directions so close that the first pass can be the last."""

@@ -39,7 +39,7 @@ def place_landmarks(
     plain_share: float = PLAIN_SHARE,
 ) -> Landmarks:
     engine.progress.start(f"placing {size} landmarks", 3 * ROWS_PER_LANDMARK * size**2)
-    n_guided, parts = round(size * (1 - plain_share)), []
+    n_guided, parts = min(round(size * (1 - plain_share)), size - 1), []
     if guide and guide.last and n_guided and may_move and can_move(engine, rows.example):
         n_sampled = min(
             max(rows.n_rows // 4, ROWS_PER_LANDMARK * n_guided), GUIDING_ROWS * n_guided

@@ -4,6 +4,7 @@ import numpy as np
 
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.rayleigh_ritz import Probed
+from kcpca._kpca.witnesses import Witnesses
 from kcpca._typing import Array
 
 MOST_NOISE = 0.4  # of what the residual may be
@@ -20,9 +21,12 @@ def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -
     subspace, span, count = step.subspace, step.span, step.scores.n_components
     width, size = max(count, subspace.n_contenders), max(size, subspace.fewest_witnesses())
     variances, n_before = np.maximum(subspace.directions.variances[:count], span.blocks.floor), 0
+    landmarks, within = span.blocks.landmarks.points, span.projected(step.products[:, :width])
     while True:
         witnesses = subspace.witnesses(size)
-        probes = witnesses.probes(subspace.n_probes, subspace.n_contenders, rng)
+        nystrom = subspace.engine.matmul(witnesses.points, landmarks, within)
+        misfits = _misfits(step, witnesses, nystrom[:, :count], variances)
+        probes = witnesses.probes(subspace.n_probes, subspace.n_contenders, rng, misfits)
         beyond = witnesses.beyond(span, witnesses.scores[:, :width], np.arange(count), probes, rng)
         weights, flipped = probes.sample.weights, beyond[:, width:] / variances
         noise = weights @ (flipped - span.blocks.center * weights @ flipped / weights.sum()) ** 2
@@ -30,9 +34,14 @@ def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -
         if excess <= 1.5 or n_taken <= n_before or n_taken >= subspace.n_candidates:
             break
         size, n_before = size * excess, n_taken
-    points, within = witnesses.points[probes.places], span.projected(step.products[:, :width])
-    images = beyond[:, :width] + subspace.engine.matmul(
-        points, span.blocks.landmarks.points, within
-    )
-    scores = witnesses.scores[probes.places, :width]
-    return Probed(probes.sample, scores, images, noise.sum(), points)
+    points, scores = witnesses.points[probes.places], witnesses.scores[probes.places, :width]
+    images = beyond[:, :width] + nystrom[probes.places]
+    return Probed(probes.sample, scores, images, noise.sum(), points, beyond[:, :count])
+
+
+def _misfits(step: PowerStep, witnesses: Witnesses, nystrom: Array, variances: Array) -> Array:
+    """Each witness's square of R without the share beyond the landmarks, which should cancel it."""
+    count, weights = len(variances), witnesses.sample.weights
+    differences = nystrom - witnesses.scores[:, :count] @ step.scores.squares[:count, :count]
+    differences -= step.span.blocks.center * weights @ differences / weights.sum()
+    return np.square(differences / variances).sum(axis=1)

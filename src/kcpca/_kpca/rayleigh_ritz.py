@@ -35,6 +35,7 @@ class Probed(NamedTuple):
     images: Array
     noise: float = 0  # that estimating them adds to |R|^2
     points: Points | None = None  # of the rows, if the eigenvalues are to be bounded
+    beyond: Array | None = None  # the share of the components' K Z that the landmarks lack
 
 
 def room_for_scores(rows: Rows, count: int) -> Array:
@@ -77,6 +78,9 @@ def rayleigh_ritz(
         noise=probed.noise,
     )
 
+    if probed.beyond is not None:
+        lacking = residual(probed.beyond @ rotation, values, 0, centring)
+        fit = fit._replace(nystrom_errors=np.sqrt(probes.weights @ lacking**2 / values))
     if probed.points is not None:
         rest = min(fit.unexplained, scores.squares.diagonal()[: width + 1][-1:].sum())
         is_definite = not (engine.kernel.is_indefinite or fit.is_indefinite)

@@ -54,8 +54,13 @@ class Witnesses(NamedTuple):
         scores, residuals = directions.expansion.scores_and_residuals(engine, points)
         return cls(engine, directions, sample, points, scores, np.abs(residuals))
 
-    def probes(self, count: int, n_components: int, rng: np.random.Generator) -> Probes:
-        """A component errs on rows that both carry it and stick out of the directions' span."""
+    def probes(
+        self, count: int, n_components: int, rng: np.random.Generator, misfits: Array | None = None
+    ) -> Probes:
+        """A component errs on rows that both carry it and stick out of the directions' span.
+
+        If the witnesses' misfits are known, they get a fifth as many probes besides.
+        """
         (indices, weights, chances), squares = self.sample, np.square(self.scores[:, :n_components])
         residuals = self.residuals[:, None] / (self.residuals.max() or 1)
 
@@ -66,6 +71,8 @@ class Witnesses(NamedTuple):
 
         mixture = 1 / weights.sum() + shares(residuals) + shares(squares)
         mixture += 2 * shares(np.multiply(squares, residuals, out=squares))
+        if misfits is not None:
+            mixture += shares(misfits[:, None])
         # Witnesses that stand for other rows must not all become probes.
         odds = weights * mixture * (count / 5) + (2 * count >= len(weights))
         odds = np.minimum(odds, np.where(chances < 1, 0.5, 1))

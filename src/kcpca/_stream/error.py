@@ -7,6 +7,7 @@ import numpy as np
 
 from kcpca._kpca import Directions, Fit, Subspace, leverage_sampler, probe_count, residual
 from kcpca._rows import Block, Draw, Drawn, Rows, add_fields
+from kcpca._stream.stand_ins import StandIns
 from kcpca._stream.summary import Summary
 from kcpca._stream.weighted import N_REPLICAS, Weighted
 from kcpca._typing import Array, Points
@@ -19,6 +20,7 @@ class SummaryError(NamedTuple):
     error: float  # in the measure of `approximation_error_`
     eigenvalues_hold: bool
     measured: float = 0  # the part of the error that a first fit measured, which needs no margin
+    hidden: float = 0  # the most that may come on top, from what that fit's landmarks lack
 
 
 def summary_error(
@@ -60,13 +62,30 @@ def summary_error(
     errors = fit.column_errors()
     is_close = (offs[:count] + np.minimum(errors / 2, errors / 4 + 2 * errors**2)).max() <= slack
     is_close = is_close and highest[count:n_settled].max(initial=0) <= ceiling
+    hidden = 0.0
     if stand_ins is not None:  # the rows that are gone can give no witnesses
-        is_close = is_close and weight * stand_ins.lost_variance(fit.engine.n_jobs) <= ceiling
+        lost = max(weight * stand_ins.lost_variance(fit.engine.n_jobs), 0)
+        is_close = is_close and lost <= ceiling
+        hidden = _hidden_error(stand_ins, weight, lost, fit, directions.first(count))
     if is_close and summary.replicas:
         variances = np.append(directions.variances[:n_settled], highest[n_settled:])
         subspace = subspace._replace(directions=directions._replace(variances=variances))
         is_close = subspace.rules_out(ceiling, n_settled, rng)
-    return SummaryError(error, bool(is_close), measured)
+    return SummaryError(error, bool(is_close), measured, hidden)
+
+
+def _hidden_error(
+    stand_ins: StandIns, weight: float, lost: float, fit: Fit, directions: Directions
+) -> float:
+    """A bound for the components' parts outside the stand-ins' span, where no covariance is known.
+
+    At worst, all the lost variance lay along them, and so did what the first components had there.
+    """
+    values, count = fit.eigenvalues, min(len(fit.eigenvalues), len(stand_ins.outside))
+    earlier = weight * stand_ins.directions.variances[:count]
+    reach = lost**2 * values[-1] + (earlier**2 * stand_ins.outside[:count]) @ values[:count]
+    outside = stand_ins.shares_outside(fit.engine, directions)
+    return math.sqrt(reach * (outside / values[: len(outside)] ** 2).sum() / values.sum())
 
 
 def _survey(

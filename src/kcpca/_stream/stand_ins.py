@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from kcpca._eigen import whitener
 from kcpca._engine import Engine, Kernel, as_matrix
 from kcpca._kpca import Directions, Fit
 from kcpca._rows import Moments
@@ -24,7 +25,9 @@ class Misfit(NamedTuple):
     unseen: Array  # the mean squares of what K Z lacks on the rows that are gone
 
 
-@saved_as("stand-ins", "kernel directions total_variance column_errors shares moments changes")
+@saved_as(
+    "stand-ins", "kernel directions total_variance column_errors outside shares moments changes"
+)
 class StandIns(NamedTuple):
     """Weighted landmarks in the place of the rows, and what the fit knew of those."""
 
@@ -32,6 +35,7 @@ class StandIns(NamedTuple):
     directions: Directions  # written on the landmarks; their variances are for a total weight of 1
     total_variance: float  # of the rows, likewise
     column_errors: Array  # of the directions that are the fit's components
+    outside: Array  # the share of each component's square that is outside the landmarks' span
     shares: Array  # of the landmarks
     moments: Moments
     changes: Array | float = 0.0  # that calibration has made to the shares
@@ -69,6 +73,17 @@ class StandIns(NamedTuple):
         engine, expansion = Engine(self.kernel, n_jobs=n_jobs), self.directions.expansion
         squares = expansion.first(0).residuals(engine, expansion.points)
         return self.total_variance - float(self.shares @ squares)
+
+    def shares_outside(self, engine: Engine, directions: Directions) -> Array:
+        """Of each unit direction's square, what lies outside the landmarks' span."""
+        engine, points = engine.in_float64(), self.directions.expansion.points
+        mean = self.shares * self.directions.expansion.is_centred
+        products = directions.expansion.folded().unrotated_scores(engine, points)
+        gram = engine.gram(points, points)
+        gram -= mean @ gram
+        gram -= (gram @ mean)[:, None]
+        whitening = whitener(gram, 1e-12 * np.abs(gram).max() * len(gram) + 1e-300)
+        return np.maximum(1 - np.square(whitening.T @ (products - mean @ products)).sum(axis=0), 0)
 
     def misfit(self, fit: Fit, probes: Points, rng: np.random.Generator) -> Misfit:
         """The first fit knows the rows' covariance between its own scores and any function.

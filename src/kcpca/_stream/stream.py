@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcpca import _checks
-from kcpca._engine import Engine, Kernel, as_matrix
+from kcpca._engine import Engine, Kernel, as_matrix, precision
 from kcpca._kpca import Approximation, Directions
 from kcpca._rows import Chunks, Rows, each_chunk
 from kcpca._stream.admission import check_batch
@@ -41,12 +41,12 @@ class Stream(NamedTuple):
         total = fit.total_variance / rows.total_weight
         count = min(len(variances), len(fit.eigenvalues))
         # These directions lack the fit's correction, which shows above all in their variances.
-        errors = np.hypot(
-            1.5 * fit.column_errors()[:count], 1 - variances[:count] / fit.eigenvalues[:count]
-        )
-        return cls(
-            kernel, StandIns(kernel, directions, total, errors, result.weights, rows.moments())
-        )
+        outside = np.abs(1 - variances[:count] / fit.eigenvalues[:count])
+        errors = np.hypot(1.5 * fit.column_errors()[:count], outside)
+        if len(fit.nystrom_errors):
+            errors = np.maximum(errors, fit.nystrom_errors[:count])
+        known = directions, total, errors, outside * (outside > 20 * precision.FLOAT32_NOISE)
+        return cls(kernel, StandIns(kernel, *known, result.weights, rows.moments()))
 
     @property
     def has_batches(self) -> bool:
@@ -100,12 +100,12 @@ class Stream(NamedTuple):
         self, rows: Rows, result: Approximation, tol: float | None
     ) -> tuple[float, str | None]:
         """Of a fit to the summary's rows; and a warning, if a promise may be broken."""
-        error, eigenvalues_hold, measured = summary_error(
+        error, eigenvalues_hold, measured, hidden = summary_error(
             self.summary, rows, result.fit, result.directions, tol and 10 * tol
         )
         total = math.hypot(result.fit.error(), error)
         # The estimate has been as low as a half of the summary's error.
-        at_worst = math.sqrt(total**2 + 3 * error**2 - 2 * measured**2)
+        at_worst = math.sqrt(total**2 + 3 * error**2 - 2 * measured**2 + hidden**2)
         if tol is None or not error or (eigenvalues_hold and at_worst <= 2 * tol):
             return total, None
         finding = "it may be above twice" if total <= 2 * tol else "it is above twice"

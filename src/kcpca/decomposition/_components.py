@@ -158,8 +158,8 @@ class KernelComponents(KernelEstimator):
         """Write the components on the fewest landmarks that hold `tol`, for serving.
 
         The new model is smaller and quicker, and each of its columns stays close to this model's.
-        It holds no summary of a stream, so it takes no `partial_fit`. A `KCKPCA` that is on
-        landmarks already has no rows to try fewer on, so it keeps a margin.
+        It holds no summary of a stream, so it takes no `partial_fit`, nor another `compress`.
+        A `KCKPCA` that is on landmarks has no rows to try fewer on, so it keeps a margin.
 
         Parameters
         ----------

@@ -103,7 +103,8 @@ class KCKPCA(KernelComponents):
     subset_labels_ : ndarray of shape (n_landmarks_,)
         The subset of each landmark.
     subset_ranks_ : ndarray of shape (n_subsets,)
-        The paper's P_i: how many directions each subset kept, in the order of their labels.
+        The paper's P_i: how many directions each subset kept, in the order of their labels. If
+        over 2,000 rows are landmarks after an exact solve, the subsets are those of a sample.
     n_samples_seen_ : int
         The rows with weight, in `fit` and in the batches since.
     n_features_in_ : int

@@ -42,6 +42,11 @@ def for_serving(model: Any, tol: float) -> KCKPCA:
     error = getattr(model, "approximation_error_", 0.0)
     if engine.kernel.name == "precomputed":
         raise ValueError("compress needs rows, so it takes no precomputed kernel.")
+    if isinstance(model, KCKPCA) and model._stream.seen is None:
+        raise ValueError(
+            "This model came from compress, and knows too little of the rows to hold another tol. "
+            "Compress the model that it came from."
+        )
     if error > tol:
         raise ValueError(
             f"The model's own error is {error:.2g}, which is above tol={tol:g}. Raise tol, or fit "
