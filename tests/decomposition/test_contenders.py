@@ -15,10 +15,9 @@ def contenders_of(K, units, with_kernel):
     values = np.einsum("ij,ij->j", units, K @ units)
     scores = units * np.sqrt(values)
     residuals = K @ scores / values - scores
-    errors = np.linalg.norm(residuals, axis=0) / np.sqrt(values)
     rows = Sample(np.arange(ORDER), np.ones(ORDER), np.ones(ORDER))
     apply = K.__matmul__ if with_kernel else None
-    return Contenders.measured(values, errors, 0, rows, scores, residuals, apply)
+    return Contenders.measured(values, 0, rows, scores, residuals, apply)
 
 
 def leaning(seed, next_largest):
@@ -48,3 +47,12 @@ def test_residuals_of_little_variance_count_for_less():
     allowed = 1.1 * plain.values
     assert measured.rises(allowed, 0.7).max() < plain.rises(allowed, 0.7).max() / 2
     assert measured.highest_level(allowed, 0) > plain.highest_level(allowed, 0)
+
+
+def test_a_lean_toward_a_far_larger_component_costs_little():
+    K = np.diag(np.r_[1000, 1, np.full(ORDER - 2, 0.3)])
+    units = np.eye(ORDER, 2)
+    units[:2] = np.array([[1, 1e-3], [-1e-3, 1]]) / np.hypot(1, 1e-3)
+    contenders = contenders_of(K, units, with_kernel=True)
+    highest = contenders.values + contenders.rises(1.05 * contenders.values, 0.7)
+    np.testing.assert_allclose(highest, [1000, 1], rtol=1e-4)

@@ -1,10 +1,13 @@
-"""KCKPCA on so few rows that the exact solver is the quicker way."""
+"""KCKPCA on so few rows that it leaves steps out, or takes the exact solver."""
+
+from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import centred, dense_gram, leading_eigenvalues, true_error
-from routes import taking
+from routes import forced_to, taking
 
 from kcpca import KCKPCA
 
@@ -55,3 +58,13 @@ def test_each_subset_has_a_rank(n_rows, rng):
 @taking("landmarks")
 def test_more_of_them_take_landmarks(rng):
     assert KCKPCA(random_state=0).fit(rng.random((4000, 3))).n_landmarks_ < 200
+
+
+@pytest.mark.parametrize(("n_columns", "is_corrected"), [(2, False), (12, True)])
+def test_the_correction_is_left_out_where_the_landmarks_are_plenty(n_columns, is_corrected, rng):
+    X, model = rng.normal(size=(3000, n_columns)), KCKPCA(4, random_state=0)
+    module = import_module("kcpca._kpca.galerkin")
+    with forced_to("landmarks"), mock.patch.object(module, "regress", wraps=module.regress) as spy:
+        Z = model.fit_transform(X)
+    assert spy.called == is_corrected
+    assert true_error(centred(dense_gram(X, X, "rbf", model.gamma_)), Z) <= model.tol

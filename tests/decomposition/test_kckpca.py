@@ -236,7 +236,7 @@ def test_a_fit_of_minutes_says_so_before_it_starts(n_landmarks, monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @forced_to("landmarks")
 def test_wide_rows_keep_their_promises_after_one_pass_or_two(dtype, monkeypatch):
-    X = (normal(12_000, 4) @ normal(4, 200, 1)).astype(dtype)
+    X = (normal(25_000, 4) @ normal(4, 200, 1)).astype(dtype)
     for prefers_one in False, True:
         monkeypatch.setattr("kcpca._engine.costs.prefers_one_pass", lambda *_, a=prefers_one: a)
         model = KCKPCA(3, tol=0.1 if prefers_one else 0.01, random_state=0)

@@ -163,13 +163,13 @@ def test_memory_does_not_grow_with_the_file(model, bytes_per_row, tmp_path, smal
 
 @taking("landmarks")
 def test_neither_a_fit_nor_its_pickle_keeps_anything_for_each_row(tmp_path, small_samples):
-    rows, weights = mapped(tmp_path, normal(1 << 20, 2)), np.arange(1 << 20) % 4
+    rows, weights = mapped(tmp_path, normal(1 << 21, 2)), np.arange(1 << 21) % 4
     model = KCKPCA(**ONE_BLOCK)
     small, large = (
         peak_bytes(lambda n=n: model.fit(rows[:n], sample_weight=weights[:n]))
-        for n in (1 << 17, 1 << 20)
+        for n in (1 << 19, 1 << 21)  # from where the holdout has its full size
     )
-    assert large - small < len(rows) / 2
+    assert large - small < len(rows) / 4
     assert len(pickle.dumps(model)) < len(rows)
 
 

@@ -22,6 +22,7 @@ MOST_NYSTROM_VALUES = 50_000_000  # rows times landmarks, unless the components 
 MOST_DENSE_RIDGE_ROWS = 6000
 
 USUAL_SPARE = 19  # directions beyond the components, in a fit on landmarks
+FEWEST_ROWS_FOR_A_HOLDOUT = 24_000  # below which a pass costs less than its correction
 EXACT_PASSES = 7  # over K, with those that measure the error and project the rows
 DOUBTFUL_PASSES = 16  # over the witnesses, when a missed component is hard to rule out
 

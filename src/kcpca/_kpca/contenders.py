@@ -14,6 +14,8 @@ from kcpca._rows import Sample
 from kcpca._typing import Array
 
 BISECTIONS = 7
+DEVIATIONS = 2  # of what the probes measure, as a margin
+FAR_LARGER = 10
 ENERGY_MARGIN = 0.1  # of the level, for what the probes may miss of C
 
 
@@ -30,28 +32,32 @@ class Contenders(NamedTuple):
     def measured(
         cls,
         values: Array,
-        errors: Array,
         rest: float,
         probes: Sample,
         scores: Array,
         residuals: Array,
         apply_kernel: Callable[[Array], Array] | None,
     ) -> Contenders:
-        """From Z and R at the probes, and bounds on the columns' errors."""
+        """From Z and R at the probes."""
         order, weights = np.argsort(-values, kind="stable"), probes.weights[:, None]
-        values, lengths, scores = values[order], (values * errors)[order], scores[:, order]
+        values, scores = values[order], scores[:, order]
         units, residuals = scores / np.sqrt(values), residuals[:, order] * np.sqrt(values)
 
-        tilts = units.T @ (weights * residuals)
-        along = np.abs(tilts.diagonal())
-        variances = (1 - np.minimum(probes.chances, 1)) @ np.square(weights * units * residuals)
+        tilts, lengths = units.T @ (weights * residuals), np.sqrt(probes.weights @ residuals**2)
+        along, unsure = np.abs(tilts.diagonal()), 1 - np.minimum(probes.chances, 1)
+        variances = unsure @ np.square(weights * units * residuals)
+        # What lies along a far larger contender belongs to A alone, and can be most of a residual.
+        is_far = values[:, None] > FAR_LARGER * values
+        residuals -= units @ (is_far * tilts / (probes.weights @ units**2 + 1e-300)[:, None])
         # Each of the other entries is known twice, and better from the shorter residual.
         tilts *= np.square(lengths[:, None] / (np.hypot(lengths, lengths[:, None]) + 1e-300))
         tilts += tilts.T
-        np.fill_diagonal(tilts, along + 2 * np.sqrt(variances))
+        np.fill_diagonal(tilts, along + DEVIATIONS * np.sqrt(variances))
 
-        across = np.sqrt(np.maximum(lengths**2 - along**2, 0))
-        residuals *= across / (np.sqrt(probes.weights @ residuals**2) + 1e-300)
+        terms = weights * residuals**2
+        squares = terms.sum(axis=0) + DEVIATIONS * np.sqrt(unsure @ terms**2)
+        across = np.sqrt(np.maximum(squares - along**2, 0))
+        residuals *= across / (np.sqrt(terms.sum(axis=0)) + 1e-300)
         weighted, energies = weights * residuals, None
         if apply_kernel:  # a probe also meets itself, which can only make this too large
             energies = weighted.T @ (apply_kernel(weighted) - scores @ (scores.T @ weighted))

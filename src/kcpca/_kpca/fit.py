@@ -90,13 +90,9 @@ class Fit(NamedTuple):
         if not len(self.eigenvalues):
             return 0.0
         terms = self.squared_residuals.sum(axis=1) / self.eigenvalues.sum()
-        raw = float(self._root_of_sum(terms, deviations))
+        raw = math.sqrt(terms.sum() + deviations * math.sqrt((1 - self.chances) @ terms**2))
         noise = 0 if deviations else self.noise / self.eigenvalues.sum()
         return math.sqrt(max(raw**2 - noise, raw**2 / 2))
 
-    def column_errors(self, deviations: float = 0) -> Array:
-        """The same for each column."""
-        return self._root_of_sum(self.squared_residuals / self.eigenvalues, deviations)
-
-    def _root_of_sum(self, terms: Array, deviations: float) -> Array:
-        return np.sqrt(terms.sum(axis=0) + deviations * np.sqrt((1 - self.chances) @ terms**2))
+    def column_errors(self) -> Array:
+        return np.sqrt(self.squared_residuals.sum(axis=0) / self.eigenvalues)

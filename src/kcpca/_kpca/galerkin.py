@@ -14,7 +14,7 @@ from kcpca._eigen import all_eigenpairs
 from kcpca._engine import precision, stack
 from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Directions
-from kcpca._kpca.fit import Fit
+from kcpca._kpca.fit import Fit, residual
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.probing import noise_excess
 from kcpca._kpca.regression import regress
@@ -25,7 +25,9 @@ from kcpca._typing import Array
 REGRESSION_ROWS, SPARE_ROWS = 5, 400  # for each landmark, and besides
 OPTIMISM = 1.2  # of a forecast, as measured
 RIDGE = 3e-3  # of the last component's variance
-ANCHOR_SHARE = 0.02  # of its weight, with which a landmark joins the regression
+ANCHOR_SHARE = 0.01  # of a landmark's weight, with which its own row joins the regression
+GLIMPSED_WITNESSES = 320
+COLUMN_DRIFT = 0.08  # by which one column's drift counts, for its eigenvalue's sake
 NOISY_COLUMNS = 12  # on which the witnesses' noise is measured
 
 
@@ -37,7 +39,10 @@ class Refined(NamedTuple):
     n_witnesses: float  # that make the noise in E's share small
 
 
-def galerkin(step: PowerStep, tol: float, n_witnesses: float, rng: np.random.Generator) -> Refined:
+def galerkin(
+    step: PowerStep, tol: float, n_witnesses: float, rng: np.random.Generator, corrects: bool = True
+) -> Refined:
+    """If it corrects nothing, a few witnesses only show how large E's share is."""
     subspace, floor = step.subspace, step.span.blocks.floor
     to_unit, images, variances = step.within_span()
 
@@ -45,9 +50,13 @@ def galerkin(step: PowerStep, tol: float, n_witnesses: float, rng: np.random.Gen
     count = min(step.scores.n_components, len(variances))
     last = variances[:count][-1:].sum()
     width = int(np.count_nonzero(variances >= CONTENDING * last))
-    witnesses = subspace.witnesses(max(n_witnesses, 2 * _regression_rows(len(images))))
+    least = 2 * _regression_rows(len(images)) if corrects else GLIMPSED_WITNESSES
+    witnesses = subspace.witnesses(max(n_witnesses, least))
     unit_scores = witnesses.scores @ to_unit
-    share = _share_beyond(step, witnesses, unit_scores[:, :width], RIDGE * last, rng)
+    if corrects and width:
+        share = _share_beyond(step, witnesses, unit_scores[:, :width], RIDGE * last, rng)
+    else:
+        share = _share_left(step, witnesses, unit_scores[:, :width], rng)
     images[:, :width] += share.coefficients
 
     # With Y = K U, the matrix K is close to Y (U'Y)^-1 Y'.
@@ -64,12 +73,11 @@ def galerkin(step: PowerStep, tol: float, n_witnesses: float, rng: np.random.Gen
     forecast = forecast.first(min(count, int((values > forecast.floor).sum())))
     count, values = len(forecast.eigenvalues), forecast.eigenvalues
     noise = (share.noise @ in_r)[:count]
-    drift = _sampling_noise(subspace, witnesses, unit_scores, variances, count)
-    drift += ((share.fitted_noise @ in_r)[:count]).sum()
+    drifts = _sampling_noise(subspace, witnesses, unit_scores, variances, count)
+    overall = (drifts + (share.fitted_noise @ in_r)[:count]).sum() / (values.sum() or 1)
+    drift = math.sqrt(max(overall, COLUMN_DRIFT**2 * (drifts / values).max(initial=0)))
     n_witnesses = len(unit_scores) * noise_excess(noise, values, tol)
-    return Refined(
-        directions, forecast, math.sqrt(drift / (values.sum() or 1)), len(unit_scores), n_witnesses
-    )
+    return Refined(directions, forecast, drift, len(unit_scores), n_witnesses)
 
 
 class Share(NamedTuple):
@@ -85,29 +93,38 @@ def _regression_rows(size: int) -> int:
     return REGRESSION_ROWS * size + SPARE_ROWS
 
 
+def _share_left(
+    step: PowerStep, witnesses: Witnesses, scores: Array, rng: np.random.Generator
+) -> Share:
+    """Without coefficients, so that all of it is left. Its noise counts as part of it."""
+    blocks, width = step.span.blocks, scores.shape[1]
+    left = np.zeros(width)
+    if width:
+        probes = witnesses.probes(GLIMPSED_WITNESSES // 4, step.subspace.n_contenders, rng)
+        targets = witnesses.beyond(step.span, scores, np.arange(0), probes, rng)
+        centring = probes.sample if blocks.center else None
+        left = probes.sample.weights @ residual(targets, np.ones(width), 0, centring) ** 2
+    return Share(np.zeros((len(blocks.mean), width)), left, *np.zeros((2, width)))
+
+
 def _share_beyond(
     step: PowerStep, witnesses: Witnesses, scores: Array, ridge: float, rng: np.random.Generator
 ) -> Share:
     blocks, width = step.span.blocks, scores.shape[1]
     size = len(blocks.mean)
-    if not width:
-        return Share(np.empty((size, 0)), *np.empty((3, 0)))
     probes = witnesses.probes(_regression_rows(size), step.subspace.n_contenders, rng)
     noisy = np.unique(np.linspace(0, width - 1, NOISY_COLUMNS).round().astype(int))
     targets = witnesses.beyond(step.span, scores, noisy, probes, rng)
     points, (_, weights, chances) = witnesses.points[probes.places], probes.sample
-    means = blocks.center * weights @ targets / weights.sum()
-    targets -= means
-    # E is zero at the landmarks. Without that, rare rows that no probe has met could get any score.
-    coefficients, left = regress(
-        witnesses.engine,
-        blocks.landmarks,
-        stack([points, blocks.landmarks.points]),
-        np.append(weights, ANCHOR_SHARE * blocks.landmarks.weights),
-        np.vstack([targets, np.tile(-means, (size, 1))]),
-        ridge,
-        blocks.center,
-    )
+    targets -= blocks.center * weights @ targets / weights.sum()
+    # Each landmark's own row holds the correction down, or rare rows that no probe has met
+    # could get any score.
+    engine, landmarks = witnesses.engine, blocks.landmarks
+    anchors, pulls = landmarks.origins, ANCHOR_SHARE * landmarks.weights
+    both = stack([points, anchors]), np.append(weights, pulls), np.pad(targets, ((0, size), (0, 0)))
+    coefficients, left = regress(engine, landmarks, *both, ridge, blocks.center)
+    held = engine.matmul(anchors, landmarks.points, coefficients)
+    left = np.maximum(left - pulls @ np.square(held - blocks.center * blocks.mean @ held), left / 4)
     noise, left_noise = (
         left[:width] * np.interp(np.arange(width), noisy, squares / (left[noisy] + 1e-300))
         for squares in (weights @ targets[:, width:] ** 2, left[width:])
@@ -135,12 +152,12 @@ def _forecast(subspace: Subspace, directions: Directions, squares: Array, floor:
 
 def _sampling_noise(
     subspace: Subspace, witnesses: Witnesses, unit_scores: Array, variances: Array, count: int
-) -> float:
-    """In |R|^2, if the rows are a sample: it mixes the spare directions into the components."""
+) -> Array:
+    """In the squares of R, if the rows are a sample: it mixes spare directions into components."""
     if subspace.row_chances is None:
-        return 0.0
+        return np.zeros(count)
     indices, weights, _ = witnesses.sample
     chances, squares = np.minimum(subspace.row_chances[indices], 1), np.square(unit_scores)
     spare = squares[:, count:] @ (variances[count:] ** 2)
-    own = squares[:, :count] @ (1 / variances[:count])
-    return float((weights * subspace.rows.weights()[indices] * (1 - chances)) @ (spare * own))
+    noise = weights * subspace.rows.weights()[indices] * (1 - chances) * spare
+    return noise @ squares[:, :count] / variances[:count]

@@ -30,6 +30,11 @@ def most_components(n_rows: int) -> int:
     return MOST_COMPONENTS if n_rows > UNLIMITED_ROWS else ALL
 
 
+def most_held_out(rows: Rows) -> int:
+    """The rows that are worth it to save a pass, if no pass need fetch them."""
+    return min(rows.n_rows // 5, rows.n_standing)
+
+
 class Growth:
     def __init__(self, rows: Rows, engine: Engine, count: int, tol: float, may_move: bool) -> None:
         self.n_rows, self.count, self.tol = rows.n_rows, count, tol
@@ -39,8 +44,7 @@ class Growth:
         self.may_be_exact = rows.n_rows <= self.most_exact_rows
         self._is_stored = engine.would_store(rows.example, rows.n_rows)
 
-        # The share of the rows that is worth it to save a pass, if no pass need fetch them.
-        self.most_held_out = min(1 / 5, rows.n_standing / rows.n_rows)
+        self.most_held_out = most_held_out(rows) / rows.n_rows
 
         size = costs.first_landmarks(rows.n_rows, count, tol, self.value_cost)
         # Its feature space is no wider than the rows. Few rows are left to the exact solver.
@@ -64,6 +68,10 @@ class Growth:
     @property
     def is_last(self) -> bool:
         return (self.size >= MOST_LANDMARKS or self._is_hopeless) and not self.may_be_exact
+
+    @property
+    def has_cheap_passes(self) -> bool:
+        return not costs.prefers_one_pass(self.n_rows, self.size, self.value_cost)
 
     @property
     def _will_guide(self) -> bool:
@@ -100,9 +108,10 @@ class Growth:
         if not self.may_be_exact:
             return False
         is_beyond = max(self.forecast, 4 * self.count) > min(MOST_LANDMARKS, self.n_rows - 1)
-        return is_beyond or costs.prefers_exact_solver(
-            self.exact_cost(self.n_rows), self.cost(self.forecast)
-        )
+        exactly = self.exact_cost(self.n_rows)
+        if self.n_rows > MOST_UNCOMPRESSED_ROWS:  # to iterate and to compress take small steps too
+            exactly += 2 * costs.small_steps_cost(0, 0)
+        return is_beyond or costs.prefers_exact_solver(exactly, self.cost(self.forecast))
 
     def needs_width(self, variances: Array) -> bool:
         """Only the rows can put nearly equal components in order, so all of those must be tried."""
@@ -137,7 +146,7 @@ class Growth:
 
     def rows_for_one_pass(self, refined: Refined, n_held_out: int) -> float:
         """The holdout that brings the directions so close that the first pass can be the last."""
-        if not costs.prefers_one_pass(self.n_rows, self.size, self.value_cost):
+        if self.has_cheap_passes:
             return math.inf
         room = max((0.87 * self.tol) ** 2 - refined.forecast.error() ** 2, (1e-3 * self.tol) ** 2)
         shortfall = (DRIFT_MARGIN * refined.drift) ** 2 / room

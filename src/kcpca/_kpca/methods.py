@@ -70,6 +70,7 @@ def on_fixed_landmarks(size: int, steps: Steps) -> Approximation:
 def growing_to_tol(steps: Steps) -> Approximation:
     """More landmarks until the fit is accepted, or until the exact solver is the cheaper way."""
     growth, start, found = steps.growth(), None, None
+    steps.may_skip_correction = growth.has_cheap_passes
     while not growth.exact_is_cheaper():
         growth.check_count()
         steps.announce(growth.cost(growth.size), f"to tol={growth.tol:g}")
@@ -94,6 +95,7 @@ def growing_to_tol(steps: Steps) -> Approximation:
             _report_limit(steps.target.kept(fit).error(), growth)
             return start.result(fit, found)
         growth.grow(excess, found.variances)
+        steps.may_skip_correction = False
     return solve_exactly(steps, steps.distinct_rows() or steps.rows, start)
 
 

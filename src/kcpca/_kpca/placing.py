@@ -55,5 +55,6 @@ def place_landmarks(
     plain = draw_landmarks(engine, rows, pool.sample(ROWS_PER_LANDMARK * size), size, may_move, rng)
     if not parts:
         return plain
-    points, weights, indices = zip(plain, *parts, strict=True)
-    return Landmarks(stack(points), np.concatenate(weights) / 2, np.concatenate(indices))
+    points, weights, indices, origins = zip(plain, *parts, strict=True)
+    halves = np.concatenate(weights) / 2
+    return Landmarks(stack(points), halves, np.concatenate(indices), stack(origins))

@@ -85,8 +85,6 @@ def rayleigh_ritz(
         rest = min(fit.unexplained, scores.squares.diagonal()[: width + 1][-1:].sum())
         is_definite = not (engine.kernel.is_indefinite or fit.is_indefinite)
         apply = partial(engine.matmul, probed.points, probed.points) if is_definite else None
-        contenders = Contenders.measured(
-            all_values, fit.column_errors(2), rest, probes, at_probes, residuals, apply
-        )
+        contenders = Contenders.measured(all_values, rest, probes, at_probes, residuals, apply)
         fit = fit._replace(contenders=contenders)
     return fit.first(len(values))

@@ -16,7 +16,7 @@ from kcpca._kpca.exact import SPARE_COLUMNS
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
 from kcpca._kpca.galerkin import Refined, galerkin
-from kcpca._kpca.growth import Growth
+from kcpca._kpca.growth import Growth, most_held_out
 from kcpca._kpca.measuring import measuring_pass
 from kcpca._kpca.placing import Guide, place_landmarks
 from kcpca._kpca.power_step import PowerStep, power_step
@@ -32,6 +32,8 @@ from kcpca._rows.conditioning import condition
 from kcpca._subsets import BlockMatrix, Landmarks, Recipe, can_move, distance_from_pilot, first_pool
 from kcpca._typing import Array
 
+MOST_UNCORRECTED = 0.5  # the excess of a forecast, at which the correction is not worth its cost
+
 
 class Holdout(NamedTuple):
     rows: Rows
@@ -46,9 +48,13 @@ class Steps:
     ) -> None:
         self.rows, self.target, self.recipe, self.rng = rows, target, recipe, rng
         self.pilot = condition(rows, engine, rng, recipe.center)
-        self.engine, self.pool = self.pilot.engine, first_pool(rows, self.pilot, rng)
+        self.engine, self.pool = (
+            self.pilot.engine,
+            first_pool(rows, self.pilot, rng, most_held_out(rows)),
+        )
         self.may_move = can_move(self.engine, rows.example) and not recipe.has_labels
         self._has_redrawn = False  # so that new landmarks may show directions that were missed
+        self.may_skip_correction = False  # until the landmarks prove too few for that
         self._n_witnesses = 0.0  # that the last power step called for
         self._announced: list[float] = []  # shared with the copies that `anew` makes
 
@@ -87,7 +93,8 @@ class Steps:
     def first_holdout(self, growth: Growth, start: Start) -> Holdout | None:
         """None if landmarks were left unused, since only all the rows can then bring in more."""
         is_complete = 2 * len(start.blocks.mean) > growth.size
-        return self.holdout(growth.holdout_size, 1 / 3) if is_complete else None
+        is_wanted = is_complete and self.rows.n_rows >= costs.FEWEST_ROWS_FOR_A_HOLDOUT
+        return self.holdout(growth.holdout_size, 1 / 3) if is_wanted else None
 
     def holdout(self, size: float, most: float) -> Holdout | None:
         """A sample of about that many rows, unless it is more than that share of them."""
@@ -126,6 +133,11 @@ class Steps:
 
     def galerkin(self, step: PowerStep) -> Refined:
         """It runs again if it finds that far more witnesses would matter."""
+        if self.may_skip_correction:
+            refined = galerkin(step, self.tol, 0, self.rng, corrects=False)
+            if self.target.excess(refined.forecast).factor <= MOST_UNCORRECTED:
+                return refined
+            self.may_skip_correction = False
         value, rows = costs.value_cost(self.engine.kernel, self.rows.example), step.subspace.rows
         most = costs.most_galerkin_witnesses(self.rows.n_rows, step.products.shape[1], value)
         refined = galerkin(step, self.tol, min(self._n_witnesses, most), self.rng)
@@ -147,6 +159,9 @@ class Steps:
         return refined.directions.first(max(self.count, width))
 
     def rayleigh_ritz(self, step: PowerStep) -> Fit:
+        step = step._replace(
+            subspace=step.subspace._replace(is_corrected=not self.may_skip_correction)
+        )
         at_probes = probed(step, self.tol, self._n_witnesses, self.rng)
         floor, dtype = step.span.blocks.floor, self.rows.points.dtype
         return rayleigh_ritz(step.subspace.engine, step.scores, at_probes, floor, dtype)

@@ -43,6 +43,7 @@ class Subspace(NamedTuple):
     total_variance: float
     candidates: Drawn  # for witnesses, by `leverage_sampler`
     row_chances: Array | None = None  # that the rows had, if they are themselves a sample
+    is_corrected: bool = True  # by a regression, whose faults can lie on very few rows
 
     @property
     def last_variance(self) -> float:
@@ -60,7 +61,8 @@ class Subspace(NamedTuple):
     @property
     def n_probes(self) -> int:
         """Far more than the contenders, or their noise would seem to couple those."""
-        return max(2 * probe_count(self.n_needed), PROBES_PER_CONTENDER * self.n_contenders)
+        usual = (1 + self.is_corrected) * probe_count(self.n_needed)
+        return max(usual, PROBES_PER_CONTENDER * self.n_contenders)
 
     def count_above(self, share: float) -> int:
         """The directions up to the last that has this share of the last component's variance."""

@@ -100,13 +100,18 @@ class Drawn(NamedTuple):
 class Pool:
     """Samples of the rows, by one score. A pass draws more than was asked, for next time.
 
-    Without a score, rows of equal weight are drawn evenly, and that takes no pass.
+    That is at least the `foreseen` count. Without a score, rows of equal weight are drawn evenly,
+    and that takes no pass.
     """
 
     def __init__(
-        self, rows: Rows, score: Callable[[Points], Array] | None, rng: np.random.Generator
+        self,
+        rows: Rows,
+        score: Callable[[Points], Array] | None,
+        rng: np.random.Generator,
+        foreseen: int = 0,
     ) -> None:
-        self._rows, self._score, self._rng = rows, score, rng
+        self._rows, self._score, self._rng, self._foreseen = rows, score, rng, foreseen
         self._size, self._largest = 0, (0, np.empty(0))
 
     def sample(self, size: int) -> Sample:
@@ -141,7 +146,7 @@ class Pool:
             chances = np.full(self._size, self._size / rows.n_rows)
             self._drawn = Sample(indices, 1 / chances, chances)
             return
-        self._size = min(2 * size, rows.n_rows - 1)
+        self._size = min(max(2 * size, self._foreseen), rows.n_rows - 1)
         sampler = Sampler(rows, self._size / 2, self._size / 2, self._rng)
         draw = rows.reduce(lambda block: sampler.draw(block, score(block.points)), sampler.merge)
         self._drawn = Drawn.of(rows, sampler, draw).sample()

@@ -127,10 +127,11 @@ def _within_clusters(
         own = np.flatnonzero(labels == label)
         members = Sample(own, sample.weights[own], sample.chances[own])
         drawn.append(draw_landmarks(engine, rows, members, int(count), True, rng))
-    points, sizes, own_indices = zip(*drawn, strict=True)
+    points, sizes, own_indices, _ = zip(*drawn, strict=True)
     indices = np.concatenate(own_indices)
-    joined = stack(points) if is_dense(points[0]) else rows.take(indices)  # dense ones have moved
-    return Landmarks(joined, np.concatenate(sizes), sample.indices[indices])
+    origins = rows.take(indices)
+    joined = stack(points) if is_dense(points[0]) else origins  # dense ones have moved
+    return Landmarks(joined, np.concatenate(sizes), sample.indices[indices], origins)
 
 
 def _exact_spread(engine: Engine, rows: Rows, labels: Array, n_clusters: int) -> Spread:
@@ -153,7 +154,7 @@ class LandmarkLloyd(Lloyd):
 
     def seed(self, rng: np.random.Generator) -> Centres:
         """From clustering the landmarks themselves."""
-        points, weights, _ = self.landmarks
+        points, weights, *_ = self.landmarks
         params = self.params._replace(n_init=1)
         return exact_kmeans(self.engine, points, weights, params, rng).centres
 

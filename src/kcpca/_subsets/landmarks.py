@@ -21,6 +21,7 @@ class Landmarks(NamedTuple):
     points: Points
     weights: Array
     indices: Array  # of the rows that they are, or that they set out from
+    origins: Points  # those rows
 
 
 def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
@@ -30,12 +31,12 @@ def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
     return lambda X: engine.diagonal(X) - engine.matmul(X, pilot.points, twice_mean, norm)[:, 0]
 
 
-def first_pool(rows: Rows, pilot: Pilot, rng: np.random.Generator) -> Pool:
+def first_pool(rows: Rows, pilot: Pilot, rng: np.random.Generator, foreseen: int = 0) -> Pool:
     """By distance from the mean; or to save that pass, evenly, if no row can be far beyond most."""
     kernel = pilot.engine.kernel
     is_bounded = kernel.distance_power and not kernel.drop_constant
     is_even = is_bounded and pilot.gram.mean() < MOST_MEAN_AFFINITY and not rows.is_weighted
-    return Pool(rows, None if is_even else distance_from_pilot(pilot), rng)
+    return Pool(rows, None if is_even else distance_from_pilot(pilot), rng, foreseen)
 
 
 def spread_landmarks(rows: Rows, pilot: Pilot, count: int, rng: np.random.Generator) -> Landmarks:
@@ -52,17 +53,17 @@ def draw_landmarks(
     """
     points, weights = rows.take(sample.indices), sample.weights
     if count >= len(weights):
-        return Landmarks(points, weights, sample.indices)
+        return Landmarks(points, weights, sample.indices, points)
     seeds, labels, negative = kmeans_plus_plus(engine, points, weights, count, rng, is_greedy=False)
     if negative:  # the kernel is indefinite, and no seed is nearest in any useful sense
         sizes = np.full(len(seeds), weights.sum() / len(seeds))
-        return Landmarks(points[seeds], sizes, sample.indices[seeds])
+        return Landmarks(points[seeds], sizes, sample.indices[seeds], points[seeds])
     sizes = np.bincount(labels, weights, len(seeds))
     used = np.flatnonzero(sizes)
-    landmarks = points[seeds[used]]
+    landmarks = origins = points[seeds[used]]
     if may_move and can_move(engine, points):
         landmarks = _cell_means(as_dense(points), weights, labels, as_dense(landmarks))
-    return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]])
+    return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]], origins)
 
 
 def can_move(engine: Engine, points: Points) -> bool:
@@ -89,8 +90,8 @@ def guided_landmarks(
         centres = _cell_means(scores, weights, labels)
         labels = engine.assign(scores, centres, None, engine.diagonal(centres)).labels
     used, firsts = np.unique(labels, return_index=True)
-    means = _cell_means(points, weights, labels, points[firsts])
-    return Landmarks(means, np.bincount(labels, weights)[used], sample.indices[firsts])
+    means = _cell_means(points, weights, labels, origins := points[firsts])
+    return Landmarks(means, np.bincount(labels, weights)[used], sample.indices[firsts], origins)
 
 
 def _cell_means(
