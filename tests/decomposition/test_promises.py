@@ -60,7 +60,7 @@ def test_the_exact_solver_skips_no_component(seed):
 
 
 CASES = {
-    "landmarks": [42, 438, 439, 474, 768, 798, 996, 1062, 1122, 1188, 1501],
+    "landmarks": [42, 438, 439, 474, 480, 768, 798, 996, 1062, 1122, 1188, 1501],
     "exact": [944, 956],
     "exact, on fewer rows": [720],
     "dask": [357, 669, 981],

@@ -16,7 +16,7 @@ from kcpca._kpca.contenders import Contenders
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit, residual
 from kcpca._kpca.power_step import PowerStep
-from kcpca._kpca.probing import noise_excess
+from kcpca._kpca.probing import NOISY_COLUMNS, noise_excess
 from kcpca._kpca.regression import regress
 from kcpca._kpca.subspace import CONTENDING, Subspace
 from kcpca._kpca.witnesses import Witnesses
@@ -28,7 +28,6 @@ RIDGE = 3e-3  # of the last component's variance
 ANCHOR_SHARE = 0.01  # of a landmark's weight, with which its own row joins the regression
 GLIMPSED_WITNESSES = 320
 COLUMN_DRIFT = 0.08  # by which one column's drift counts, for its eigenvalue's sake
-NOISY_COLUMNS = 12  # on which the witnesses' noise is measured
 
 
 class Refined(NamedTuple):
@@ -101,7 +100,7 @@ def _share_left(
     left = np.zeros(width)
     if width:
         probes = witnesses.probes(GLIMPSED_WITNESSES // 4, step.subspace.n_contenders, rng)
-        targets = witnesses.beyond(step.span, scores, np.arange(0), probes, rng)
+        targets = witnesses.beyond(step.span, scores, 1, np.arange(0), probes, rng)
         centring = probes.sample if blocks.center else None
         left = probes.sample.weights @ residual(targets, np.ones(width), 0, centring) ** 2
     return Share(np.zeros((len(blocks.mean), width)), left, *np.zeros((2, width)))
@@ -114,7 +113,7 @@ def _share_beyond(
     size = len(blocks.mean)
     probes = witnesses.probes(_regression_rows(size), step.subspace.n_contenders, rng)
     noisy = np.unique(np.linspace(0, width - 1, NOISY_COLUMNS).round().astype(int))
-    targets = witnesses.beyond(step.span, scores, noisy, probes, rng)
+    targets = witnesses.beyond(step.span, scores, 1, noisy, probes, rng)
     points, (_, weights, chances) = witnesses.points[probes.places], probes.sample
     targets -= blocks.center * weights @ targets / weights.sum()
     # Each landmark's own row holds the correction down, or rare rows that no probe has met

@@ -1,5 +1,7 @@
 """K Z at a few rows, without a pass: the landmarks' share exactly, and the rest from witnesses."""
 
+import math
+
 import numpy as np
 
 from kcpca._kpca.power_step import PowerStep
@@ -7,6 +9,7 @@ from kcpca._kpca.rayleigh_ritz import Probed
 from kcpca._kpca.witnesses import Witnesses
 from kcpca._typing import Array
 
+NOISY_COLUMNS = 12  # on which the witnesses' noise is measured
 MOST_NOISE = 0.4  # of what the residual may be
 
 
@@ -20,16 +23,20 @@ def probed(step: PowerStep, tol: float, size: float, rng: np.random.Generator) -
     """For the contenders, from at least that many witnesses."""
     subspace, span, count = step.subspace, step.span, step.scores.n_components
     width, size = max(count, subspace.n_contenders), max(size, subspace.fewest_witnesses())
-    variances, n_before = np.maximum(subspace.directions.variances[:count], span.blocks.floor), 0
+    squares = np.maximum(subspace.directions.variances[:width], span.blocks.floor)
+    variances, n_before = squares[:count], 0
+    n_copies = math.ceil(NOISY_COLUMNS / max(count, 1))  # one alone can be small by chance
+    noisy = np.tile(np.arange(count), n_copies)
     landmarks, within = span.blocks.landmarks.points, span.projected(step.products[:, :width])
     while True:
         witnesses = subspace.witnesses(size)
         nystrom = subspace.engine.matmul(witnesses.points, landmarks, within)
         misfits = _misfits(step, witnesses, nystrom[:, :count], variances)
         probes = witnesses.probes(subspace.n_probes, subspace.n_contenders, rng, misfits)
-        beyond = witnesses.beyond(span, witnesses.scores[:, :width], np.arange(count), probes, rng)
-        weights, flipped = probes.sample.weights, beyond[:, width:] / variances
-        noise = weights @ (flipped - span.blocks.center * weights @ flipped / weights.sum()) ** 2
+        beyond = witnesses.beyond(span, witnesses.scores[:, :width], squares, noisy, probes, rng)
+        weights, flipped = probes.sample.weights, beyond[:, width:] / squares[noisy]
+        flipped -= span.blocks.center * weights @ flipped / weights.sum()
+        noise = (weights @ flipped**2).reshape(n_copies, count).mean(axis=0)
         excess, n_taken = noise_excess(noise, variances, tol), len(witnesses.scores)
         if excess <= 1.5 or n_taken <= n_before or n_taken >= subspace.n_candidates:
             break

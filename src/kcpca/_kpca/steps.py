@@ -140,7 +140,8 @@ class Steps:
             self.may_skip_correction = False
         value, rows = costs.value_cost(self.engine.kernel, self.rows.example), step.subspace.rows
         most = costs.most_galerkin_witnesses(self.rows.n_rows, step.products.shape[1], value)
-        refined = galerkin(step, self.tol, min(self._n_witnesses, most), self.rng)
+        free = min(rows.n_rows / 16, 4096)  # beside a step on that many rows
+        refined = galerkin(step, self.tol, min(max(self._n_witnesses, free), most), self.rng)
         if 4 * refined.n_taken < rows.n_rows or rows is self.rows:  # or else leverage had no say
             self._n_witnesses = refined.n_witnesses
         more, is_noisy = min(refined.n_witnesses, 4 * most), refined.drift > self.tol / 3

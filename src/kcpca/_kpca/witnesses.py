@@ -85,15 +85,24 @@ class Witnesses(NamedTuple):
         return Probes(places, sample, others)
 
     def beyond(
-        self, span: Span, scores: Array, noisy: Array, probes: Probes, rng: np.random.Generator
+        self,
+        span: Span,
+        scores: Array,
+        squares: Array | float,
+        noisy: Array,
+        probes: Probes,
+        rng: np.random.Generator,
     ) -> Array:
         """E times the scores at the probes, for the part E of K that lies beyond the span.
 
-        For each of the `noisy` columns, one more follows that is like the noise in it.
+        The scores' sums of squares on all the rows show how far chance has thinned each column's
+        witnesses. For each of the `noisy` columns, one more follows that is like the noise in it.
         """
         weights, landmarks = probes.witness_weights, span.blocks.landmarks.points
-        flips = rng.choice([-1, 1], len(weights)) * np.sqrt(1 - self.sample.chances)
-        columns = np.column_stack([scores, scores[:, noisy] * flips[:, None]])
+        scores = scores / np.clip(weights @ np.square(scores) / squares, 0.5, 2)
+        flips = rng.choice([-1, 1], (len(weights), len(noisy)))
+        flips = flips * np.sqrt(1 - self.sample.chances)[:, None]
+        columns = np.column_stack([scores, scores[:, noisy] * flips])
         columns -= weights @ columns * (span.blocks.center / weights.sum())
         columns *= weights[:, None]
         engine, points = self.engine, self.points[probes.places]

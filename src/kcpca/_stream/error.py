@@ -81,10 +81,11 @@ def _hidden_error(
 
     At worst, all the lost variance lay along them, and so did what the first components had there.
     """
-    values, count = fit.eigenvalues, min(len(fit.eigenvalues), len(stand_ins.outside))
+    values, count = fit.eigenvalues, min(len(directions.variances), len(stand_ins.outside))
     earlier = weight * stand_ins.directions.variances[:count]
     reach = lost**2 * values[-1] + (earlier**2 * stand_ins.outside[:count]) @ values[:count]
     outside = stand_ins.shares_outside(fit.engine, directions)
+    outside[:count] += stand_ins.outside[:count]  # the exact ones had this much more
     return math.sqrt(reach * (outside / values[: len(outside)] ** 2).sum() / values.sum())
 
 
