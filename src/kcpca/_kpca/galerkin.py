@@ -115,15 +115,18 @@ def _share_beyond(
     noisy = np.unique(np.linspace(0, width - 1, NOISY_COLUMNS).round().astype(int))
     targets = witnesses.beyond(step.span, scores, 1, noisy, probes, rng)
     points, (_, weights, chances) = witnesses.points[probes.places], probes.sample
-    targets -= blocks.center * weights @ targets / weights.sum()
-    # Each landmark's own row holds the correction down, or rare rows that no probe has met
-    # could get any score.
+    means = blocks.center * weights @ targets / weights.sum()
+    targets -= means
+    # Each landmark's own row is an anchor, or rare rows that no probe has met could get any score.
+    # Before centring, E is zero at those that the landmark has not moved from.
     engine, landmarks = witnesses.engine, blocks.landmarks
     anchors, pulls = landmarks.origins, ANCHOR_SHARE * landmarks.weights
-    both = stack([points, anchors]), np.append(weights, pulls), np.pad(targets, ((0, size), (0, 0)))
+    aims = -np.outer(landmarks.have_stayed(), means)
+    both = stack([points, anchors]), np.append(weights, pulls), np.vstack([targets, aims])
     coefficients, left = regress(engine, landmarks, *both, ridge, blocks.center)
     held = engine.matmul(anchors, landmarks.points, coefficients)
-    left = np.maximum(left - pulls @ np.square(held - blocks.center * blocks.mean @ held), left / 4)
+    held -= aims + blocks.center * blocks.mean @ held
+    left = np.maximum(left - pulls @ held**2, left / 4)
     noise, left_noise = (
         left[:width] * np.interp(np.arange(width), noisy, squares / (left[noisy] + 1e-300))
         for squares in (weights @ targets[:, width:] ** 2, left[width:])

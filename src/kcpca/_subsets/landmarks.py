@@ -23,6 +23,13 @@ class Landmarks(NamedTuple):
     indices: Array  # of the rows that they are, or that they set out from
     origins: Points  # those rows
 
+    def have_stayed(self) -> Array:
+        """Whether each is at its origin, or far nearer to it than is usual."""
+        if not is_dense(self.points):
+            return np.ones(len(self.weights), bool)
+        squares = np.square(self.points - as_dense(self.origins), dtype=float).sum(axis=1)
+        return squares <= 0.05 * np.average(squares, weights=self.weights)
+
 
 def distance_from_pilot(pilot: Pilot) -> Callable[[Points], Array]:
     """The squared distance in feature space from the pilot's mean."""
