@@ -48,10 +48,8 @@ class Steps:
     ) -> None:
         self.rows, self.target, self.recipe, self.rng = rows, target, recipe, rng
         self.pilot = condition(rows, engine, rng, recipe.center)
-        self.engine, self.pool = (
-            self.pilot.engine,
-            first_pool(rows, self.pilot, rng, most_held_out(rows)),
-        )
+        self.engine = self.pilot.engine
+        self.pool = first_pool(rows, self.pilot, rng, most_held_out(rows))
         self.may_move = can_move(self.engine, rows.example) and not recipe.has_labels
         self._has_redrawn = False  # so that new landmarks may show directions that were missed
         self.may_skip_correction = False  # until the landmarks prove too few for that

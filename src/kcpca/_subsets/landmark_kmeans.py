@@ -22,7 +22,7 @@ from kcpca._subsets.landmark_kernel import LandmarkKernel
 from kcpca._subsets.landmarks import ROWS_PER_LANDMARK, Landmarks, draw_landmarks, first_pool
 from kcpca._subsets.lloyd import Exemplars, FarRows, Lloyd
 from kcpca._subsets.relaxed import relaxed_clustering
-from kcpca._typing import Array, is_dense
+from kcpca._typing import Array
 
 LARGER_ROWS_PER_CLUSTER = 3000  # in the second sample
 FEWEST_LANDMARKS, MOST_CENTRE_LANDMARKS = 32, 2048
@@ -127,11 +127,9 @@ def _within_clusters(
         own = np.flatnonzero(labels == label)
         members = Sample(own, sample.weights[own], sample.chances[own])
         drawn.append(draw_landmarks(engine, rows, members, int(count), True, rng))
-    points, sizes, own_indices, _ = zip(*drawn, strict=True)
-    indices = np.concatenate(own_indices)
-    origins = rows.take(indices)
-    joined = stack(points) if is_dense(points[0]) else origins  # dense ones have moved
-    return Landmarks(joined, np.concatenate(sizes), sample.indices[indices], origins)
+    points, sizes, own_indices, origins = zip(*drawn, strict=True)
+    indices = sample.indices[np.concatenate(own_indices)]
+    return Landmarks(stack(points), np.concatenate(sizes), indices, stack(origins))
 
 
 def _exact_spread(engine: Engine, rows: Rows, labels: Array, n_clusters: int) -> Spread:
