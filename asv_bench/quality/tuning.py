@@ -50,6 +50,11 @@ def distances(X: np.ndarray) -> np.ndarray:
     return kneighbors(X + 0.01, X, n_neighbors=10)[0]
 
 
+def rough_distances(X: np.ndarray) -> np.ndarray:
+    """Each rank's mean, in which the few that are missed hardly show."""
+    return kneighbors(X, n_neighbors=10, recall=0.9)[0].mean(axis=0)
+
+
 def round_trip(X: np.ndarray) -> np.ndarray:
     model = KernelPCA(10, fit_inverse_transform=True, **RBF).fit(X)
     return model.inverse_transform(model.transform(X[:10]))
@@ -100,6 +105,14 @@ CHOICES = {
         SpectralEmbedding(2, n_neighbors=8, random_state=0).fit_transform,
         same_span(),
         [Rows("roll", count, 3) for count in (6000, 20_000, 60_000)] + [Rows("circles", 30_000, 2)],
+    ),
+    "prefers_cells": Choice(distances, close(), patches(64, 1500, 3000, 5000, 10_000)),
+    "prefers_walk": Choice(
+        distances, close(), [*patches(256, 5000, 10_000), Rows("normal", 20_000, 12)]
+    ),
+    "prefers_sampling": Choice(rough_distances, close(0.05), patches(64, 8000, 15_000, 30_000)),
+    "prefers_descent": Choice(
+        rough_distances, close(0.05), [*patches(64, 50_000), Rows("normal", 50_000, 20)]
     ),
     "prefers_screening": Choice(distances, close(), patches(64, 150, 250, 400, 1000)),
     "prefers_lanczos": Choice(EXACT, SAME_SCORES, patches(16, 70, 120, 170, 400)),

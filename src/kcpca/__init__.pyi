@@ -2,6 +2,7 @@ from . import cluster as cluster
 from . import decomposition as decomposition
 from . import manifold as manifold
 from . import monitor as monitor
+from . import neighbors as neighbors
 from . import pairwise as pairwise
 from . import plot as plot
 from ._config import get_include as get_include
@@ -18,6 +19,7 @@ from .manifold import LocallyLinearEmbedding as LocallyLinearEmbedding
 from .manifold import NeighborhoodPreservingEmbedding as NeighborhoodPreservingEmbedding
 from .manifold import SpectralEmbedding as SpectralEmbedding
 from .monitor import KernelPCAMonitor as KernelPCAMonitor
+from .neighbors import KNeighborsTransformer as KNeighborsTransformer
 
 __version__: str
 __all__: list[str]

@@ -5,7 +5,7 @@ The way down from here to the register tile, all in _loops/:
 1. sweep.pyx plans a call, and shares its tasks among OpenMP's threads. It needs no Python.
 2. schedule.pxd cuts K into those tasks, a block of X against a block of Y, in a fixed order.
 3. epilogues.pyx has what one thread makes of a task: a product, labels, or K itself.
-   select.pyx has the epilogue that finds neighbours, and boxes.pyx lets it pass over far rows.
+   select.pyx has the epilogue that finds neighbours; cells.pyx finds them without a sweep.
 4. walk.pyx leads an epilogue through its task, a few thousand kernel values at a time.
 5. tiles.pyx chooses the instruction set, and each kernel's formula and precision. It converts rows.
 6. simd/tile.h declares the register tile, simd/tile_body.h holds it, and simd/vector_math.h has
@@ -14,14 +14,13 @@ The way down from here to the register tile, all in _loops/:
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from kcpca._loops.boxes cimport BRANCH_ROWS
 from kcpca._loops.epilogues cimport assign, power_step
 from kcpca._loops.select cimport Selector, select
 from kcpca._loops.sweep cimport (
     GOING, NO_MEMORY, NOT_FINITE, Outcome, Sweep, advance, begin, end, is_worth_threads, open_plan,
     plan_diagonal, plan_product, plan_store, schedule_blocks, schedule_rows)
 from kcpca._loops.tiles cimport PRECOMPUTED, KernelSpec, Matrix, release_frame, specify, view
-from kcpca._loops.walk cimport Plan
+from kcpca._loops.walk cimport MOST_BAND_ROWS, Plan
 from kcpca._parallel.openmp cimport thread_count
 
 import numpy as np
@@ -90,7 +89,7 @@ cdef class KernelMatrix:
         cdef Plan plan = self.plan
         selector.selection.first_row = first_row
         plan.epilogue, plan.context = select, &selector.selection
-        schedule_blocks(&plan, BRANCH_ROWS, 1)
+        schedule_blocks(&plan, MOST_BAND_ROWS, 1)
         self.run(&plan)
 
     def store(self, out, bint is_upper_only=False):

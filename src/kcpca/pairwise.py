@@ -231,9 +231,10 @@ def kneighbors(
     *,
     n_neighbors: int,
     metric: str | Callable[..., float] = "euclidean",
+    recall: float | None = None,
     n_jobs: int | None = None,
 ) -> tuple[Array, Array]:
-    """Find exactly the nearest rows of Y to each row of X.
+    """Find the nearest rows of Y to each row of X.
 
     Parameters
     ----------
@@ -245,6 +246,10 @@ def kneighbors(
         "euclidean", or "cosine" for 1 minus the cosine. With these, rows at equal distances come
         in the order of their indices. Under "cosine", a row of zeros is at 1 from every
         row. Any other metric goes to :class:`sklearn.neighbors.NearestNeighbors`.
+    recall : float, default=None
+        None is exact. With 0.95, the search may be quicker, and finds at least that share of all
+        the true neighbours, as measured on a sample of the rows. Its distances are still exact.
+        Sparse rows and scikit-learn's metrics are always searched exactly.
     n_jobs : int, default=None
         As for :func:`gram`.
 
@@ -265,8 +270,9 @@ def kneighbors(
     y = x if Y is None else _checks.check_points(Y, "Y")
     if x.shape[1] != y.shape[1]:
         raise ValueError(f"X has {x.shape[1]} columns, but Y has {y.shape[1]}.")
-    count, index = _checks.check_count(n_neighbors, "n_neighbors"), Index(y, *check_metric(metric))
-    distances, indices = index.nearest(
+    count = _checks.check_count(n_neighbors, "n_neighbors")
+    index = Index(y, *check_metric(metric), _checks.check_recall(recall))
+    distances, indices, _ = index.nearest(
         None if Y is None else x, count, _checks.check_n_jobs(n_jobs)
     )
     return saturated(distances, np.result_type(x.dtype, y.dtype)), indices

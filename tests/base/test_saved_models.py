@@ -52,6 +52,7 @@ MODELS = {
     "ccipca-dense": kcpca.CCIPCA(),
     "isomap-dense": kcpca.Isomap(n_landmarks=10),
     "isomap-sparse": kcpca.Isomap(n_neighbors=8, metric="cosine"),
+    "kneighbors-dense": kcpca.KNeighborsTransformer(recall=0.9),
     "lde-dense": kcpca.LocalDiscriminantEmbedding(),
     "lle-dense": kcpca.LocallyLinearEmbedding(n_neighbors=8),
     "monitor-frame": kcpca.KernelPCAMonitor(random_state=0),
@@ -76,6 +77,10 @@ def fitted(name):
     return model, rows[:40]
 
 
+def plain(result):
+    return result.toarray() if scipy.sparse.issparse(result) else np.asarray(result)
+
+
 def answers(model, rows, scores=None):
     """All that a user can get from the model, as plain arrays.
 
@@ -84,7 +89,7 @@ def answers(model, rows, scores=None):
     """
     rows = rows * 1.01  # since training rows are only looked up
     results = {
-        name: np.asarray(getattr(model, name)(rows))
+        name: plain(getattr(model, name)(rows))
         for name in ("transform", "predict", "statistics", "contributions")
         if hasattr(model, name)
     }
@@ -101,6 +106,7 @@ def answers(model, rows, scores=None):
         if (
             name.endswith("_")
             and name not in ("feature_names_in_", "estimator_")
+            and not name.startswith("effective_metric")
             and hasattr(model, name)
         ):
             value = getattr(model, name)

@@ -13,6 +13,7 @@ PACKAGES = [
     kcpca.cluster,
     kcpca.manifold,
     kcpca.monitor,
+    kcpca.neighbors,
     kcpca.plot,
 ]
 PUBLIC = [

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import sklearn.cluster
 import sklearn.manifold
+import sklearn.neighbors
 from reference import normal
 from swap import MODULES
 
@@ -40,7 +41,7 @@ def test_scikit_learns_tests_pass(module, tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stdout
-    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > 10
+    assert int(re.search(r"(\d+) passed", run.stdout)[1]) > (3 if "neighbors" in module else 10)
 
 
 @pytest.mark.filterwarnings("ignore:.*not fully connected")
@@ -54,6 +55,7 @@ def test_scikit_learns_tests_pass(module, tmp_path):
         "manifold.Isomap",
         "manifold.LocallyLinearEmbedding",
         "manifold.locally_linear_embedding",
+        "neighbors.KNeighborsTransformer",
     ],
 )
 def test_a_drop_in_has_scikit_learns_parameters_and_attributes(name):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import dense_gram, normal
 from sklearn.base import clone
@@ -32,6 +33,7 @@ MODELS = [
     kcpca.CCIPCA(),
     kcpca.Isomap(),
     kcpca.KernelPCAMonitor(false_alarm_rate=0.1, random_state=0),
+    kcpca.KNeighborsTransformer(),
     kcpca.LocalDiscriminantEmbedding(),
     kcpca.LocalityPreservingProjection(),
     kcpca.LocallyLinearEmbedding(),
@@ -74,7 +76,8 @@ def those_with(name):
 
 def result(model, rows):
     methods = ("transform", "score_samples", "predict")
-    return next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
+    answer = next(getattr(model, name) for name in methods if hasattr(model, name))(rows)
+    return answer.toarray() if scipy.sparse.issparse(answer) else answer
 
 
 def test_no_estimator_is_left_out():
@@ -111,7 +114,7 @@ def test_the_names_of_columns_are_checked(model):
         result(model, frame[["b", "a", "c"]])
 
 
-@those_with("transform")
+@only([m for m in MODELS if hasattr(m, "set_output") and not hasattr(m, "kneighbors")])
 @pytest.mark.parametrize("library", [pd, pl])
 def test_frames_as_output(model, library):
     expected = clone(model).fit_transform(X, Y)
@@ -134,7 +137,8 @@ def test_a_failed_fit_keeps_the_model(model):
     with pytest.raises(ValueError, match="NaN"):
         model.fit(X * np.nan, Y)
     assert_array_equal(result(model, X), before)
-    name = next(n for n in ("n_components", "n_clusters", "false_alarm_rate") if hasattr(model, n))
+    names = "n_components", "n_clusters", "false_alarm_rate", "n_neighbors"
+    name = next(name for name in names if hasattr(model, name))
     with pytest.raises(ValueError, match=name):
         model.set_params(**{name: -1 if isinstance(model, KernelPCA) else 0}).fit(X[:, :2], Y)
     assert_array_equal(result(model, X), before)

@@ -163,7 +163,7 @@ def test_empty_rows_under_the_cosine(shape, convert, rng):
         expected = cosine_distances(X, X.copy())
         if new is None:
             np.fill_diagonal(expected, np.inf)
-        distances, indices = index.nearest(new, 5, None)
+        distances, indices, _ = index.nearest(new, 5, None)
         assert_allclose(distances, np.sort(expected)[:, :5], atol=1e-14)
         assert_array_equal(indices[is_empty], np.argsort(expected[is_empty], kind="stable")[:, :5])
         for radius in (0.1, 1) if len(X) < 100 else (0.1,):
@@ -219,7 +219,7 @@ def test_spare_copies_are_not_searched(depth, convert, monkeypatch, rng):
     ]
     expected = np.nonzero(neighbour_mask(X, 4))[1].reshape(-1, 4)
     assert_array_equal(np.sort(kneighbors(convert(X), n_neighbors=4)[1]), expected)
-    others = Index(convert(X)).nearest_by_class(classes, 4, False, None, Progress())
+    others = Index(convert(X)).nearest_by_class(classes, 4, False, None, Progress()).distances
     mask = neighbour_mask(X, 4, allowed=classes != classes[:, None])
     assert_array_equal(others.tocoo().coords, np.nonzero(mask))
     assert len(sizes[1]) == (depth == 1 and convert is np.asarray)

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import LAYOUTS, normal
+from routes import searches_taken, through_cells
 from scipy.spatial.distance import cdist
 
 from kcpca._engine import Progress
 from kcpca._neighbours import Index
-from kcpca._neighbours.search import TileSearch
 from kcpca.pairwise import kneighbors
 
 
@@ -60,24 +60,78 @@ def test_timestamps_and_distant_groups(gap, depth):
     assert_exact(normal(900, depth) + 1.7e9 + gap * (np.arange(900) % 2)[:, None], None, 5)
 
 
-@pytest.mark.parametrize("count", [1, 10, 40, 250])
-@pytest.mark.parametrize("depth", [2, 7, 8, 30, 1000])
-def test_rows_that_boxes_rule_out_are_never_wanted(depth, count, rng):
+@given(
+    n_x=st.integers(64, 900),
+    n_y=st.none() | st.integers(64, 2500),
+    depth=st.sampled_from([1, 3, 16, 17, 40, 131]),
+    count=st.integers(1, 20),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    layout=st.sampled_from([*LAYOUTS.values()]),
+    cell_rows=st.sampled_from([3, 40, 700]),
+)
+def test_cells_of_any_shape(n_x, n_y, depth, count, dtype, layout, cell_rows):
+    scales = 0.8 ** np.arange(depth)
+    Y = None if n_y is None else (normal(n_y, depth, 1) * scales).astype(dtype)
+    with through_cells(cell_rows):
+        assert_exact((normal(n_x, depth) * scales).astype(dtype), Y, count, convert=layout)
+
+
+@pytest.mark.parametrize("count", [1, 10, 250])
+@pytest.mark.parametrize("depth", [2, 8, 30, 1000])
+def test_rows_that_cells_rule_out_are_never_wanted(depth, count, rng):
     """Tight groups along a curve, and strays that are far from it in the columns of no axis."""
     X = np.sin(rng.integers(40, size=(1357, 1)) / 9 * rng.random(depth)) + 1e3
     X += normal(1357, depth) * rng.choice([0.003, 0.05, 1], (1357, 1), p=[0.6, 0.39, 0.01])
-    assert TileSearch(X, X, None, Progress()).boxes is not None
-    assert_exact(X, None, count)
+    with through_cells(20, n_axes=depth // 7) as searches:
+        assert_exact(X, None, count)
+        assert_exact(X[::3] * 1.0001, X, count)
+    assert {search.y.shape[1] for search in searches} == {depth // 7 + 1 if depth > 6 else depth}
 
 
-def test_boxes_serve_a_radius_and_other_classes(rng):
+@pytest.mark.parametrize("n_axes", [0, 5])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda X: X + 1.7e9 + 1e4 * (np.arange(len(X)) % 2)[:, None],
+        lambda X: X + 1e8 * (np.arange(len(X)) % 2)[:, None],
+        lambda X: np.repeat(X[:300], 4, axis=0) + 1e-9 * X,
+        lambda X: np.round(X / 2),
+        lambda X: X * 2.0**-700,
+        lambda X: X * 10.0 ** np.linspace(-12, 12, len(X))[:, None],
+    ],
+    ids=["timestamps", "distant groups", "near copies", "ties", "tiny", "every scale"],
+)
+def test_cells_on_rows_that_float32_cannot_tell_apart(spoil, n_axes):
+    X = spoil(normal(1200, 12))
+    expected = kneighbors(X, n_neighbors=6)
+    with through_cells(15, n_axes):
+        np.testing.assert_equal(kneighbors(X, n_neighbors=6), expected)
+
+
+def test_cells_serve_a_radius_and_other_classes(rng):
     X, classes = normal(1500, 12) * 0.7 ** np.arange(12), rng.integers(3, size=1500)
     everything = all_distances(X, None)
-    within = Index(X).within(None, 0.8, None).toarray()
+    with through_cells(30, n_axes=5):
+        within = Index(X).within(None, 0.8, None).toarray()
+        others = Index(X).nearest_by_class(classes, 4, False, None, Progress()).distances
     assert_allclose(within, np.where(everything <= 0.8, everything, 0))
-    others = Index(X).nearest_by_class(classes, 4, False, None, Progress())
     everything[classes == classes[:, None]] = np.inf
     assert_array_equal(others.indices.reshape(-1, 4), np.sort(np.argsort(everything)[:, :4]))
+
+
+@pytest.mark.parametrize(("fall", "route"), [(0.6, "CellSearch"), (1, "TileSearch")])
+def test_cells_are_taken_where_they_rule_rows_out(fall, route):
+    with searches_taken() as searches:
+        kneighbors(normal(6000, 40) * fall ** np.arange(40), n_neighbors=5)
+    assert type(searches[-1]).__name__ == route
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_few_rows_among_many_that_are_sorted(order, rng):
+    Y = np.round(np.linspace(0, 50, 9000)[::order, None] + normal(9000, 12) / 3)
+    with searches_taken() as searches:
+        assert_exact(Y[rng.integers(9000, size=40)], Y, 7)
+    assert searches[-1].has_foretaste
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -156,6 +210,7 @@ def test_any_number_of_threads_gives_the_same_bits():
         ({"n_neighbors": 0}, "n_neighbors"),
         ({"n_neighbors": 1, "Y": np.eye(2)}, "columns"),
         ({"n_neighbors": 1, "Y": [[np.nan] * 3]}, "NaN"),
+        ({"n_neighbors": 1, "recall": 95}, r"recall must be None or in \(0, 1\]"),
         ({"n_neighbors": 1, "metric": "near"}, "metric"),
     ],
 )

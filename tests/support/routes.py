@@ -1,4 +1,4 @@
-"""Which way KCKPCA went. It chooses by cost, so a test's rows can change ways unnoticed."""
+"""Which way KCKPCA, or a search, went. Each goes by cost, so a test can change ways unnoticed."""
 
 from contextlib import contextmanager
 from unittest import mock
@@ -6,6 +6,10 @@ from unittest import mock
 from kcpca import KCKPCA
 from kcpca._engine import costs
 from kcpca._kpca import methods
+from kcpca._neighbours.axes import main_axes
+from kcpca._neighbours.cells import CellSearch
+from kcpca._neighbours.planning import Planner
+from kcpca._neighbours.search import SelectingSearch
 
 ROUTES = ("landmarks", "exact")
 
@@ -46,3 +50,38 @@ def forced_to(route):
         taking(route),
     ):
         yield
+
+
+@contextmanager
+def searches_taken():
+    """Gives a list that gains each search by tiles or cells as it ends."""
+    searches, run = [], SelectingSearch._run
+
+    def spy(search, *arguments):
+        selector = run(search, *arguments)
+        searches.append(search)
+        return selector
+
+    with mock.patch.object(SelectingSearch, "_run", spy):
+        yield searches
+
+
+@contextmanager
+def through_cells(cell_rows, n_axes=None, **choices):
+    """Searches in the block must take cells of that size. Gives a list of them, at its end."""
+
+    def frame(_, whole, targets, *__):
+        return whole._replace(axes=main_axes(1, targets.astype(float), n_axes) if n_axes else None)
+
+    choices = {"prefers_cells": True, "prefers_walk": True, "prefers_tree": False} | choices
+    answers = choices | {"cell_rows": cell_rows}
+    with (
+        mock.patch.multiple(costs, **{k: mock.Mock(return_value=v) for k, v in answers.items()}),
+        mock.patch.object(
+            Planner, "_cheapest_frame", Planner._cheapest_frame if n_axes is None else frame
+        ),
+        searches_taken() as searches,
+    ):
+        yield searches
+    searches[:] = [search for search in searches if isinstance(search, CellSearch)]
+    assert searches, "No search went through cells."

@@ -14,6 +14,8 @@ MODULES = {
         "LocallyLinearEmbedding",
         "locally_linear_embedding",
     ],
+    "sklearn.neighbors.tests.test_graph": ["KNeighborsTransformer"],
+    "sklearn.neighbors.tests.test_neighbors_pipeline": ["KNeighborsTransformer"],
 }
 
 EXCEPTIONS = {

@@ -145,9 +145,8 @@ def ccipca(rows: Rows) -> Contest:
 
 
 PENDIGITS, USPS = Rows("pendigits", 10_992, 16), Rows("usps", 9298, 256)
-LARGE = {Rows("patches", 1_000_000, 16, seed=2): 10, Rows("patches", 213_000, 64, seed=2): 10}
-SMALLER = {
-    Rows("patches", 60_000, 800, seed=2): 4,
+SERVED = {Rows("patches", 213_000, 64, seed=2): 10}
+SMALL = {
     Rows("patches", 17_300, 64, seed=2): 3,
     Rows("patches", 11_700, 16, seed=2): 3,
     Rows("patches", 2900, 36, seed=2): 1,
@@ -175,8 +174,8 @@ SOME_GLOSSES = {GLOSSES._replace(n_rows=20_000): 5}
 
 GROUPS = {
     "kckpca": [
-        *fits(kckpca, LARGE | SMALLER, kernel=KERNELS),
-        *races("KCKPCA.transform", kckpca_transform, LARGE, kernel=KERNELS, n_new=[100_000, 1]),
+        *fits(kckpca, SMALL, kernel=KERNELS),
+        *races("KCKPCA.transform", kckpca_transform, SERVED, kernel=KERNELS, n_new=[100_000, 1]),
     ],
     "kckpca-narrow": against_expert({NARROW: 4, MEDIUM: 4}, k=[10]),
     "kckpca-wide": against_expert({WIDE: 2}, k=[10]),

@@ -38,6 +38,14 @@ def from_version_1(state: Stored) -> Stored:
     if mds := ours.get("scaling"):
         columns = np.arange(len(mds["coefficients"]))
         ours["scaling"] = _with_expansion(mds, columns, mds["coefficients"], mds["offset"])
+    if "n_neighbors" in state:
+        state["recall"] = None
+        if "n_features_in_" in state:  # it is fitted
+            state["recall_"] = 1.0
+    if index := ours.get("index"):
+        ours["index"] = index | {"recall": None}
+    if "search" in (similarity := ours.get("similarity", {})):
+        ours["similarity"] = similarity | {"search": similarity["search"] | {"recall": None}}
     matrix = ours.get("matrix")
     if isinstance(matrix, dict) and max(len(matrix["parts"][0]), *matrix["shape"]) < 2**31:
         values, *indices = matrix["parts"]  # much of scikit-learn takes only short ones

@@ -46,6 +46,7 @@ class SpectralEstimator(Estimator):
     laplacian: str
     n_landmarks: int | None
     n_jobs: int | None
+    recall: float | None
     _saved_as: ClassVar = {
         "_matrix": "matrix",
         "_similarity": "similarity",
@@ -79,6 +80,7 @@ class SpectralEstimator(Estimator):
         laplacian = _checks.check_word(self.laplacian, "laplacian", ("normalized", "unnormalized"))
         tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
         self._matrix: Matrix | None = None
+        self.recall_ = 1.0
         if isinstance(similarity, KernelSimilarity):
             affinity = similarity.affinity(n_jobs, progress)
             _refuse_underflow(similarity.kernel, affinity.degrees)
@@ -86,7 +88,7 @@ class SpectralEstimator(Estimator):
         else:
             matrix: Matrix
             if isinstance(similarity, NeighbourSimilarity):
-                similarity, matrix = similarity.fitted(n_jobs, progress)
+                similarity, matrix, self.recall_ = similarity.fitted(n_jobs, progress)
             else:
                 matrix = symmetrised(similarity.matrix(points))
             self._matrix = with_short_indices(matrix)
@@ -107,7 +109,9 @@ class SpectralEstimator(Estimator):
         weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
         if weight == "heat" and self.gamma != "auto":
             gamma = self._resolve_gamma(points, Kernel("rbf"))
-        index = Index(own_copy(points), *check_metric(self.metric))
+        index = Index(
+            own_copy(points), *check_metric(self.metric), _checks.check_recall(self.recall)
+        )
         if self.affinity == "precomputed_nearest_neighbors":
             if weight == "cosine":
                 raise ValueError("weight='cosine' needs the rows, not precomputed distances.")
@@ -131,6 +135,7 @@ class SpectralEstimator(Estimator):
         return KernelSimilarity(kernel, own_copy(landmarks.points), landmarks.weights)
 
     def _check_affinity(self, names: tuple[str, ...]) -> None:
+        _checks.check_recall(self.recall)
         if not callable(self.affinity):
             _checks.check_word(self.affinity, "affinity", names + GRAPHS, " or a callable")
         if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian"):

@@ -20,6 +20,7 @@ from kcpca._checks.parameters import (
     check_params,
     check_radius,
     check_random_state,
+    check_recall,
     check_tol,
     check_word,
 )

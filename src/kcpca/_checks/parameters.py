@@ -29,6 +29,13 @@ def check_radius(radius: Any) -> float:
     return math.inf if is_infinite else check_number(radius, "radius", 0)
 
 
+def check_recall(recall: Any) -> float | None:
+    """None stands for an exact search."""
+    if recall is not None and not 0 < check_number(recall, "recall") <= 1:
+        raise ValueError(f"recall must be None or in (0, 1], such as 0.95, not {recall!r}.")
+    return None if recall is None or recall == 1 else float(recall)
+
+
 def check_params(params: Any, name: str) -> dict[str, Any]:
     if not isinstance(params, dict | None):
         raise TypeError(f"{name} must be a dict or None, not {params!r}.")

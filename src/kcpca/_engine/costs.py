@@ -196,10 +196,50 @@ def prefers_keeping_columns(kernel: Kernel, points: Points, size: int, float32: 
 # Graphs
 
 
-def prefers_tree(n_rows: int, n_features: int, has_boxes: bool) -> bool:
-    """A k-d tree to the tiles, for dense rows. Boxes let a search skip tiles, as a tree would."""
-    least_rows = 100_000 if has_boxes and n_features > 1 else 200
+def prefers_tree(n_rows: int, n_features: int, has_cells: bool) -> bool:
+    """A k-d tree to the tiles, for dense rows. Cells let a search skip tiles, as a tree would."""
+    least_rows = 100_000 if has_cells and n_features > 1 else 200
     return n_features <= 10 and n_rows > least_rows * 2.2**n_features
+
+
+def prefers_cells(n_x: int, n_y: int) -> bool:
+    """To brute force, as far as the sizes tell. Making them costs as much as 2,000 searches."""
+    return min(n_x, n_y) >= 4000
+
+
+def prefers_sampling(n_x: int, n_sampled: int) -> bool:
+    """An approximate search, which must search a sample by brute force, to an exact one."""
+    return n_x > 25 * n_sampled
+
+
+def cell_rows(n_rows: int) -> int:
+    return 256 if n_rows > 50_000 else 128
+
+
+def usually_screened(n_rows: int, may_miss: bool) -> float:
+    """For each row of a walk through cells."""
+    return min(n_rows / 6, 4000) if may_miss else n_rows / 6
+
+
+def measure_cost(points: Any) -> float:
+    """Of an exact distance to a row that is not in the cache, and of offering it."""
+    return 1000 + 1.8 * points.shape[1] * points.itemsize
+
+
+def walk_cost(n_screened: float, n_measured: float, depth: int, points: Any) -> float:
+    return n_screened * (1.15 * depth + 14) + n_measured * measure_cost(points)
+
+
+def prefers_descent(whole_walk: float, short_walk: float, count: int, points: Any) -> bool:
+    """After a short walk, to the whole one. It must gain much: that may be needed after all."""
+    return 1.6 * (short_walk + 7 * count * measure_cost(points)) < whole_walk
+
+
+def prefers_walk(cost: float, points: Any, count: int, is_self: bool) -> bool:
+    """Through cells, at that cost for each row, to brute force among these points."""
+    n_offers = count * (1 + math.log(len(points) / max(count, 1)))
+    by_tiles = len(points) * (points.shape[1] + 12) / (1 + is_self)
+    return cost < by_tiles + n_offers * measure_cost(points)
 
 
 def prefers_dense_affinity(n_rows: int, width: int) -> bool:

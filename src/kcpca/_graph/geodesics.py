@@ -80,7 +80,8 @@ def _bridges(index: Index, components: Array, n_starts: int, n_jobs: int | None)
             block = as_dense(index.points)[np.ix_(later, own)]
             lengths, ends = block.min(axis=1), block.argmin(axis=1)
         else:
-            found = index._replace(points=index.points[own]).nearest(index.points[later], 1, n_jobs)
+            exact = index._replace(points=index.points[own], recall=None)
+            found = exact.nearest(index.points[later], 1, n_jobs)
             lengths, ends = found.distances[:, 0], found.indices[:, 0]
         closest = segment_argmin(lengths, bounds[bounds >= stop] - stop)
         bridges.append((np.maximum(lengths[closest], ZERO), later[closest], own[ends[closest]]))

@@ -13,7 +13,7 @@ from kcpca._graph.edges import refuse_lone_rows, segment_argmin, without_diagona
 from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
 from kcpca._graph.weights import Weighting
-from kcpca._neighbours import Index
+from kcpca._neighbours import Graph, Index
 from kcpca._typing import Array, GramRows, Matrix, Sparse, StoredGram, is_dense, saved_as
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
@@ -37,27 +37,28 @@ class NeighbourSimilarity(NamedTuple):
     radius: float | None
     weighting: Weighting
 
-    def fitted(self, n_jobs: int | None, progress: Progress) -> tuple[Self, Sparse]:
-        """With its gamma resolved; and W."""
+    def fitted(self, n_jobs: int | None, progress: Progress) -> tuple[Self, Sparse, float]:
+        """With its weighting suited to the distances; W; and the recall."""
         points, count = self.search.points, self.n_neighbors
         if count is not None and count > points.shape[0]:
             raise ValueError(f"n_neighbors={count} is more than n_samples={points.shape[0]}.")
         is_given = self.search.metric == "precomputed"
         if is_given:  # such a graph may or may not hold the row itself
-            distances = self.search.graph(points, count, self.radius, n_jobs, progress)
+            graph = self.search.graph(points, count, self.radius, n_jobs, progress)
         elif count == 1:
-            distances = scipy.sparse.csr_array((points.shape[0],) * 2)
+            graph = Graph(scipy.sparse.csr_array((points.shape[0],) * 2))
         else:
-            distances = self.search.graph(None, count and count - 1, self.radius, n_jobs, progress)
+            graph = self.search.graph(None, count and count - 1, self.radius, n_jobs, progress)
+        distances = graph.distances
         weighting = self.weighting.suited_to(without_diagonal(distances) if is_given else distances)
         half = weighting.affinities(distances, points, points) / 2
         if not is_given:
             half = half + scipy.sparse.eye_array(points.shape[0], format="csr") / 2
-        return self._replace(weighting=weighting), (half + half.T).tocsr()
+        return self._replace(weighting=weighting), (half + half.T).tocsr(), graph.recall
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
         count = self.n_neighbors and max(1, self.n_neighbors - 1)
-        distances = self.search.graph(X, count, self.radius, n_jobs)
+        distances = self.search.graph(X, count, self.radius, n_jobs).distances
         sums = self.weighting.affinities(distances, X, self.search.points) @ columns
         if self.search.metric not in ("euclidean", "precomputed"):  # others round their zeros
             nearest, is_node = _closest(self.search.points, X, n_jobs)
@@ -119,7 +120,8 @@ class GivenSimilarity(NamedTuple):
         if self.points is not None:
             return Links(self._between(X, self.points) @ columns, *_closest(self.points, X, n_jobs))
         assert self.fingerprints is not None
-        distances, nearest = Index(self.fingerprints).nearest(fingerprints_of(X, n_jobs), 2, n_jobs)
+        fingerprints = fingerprints_of(X, n_jobs)
+        distances, nearest, _ = Index(self.fingerprints).nearest(fingerprints, 2, n_jobs)
         sizes = np.abs(self.fingerprints[nearest[:, 0]]).max(axis=1)
         # Rounding is allowed for only as far as it leaves no doubt which row this is.
         allowed = np.clip(distances[:, 1] / 100, 1e-12 * sizes, GIVEN_NOISE * sizes)
@@ -194,5 +196,5 @@ def _rounded_zero(distances: Matrix) -> float:
 
 def _closest(points: Matrix, X: Matrix, n_jobs: int | None) -> tuple[Array, Array]:
     """For each row of X, the nearest of the points, and whether the row is that point."""
-    distances, nearest = Index(points).nearest(X, 1, n_jobs)
+    distances, nearest, _ = Index(points).nearest(X, 1, n_jobs)
     return nearest[:, 0], distances[:, 0] == 0

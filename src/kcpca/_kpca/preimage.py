@@ -99,7 +99,7 @@ class Denoiser:
         faint = np.flatnonzero(costs > -100 * OUT_OF_SIGHT)
         if len(faint):
             points, gamma = self._overlap.points, self._overlap.kernel.gamma
-            distances, nearest = Index(points).nearest(rows[faint], 1, self._engine.n_jobs)
+            distances, nearest, _ = Index(points).nearest(rows[faint], 1, self._engine.n_jobs)
             is_lost = distances[:, 0] * math.sqrt(gamma) > math.sqrt(-math.log(OUT_OF_SIGHT))
             rows[faint[is_lost]], steps[faint[is_lost]] = points[nearest[is_lost, 0]], 0
         return rows, steps

@@ -1,10 +1,10 @@
-from kcpca._loops.boxes import Boxes
 from kcpca._typing import Array
 
 class Selector:
     keys: Array
     ids: Array
     counts: Array
+    count: int
     def __init__(
         self,
         starts: Array,
@@ -15,6 +15,6 @@ class Selector:
         error: float,
         exact_rows: tuple[Array, Array] | None,
     ) -> None: ...
-    def skip_within(self, classes: Array) -> None: ...
-    def skip_far(self, boxes: Boxes) -> None: ...
+    def skip_within(self, x_classes: Array, y_classes: Array) -> None: ...
+    def limit(self, squares: Array) -> None: ...
     def sort(self, first: int, stop: int, n_jobs: int | None) -> None: ...

@@ -5,19 +5,13 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from kcpca._loops.boxes cimport LEAF_ROWS, N_AXES, Boxes, enclose, squared_gap
-from kcpca._loops.tiles cimport SUM_SQUARES, Tiles, ceil_divide, double_tiles
+from kcpca._loops.tiles cimport double_tiles, view
 from kcpca._loops.walk cimport (
-    BAND_STRIDE, MOST_BAND_ROWS, MOST_LANES, Walk, band_rows, evaluate_band, next_band, next_lanes,
-    start_walk)
+    BAND_STRIDE, MOST_BAND_ROWS, MOST_LANES, Walk, evaluate_band, next_band, next_lanes, start_walk)
 from kcpca._parallel.crowding cimport team_size
 from kcpca._parallel.openmp cimport thread_count
 
 import numpy as np
-
-
-cdef extern from * nogil:
-    int lowest_bit "__builtin_ctzll"(unsigned long long)
 
 
 cdef enum:
@@ -28,8 +22,8 @@ cdef class Selector:
     """Room for each row's neighbours: its nearest, or with a radius, all that fit and their count.
 
     The kernel values are -scale times the squared distances, to within the relative `error` and
-    each row's `slack`. `exact_rows` are X and Y in C order and float64, or None if the values are
-    exact, with a scale of 1.
+    each row's `slack`. `exact_rows` are X and Y in C order and one precision, or None if the values
+    are exact, with a scale of 1.
     """
 
     def __init__(
@@ -47,21 +41,25 @@ cdef class Selector:
         s.slack, s.scale, s.error, s.y_ids = &slack[0], scale * (1 + error), error, &y_ids[0]
         s.squared_radius = INFINITY if squared_radius is None else squared_radius
         s.counts = NULL if squared_radius is None else &counts[0]
+        self.count = starts[1] if squared_radius is None else 0
         for i in range(n_rows):
             set_floor(s, i, s.squared_radius)
-        cdef const double[:, ::1] x, y
         if exact_rows is not None:
-            x, y = exact_rows
-            s.x, s.y, s.n_features = &x[0, 0], &y[0, 0], x.shape[1]
+            s.x, s.y, s.exact = view(exact_rows[0]), view(exact_rows[1]), double_tiles()
         self.kept_alive = starts, y_ids, slack, floors, exact_rows
 
-    def skip_within(self, const Py_ssize_t[::1] classes):
-        self.selection.classes, self.kept_alive = &classes[0], (self.kept_alive, classes)
+    def skip_within(self, const Py_ssize_t[::1] x_classes, const Py_ssize_t[::1] y_classes):
+        self.selection.x_classes, self.selection.y_classes = &x_classes[0], &y_classes[0]
+        self.kept_alive = self.kept_alive, x_classes, y_classes
 
-    def skip_far(self, Boxes boxes):
-        """Where Y is X, in the order of the boxes. The slack covers their rounding too."""
-        self.selection.places, self.selection.bounds = &boxes.places[0, 0], &boxes.bounds[0, 0, 0]
-        self.kept_alive = self.kept_alive, boxes
+    def limit(self, const double[:] squares):
+        """Tells empty heaps that each row has enough neighbours within these squared distances."""
+        cdef const Selection* s = &self.selection
+        cdef Py_ssize_t i, at
+        for i in range(len(squares)):
+            set_floor(s, i, squares[i])
+            for at in range(s.starts[i], s.starts[i + 1]):
+                s.keys[at] = squares[i]
 
     def sort(self, Py_ssize_t first, Py_ssize_t stop, n_jobs):
         """Turns the heaps of some rows into lists, nearest first."""
@@ -75,21 +73,14 @@ cdef class Selector:
 cdef void select(const Plan* plan, Workspace* space, const Task* task) noexcept nogil:
     """Offers each row's largest values to the Selection that is the plan's context."""
     cdef const Selection* s = <const Selection*>plan.context
-    cdef const Tiles* tiles = plan.frame.tiles
-    if not may_serve(s, task.y_first, task.y_count, task.x_first, task.x_count, task.has_mirror):
-        return
     cdef Walk walk = start_walk(plan, space, task)
     while next_lanes(&walk):
-        # A row's best neighbours are likely in its own band, and it is quickest to meet them first.
-        if plan.is_symmetric and not task.has_mirror:
-            walk.first_band = (walk.x_first + walk.n_x // 2 - task.y_first) // band_rows(tiles)
         while next_band(&walk):
-            if may_serve(s, walk.y_first, walk.n_y, walk.x_first, walk.n_x, task.has_mirror):
-                evaluate_band(&walk, -INFINITY)
-                if tiles.item_size == 4:
-                    offer_band(s, &walk, <float*>walk.values)
-                else:
-                    offer_band(s, &walk, <double*>walk.values)
+            evaluate_band(&walk, -INFINITY)
+            if plan.frame.tiles.item_size == 4:
+                offer_band(s, &walk, <float*>walk.values)
+            else:
+                offer_band(s, &walk, <double*>walk.values)
 
 
 cdef inline void set_floor(const Selection* s, Py_ssize_t row, double key) noexcept nogil:
@@ -124,9 +115,7 @@ cdef void sort_heap(double* keys, Py_ssize_t* ids, Py_ssize_t size) noexcept nog
         replace_top(keys, ids, last, key, id)
 
 
-cdef inline void offer(
-    const Selection* s, Py_ssize_t row, double key, Py_ssize_t id
-) noexcept nogil:
+cdef void offer(const Selection* s, Py_ssize_t row, double key, Py_ssize_t id) noexcept nogil:
     cdef Py_ssize_t start = s.starts[row], room = s.starts[row + 1] - start
     if not s.counts:
         if is_before(key, id, s.keys[start], s.ids[start]):
@@ -136,36 +125,6 @@ cdef inline void offer(
         if s.counts[row] < room:
             s.keys[start + s.counts[row]], s.ids[start + s.counts[row]] = key, id
         s.counts[row] += 1
-
-
-cdef bint may_serve(
-    const Selection* s, Py_ssize_t y_first, Py_ssize_t n_y, Py_ssize_t x_first, Py_ssize_t n_x,
-    bint has_mirror
-) noexcept nogil:
-    """Whether these rows are near enough for their values to be worth making."""
-    return not s.places or reaches(s, x_first, n_x, y_first, n_y) or (
-        has_mirror and reaches(s, y_first, n_y, x_first, n_x))
-
-
-cdef bint reaches(
-    const Selection* s, Py_ssize_t first, Py_ssize_t count, Py_ssize_t other, Py_ssize_t n_others
-) noexcept nogil:
-    cdef double box[2 * N_AXES]
-    cdef double factor = -0.999 * s.scale, floor
-    cdef const double* own
-    cdef Py_ssize_t leaf, start, stop, i
-    enclose(s.bounds, other, n_others, box)
-    for leaf in range(first // LEAF_ROWS, ceil_divide(first + count, LEAF_ROWS)):
-        start, stop = max(first, leaf * LEAF_ROWS), min(first + count, (leaf + 1) * LEAF_ROWS)
-        own, floor = s.bounds + 2 * leaf * N_AXES, INFINITY
-        for i in range(start, stop):
-            floor = min(floor, s.floors[i])
-        if factor * squared_gap(own, own + N_AXES, box) > floor:
-            for i in range(start, stop):
-                own = s.places + i * N_AXES
-                if factor * squared_gap(own, own, box) > s.floors[i]:
-                    return True
-    return False
 
 
 cdef void foresee(
@@ -204,11 +163,10 @@ cdef void offer_band(const Selection* s, const Walk* walk, floating* values) noe
     cdef uint64_t mask, real_lanes = ~<uint64_t>0 >> (64 - n_x)
     cdef Py_ssize_t n_lanes = walk.n_lanes, r, i, j, hit, n_rows_hit = 0
     cdef Py_ssize_t hit_rows[MOST_BAND_ROWS]
-    cdef const Tiles* exact = double_tiles()
     cdef double value, key
     cdef bint serves_x, serves_y
     cdef Py_ssize_t count = s.starts[x_first + 1] - s.starts[x_first]
-    if s.x and not (s.counts or s.classes) and count <= MOST_FORESEEN:
+    if s.x.data and not (s.counts or s.x_classes) and count <= MOST_FORESEEN:
         if s.floors[x_first] == -INFINITY:
             foresee(s, values, n_y, x_first, n_x, count)
     for i in range(n_lanes):
@@ -228,9 +186,8 @@ cdef void offer_band(const Selection* s, const Walk* walk, floating* values) noe
             mask &= mask - 1
             value = values[r * BAND_STRIDE + i - x_first]  # the floors may have risen since
             serves_x, serves_y = value > s.floors[i], has_mirror and value > s.floors[j]
-            if (serves_x | serves_y) and not (s.classes and s.classes[i] == s.classes[j]):
-                key = 0 - (value if not s.x else exact.between(
-                    SUM_SQUARES, s.x + i * s.n_features, s.y + j * s.n_features, s.n_features))
+            if (serves_x | serves_y) and not is_left_out(s, i, j):
+                key = squared_distance(s, i, j) if s.x.data else 0 - value
                 offer(s, i if serves_x else j, key, s.y_ids[j if serves_x else i])
                 if serves_x & serves_y:
                     offer(s, j, key, s.y_ids[i])

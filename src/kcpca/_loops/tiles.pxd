@@ -57,7 +57,8 @@ cdef extern from "tile.h" nogil:
         void (*above)(
             const void*, const void*, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, uint64_t*
         ) noexcept nogil
-        double (*between)(tile_sum, const void*, const void*, ptrdiff_t) noexcept nogil
+        double (*dot)(const void*, const void*, ptrdiff_t) noexcept nogil
+        double (*distance)(const void*, const void*, bint, ptrdiff_t) noexcept nogil
         void (*recur)(
             const Graph*, ptrdiff_t, ptrdiff_t, const double*, const void*, ptrdiff_t, void*
         ) noexcept nogil
@@ -85,6 +86,7 @@ ctypedef struct Frame:
     double* owned  # the memory of the shift, if that is ours
 
 
+cdef const Tiles* float_tiles() noexcept nogil
 cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
 cdef KernelSpec specify(object kernel) except *

@@ -40,6 +40,10 @@ cdef const InstructionSet* chosen = choose_instruction_set()
 INSTRUCTION_SET = chosen.name.decode()
 
 
+cdef const Tiles* float_tiles() noexcept nogil:
+    return chosen.float32
+
+
 cdef const Tiles* double_tiles() noexcept nogil:
     return chosen.float64
 

@@ -60,7 +60,7 @@ ctypedef struct Walk:
     const Task* task
     Py_ssize_t x_first, n_x, n_lanes  # the rows in the lanes, and their count in whole panels
     Py_ssize_t y_first, n_y, start  # the band's rows, and its first as the block counts them
-    Py_ssize_t first_band, n_bands_met
+    Py_ssize_t n_bands_met
     void* values  # (n_y, BAND_STRIDE): where the band's values go
     bint has_panels, sends_back
 

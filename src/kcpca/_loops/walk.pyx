@@ -33,7 +33,7 @@ cdef Walk start_walk(const Plan* plan, Workspace* space, const Task* task) noexc
         space.y_loaded = task.y_first
     if sends_back and space.back_sums:
         memset(space.back_sums, 0, plan.n_outputs * space.back_stride * plan.frame.tiles.item_size)
-    return Walk(plan, space, task, task.x_first, 0, 0, 0, 0, 0, 0, 0, NULL, False, sends_back)
+    return Walk(plan, space, task, task.x_first, 0, 0, 0, 0, 0, 0, NULL, False, sends_back)
 
 
 cdef bint next_lanes(Walk* walk) noexcept nogil:
@@ -53,13 +53,13 @@ cdef inline void prefetch(Matrix rows) noexcept nogil:
 
 
 cdef bint next_band(Walk* walk) noexcept nogil:
-    """Goes round the bands from `first_band`. Returns false after the last, and can go again."""
+    """Moves on to the next band. Returns false after the last, and can go again."""
     cdef const Tiles* tiles = walk.plan.frame.tiles
     cdef Py_ssize_t size = band_rows(tiles), n_bands = ceil_divide(walk.task.y_count, size)
     if walk.n_bands_met == n_bands:
         walk.n_bands_met = 0
         return False
-    walk.start = (walk.first_band + walk.n_bands_met) % n_bands * size
+    walk.start = walk.n_bands_met * size
     walk.y_first = walk.task.y_first + walk.start
     walk.n_y = min(size, walk.task.y_count - walk.start)
     walk.values = past(tiles, walk.space.values, keeps_values(walk.plan) * walk.start * BAND_STRIDE)
@@ -90,7 +90,7 @@ cdef inline void compute_values(Walk* walk) noexcept nogil:
     band.values, band.count = past(tiles, band.values, walk.start * band.stride), walk.n_y
     if band.biases:
         band.biases = past(tiles, band.biases, walk.start)
-    if not walk.has_panels:  # as late as this, since an epilogue may pass over every band
+    if not walk.has_panels:
         load_lanes(
             frame, x, space.staging, &space.panels, space.panels.stride * tiles.lanes, tiles.lanes)
         space.panels.count, walk.has_panels = walk.n_lanes, True

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kcpca._engine import as_matrix
-from kcpca._neighbours.search import Search
+from kcpca._neighbours.search import Found
 from kcpca._typing import Array, Matrix, Points, is_dense
 
 FEWEST_FOR_COPIES = 1000  # below which the ties cost less than a look for them
@@ -15,25 +15,26 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def nearest_despite_copies(
-    search: Callable[[Matrix, Matrix, Array | slice], Search],
+    search: Callable[[Matrix, Matrix, Array | slice], Found],
     X: Matrix,
     Y: Matrix,
     count: int,
     classes: Array | None = None,
-) -> tuple[Array, Array]:
+) -> Found:
     """The nearest, by search(X, Y[kept], kept). Rows of different classes are not equal.
 
-    Ties go by index, so only the first few of block equal rows can be anyone's neighbours.
+    Ties go by index, so only the first few of many equal rows can be anyone's neighbours.
     """
     n_rows = Y.shape[0]
     if min(X.shape[0], n_rows) < FEWEST_FOR_COPIES or not _has_copies(Y):
-        return search(X, Y, slice(None)).nearest(count)
+        return search(X, Y, slice(None))
     representatives = _representatives(Y, count + 1, classes)
     kept = np.flatnonzero(representatives == np.arange(n_rows))
     fewer = Y if len(kept) == n_rows else Y[kept]
-    squares, indices = search(fewer if X is Y else X, fewer, kept).nearest(count)
+    squares, indices, recall = search(fewer if X is Y else X, fewer, kept)
     rows = np.searchsorted(kept, representatives) if X is Y else slice(None)
-    return squares[rows], np.append(kept, n_rows)[indices[rows]]  # the last is for "none found"
+    names = np.append(kept, n_rows)  # the last is for "none found"
+    return Found(squares[rows], names[indices[rows]], recall)
 
 
 def first_equals(points: Points) -> Array:

@@ -10,9 +10,10 @@ import scipy.sparse
 
 from kcpca._checks import check_memory, check_params, largest_entry
 from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Kernel, Progress, costs, features, sparse_features
+from kcpca._engine import Kernel, Progress, features, sparse_features
 from kcpca._neighbours.copies import nearest_despite_copies
-from kcpca._neighbours.search import Search, TileSearch, check_edges, graph_of
+from kcpca._neighbours.planning import Planner
+from kcpca._neighbours.search import Found, check_edges, graph_of
 from kcpca._parallel.openmp import allowed_threads
 from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
@@ -26,15 +27,22 @@ class Nearest(NamedTuple):
 
     distances: Array
     indices: Array
+    recall: float = 1.0  # the share of the true ones, as measured
 
 
-@saved_as("index", "points metric params")
+class Graph(NamedTuple):
+    distances: Sparse  # of which a stored zero is still an edge
+    recall: float = 1.0
+
+
+@saved_as("index", "points metric params recall")
 class Index(NamedTuple):
     """Its searches take checked rows; or None for its own, each among the others."""
 
     points: Matrix  # for a precomputed metric, the distances
     metric: str | Callable[..., float] = "euclidean"
     params: dict[str, Any] | None = None
+    recall: float | None = None  # the least share of the true neighbours; None for all of them
 
     def nearest(
         self, X: Matrix | None, count: int, n_jobs: int | None, progress: Progress = QUIET
@@ -55,15 +63,15 @@ class Index(NamedTuple):
                 raise ValueError(f"metric={self.metric!r} gives NaN or infinity for row {row}.")
             return found
         x, y, unit = self._euclidean_rows(X)
-        squares, indices = nearest_despite_copies(
-            lambda x, y, _: _quickest_search(x, y, n_jobs, progress), x, y, count
+        squares, indices, recall = nearest_despite_copies(
+            lambda x, y, _: Planner(x, y, n_jobs, progress).nearest(count, self.recall), x, y, count
         )
         distances = self._distances(squares, unit)
         if self.metric == "cosine":  # an empty row is at 1 from every other, and ties go by index
             empty, firsts = np.flatnonzero(_is_empty(x)), np.arange(count)
             distances[empty] = 1
             indices[empty] = firsts + (firsts >= empty[:, None]) if X is None else firsts
-        return Nearest(distances, indices)
+        return Nearest(distances, indices, recall)
 
     def within(
         self, X: Matrix | None, radius: float, n_jobs: int | None, progress: Progress = QUIET
@@ -76,7 +84,7 @@ class Index(NamedTuple):
         x, y, unit = self._euclidean_rows(X, scatters_empty=radius < 1)
         # A little wider, so that a pair at just the radius is not lost in the squaring.
         reach = 2 * radius if self.metric == "cosine" else min(radius / unit, 1e150) ** 2
-        graph = _quickest_search(x, y, n_jobs, progress).within(reach * (1 + 1e-15))
+        graph = Planner(x, y, n_jobs, progress).within(reach * (1 + 1e-15))
         graph.data = self._distances(graph.data, unit)
         if self.metric == "cosine":
             graph.data[np.repeat(_is_empty(x), np.diff(graph.indptr))] = 1
@@ -90,17 +98,18 @@ class Index(NamedTuple):
         radius: float | None,
         n_jobs: int | None,
         progress: Progress = QUIET,
-    ) -> Sparse:
+    ) -> Graph:
         """Of the radius if there is one, and otherwise of the count."""
         if radius is not None:
-            return self.within(X, radius, n_jobs, progress)
+            return Graph(self.within(X, radius, n_jobs, progress))
         assert count is not None
         check_edges((self.points if X is None else X).shape[0] * count, "n_neighbors")
-        return graph_of(*self.nearest(X, count, n_jobs, progress), self.points.shape[0])
+        distances, indices, recall = self.nearest(X, count, n_jobs, progress)
+        return Graph(graph_of(distances, indices, self.points.shape[0]), recall)
 
     def nearest_by_class(
         self, classes: Array, count: int, is_same: bool, n_jobs: int | None, progress: Progress
-    ) -> Sparse:
+    ) -> Graph:
         """Euclidean distances to up to `count` of each row's own class, or of the others."""
         points, n_rows = self.points, len(classes)
         check_edges(n_rows * min(count, n_rows), "the counts of neighbours")
@@ -108,21 +117,31 @@ class Index(NamedTuple):
         if is_same:
             count = min(count, int(np.bincount(classes).max()) - 1)
             distances, indices = np.zeros((n_rows, count)), np.full((n_rows, count), n_rows)
-            by_class = np.argsort(classes, kind="stable")
+            by_class, recall = np.argsort(classes, kind="stable"), 1.0
             for members in np.split(by_class, np.cumsum(np.bincount(classes))[:-1]):
                 if k := min(count, len(members) - 1):
-                    lengths, ends = Index(points[members]).nearest(None, k, n_jobs, progress)
-                    distances[members, :k], indices[members, :k] = lengths, members[ends]
+                    own = self._replace(points=points[members]).nearest(None, k, n_jobs, progress)
+                    distances[members, :k], indices[members, :k] = own[0], members[own.indices]
+                    recall -= (1 - own.recall) * len(members) / n_rows
         else:
 
-            def search(x: Matrix, y: Matrix, kept: Array | slice) -> Search:
-                return TileSearch(x, y, n_jobs, progress, classes[kept])
+            def search(x: Matrix, y: Matrix, kept: Array | slice) -> Found:
+                return Planner(x, y, n_jobs, progress, classes[kept]).nearest(count, self.recall)
 
-            squares, indices = nearest_despite_copies(search, points, points, count, classes)
+            squares, indices, recall = nearest_despite_copies(
+                search, points, points, count, classes
+            )
             distances = np.sqrt(squares)
         is_found = indices < n_rows
         edges = np.nonzero(is_found)[0], indices[is_found]
-        return scipy.sparse.csr_array((distances[is_found], edges), (n_rows, n_rows))
+        return Graph(scipy.sparse.csr_array((distances[is_found], edges), (n_rows,) * 2), recall)
+
+    def effective_metric(self) -> tuple[Any, dict[str, Any]]:
+        """With its parameters, as scikit-learn names them. It refuses what it does not know."""
+        if self.metric in (*OWN_METRICS, "precomputed"):
+            return self.metric, dict(self.params or {})
+        search = self._replace(points=self.points[:2]).scikit_learn(1, algorithm="brute")
+        return search.effective_metric_, search.effective_metric_params_
 
     def scikit_learn(self, n_jobs: int | None, **settings: Any) -> Any:
         from sklearn.neighbors import NearestNeighbors
@@ -186,19 +205,6 @@ def check_metric(
     if metric == "l2" or (metric == "minkowski" and params.keys() == {"p"} and params["p"] == 2):
         return "euclidean", None
     return metric, params or None
-
-
-def _quickest_search(X: Matrix, Y: Matrix, n_jobs: int | None, progress: Progress) -> Search:
-    shape = min(X.shape[0], Y.shape[0]), X.shape[1]
-    if not (is_dense(X) and is_dense(Y) and costs.prefers_tree(*shape, has_boxes=False)):
-        return TileSearch(X, Y, n_jobs, progress)
-    if X is Y and not costs.prefers_tree(*shape, has_boxes=True):
-        search = TileSearch(X, Y, n_jobs, progress)
-        if search.boxes is not None:
-            return search
-    from kcpca._neighbours.tree import TreeSearch  # SciPy's trees are slow to import
-
-    return TreeSearch(X, Y, n_jobs, progress)
 
 
 def _on_the_sphere(points: Matrix, step: int) -> Matrix:

@@ -72,6 +72,9 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         For the rbf and laplacian kernels: solve on so many weighted landmarks, and place the rows
         from those, in time proportional to the rows. They must be closer together than the kernel
         is wide.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -82,6 +85,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         Of the Laplacian, from 0 up. A gap after the k-th suggests k clusters.
     affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
         For a kernel, it is computed each time that it is read; with landmarks, between them.
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -122,6 +127,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         weight: str = "connectivity",
         metric: str | Callable[..., float] = "euclidean",
         n_landmarks: int | None = None,
+        recall: float | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.eigen_solver = eigen_solver
@@ -143,6 +149,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         self.weight = weight
         self.metric = metric
         self.n_landmarks = n_landmarks
+        self.recall = recall
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the clusters.

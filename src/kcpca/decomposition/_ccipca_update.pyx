@@ -2,7 +2,7 @@
 
 from libc.math cimport sqrt
 
-from kcpca._loops.tiles cimport SUM_PRODUCTS, Tiles, double_tiles
+from kcpca._loops.tiles cimport Tiles, double_tiles
 
 import numpy as np
 
@@ -30,28 +30,28 @@ def update(
             for j in range(n_features):
                 mean[j] += (rows[row, j] - mean[j]) * new
                 u[j] = rows[row, j] - mean[j]
-            whole = tiles.between(SUM_PRODUCTS, u, u, n_features)
+            whole = tiles.dot(u, u, n_features)
             squares += whole * t / (t - 1) if t > 1 else 0
             new_share = (1 + min(amnesia, max(0.0, t - 2))) / t
 
             for c in range(directions.shape[0]):
                 v = &directions[c, 0]
                 if variances[c] == 0:
-                    left = tiles.between(SUM_PRODUCTS, u, u, n_features)
+                    left = tiles.dot(u, u, n_features)
                     if left > DEFLATION_ROUNDING * whole:
                         variances[c], length = left * new_share, sqrt(left)
                         for j in range(n_features):
                             v[j] = u[j] / length
                     break
-                along = tiles.between(SUM_PRODUCTS, u, v, n_features)
+                along = tiles.dot(u, v, n_features)
                 old = 1 - new_share
                 new = new_share * along / variances[c]
                 for j in range(n_features):
                     v[j] = old * v[j] + new * u[j]
-                length = sqrt(tiles.between(SUM_PRODUCTS, v, v, n_features))
+                length = sqrt(tiles.dot(v, v, n_features))
                 variances[c] *= length
                 new = 1 / length if length else 0
-                along = tiles.between(SUM_PRODUCTS, u, v, n_features) * new
+                along = tiles.dot(u, v, n_features) * new
                 for j in range(n_features):
                     v[j] *= new
                     u[j] -= along * v[j]

@@ -39,7 +39,7 @@ def intrinsic_dimension(X: ArrayLike, *, n_neighbors: int = 20, n_jobs: int | No
         n_rows = points.shape[0]
         if n_rows < 3:
             raise ValueError("X must have at least 3 different rows.")
-        distances, neighbours = Index(points).nearest(None, min(n_neighbors, n_rows - 1), n_jobs)
+        distances, neighbours, _ = Index(points).nearest(None, min(n_neighbors, n_rows - 1), n_jobs)
         is_equal = distances <= 8 * np.finfo(points.dtype).eps * distances[:, -1:]
         kept = np.flatnonzero(~(is_equal & (neighbours < np.arange(n_rows)[:, None])).any(axis=1))
         if len(kept) == n_rows:

@@ -52,6 +52,9 @@ class Isomap(Embedding):
         For the landmarks. None is a fixed seed.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -64,6 +67,8 @@ class Isomap(Embedding):
         Of the lengths between the landmarks. It is fitted each time that it is read.
     nbrs_ : sklearn.neighbors.NearestNeighbors
         Of the training rows. It is built each time that it is read.
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -101,6 +106,7 @@ class Isomap(Embedding):
         n_landmarks: int | None = None,
         random_state: Seed = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -117,6 +123,7 @@ class Isomap(Embedding):
         self.n_landmarks = n_landmarks
         self.random_state = random_state
         self.verbose = verbose
+        self.recall = recall
 
     def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count, tol = _checks.check_count(self.n_components, "n_components"), self._check_solver()
@@ -126,9 +133,9 @@ class Isomap(Embedding):
         self._neighbourhood = self._check_neighbourhood()
         self.landmark_indices_ = sources = self._choose_sources(points.shape[0], count, rng)
         self.dist_matrix_ = lengths = _room_for_lengths(points, len(sources))
-        self._index = index = Index(own_copy(points), *metric)
+        self._index = index = Index(own_copy(points), *metric, _checks.check_recall(self.recall))
 
-        graph = index.graph(None, *self._neighbourhood, n_jobs, progress)
+        graph, self.recall_ = index.graph(None, *self._neighbourhood, n_jobs, progress)
         graph = connected_graph(index, graph, sources, n_jobs)
         by_source = lengths if len(sources) == len(lengths) else lengths.T
         path_lengths(graph, sources, by_source, n_jobs, progress)
@@ -137,7 +144,7 @@ class Isomap(Embedding):
 
     def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
         """Places new rows, by the paths through their neighbours among the training rows."""
-        links = self._index.graph(points, *self._neighbourhood, n_jobs)
+        links = self._index.graph(points, *self._neighbourhood, n_jobs).distances
         refuse_lone_rows(links, self._neighbourhood[1])
 
         def lengths(rows: slice) -> Array:

@@ -35,6 +35,9 @@ class LocalDiscriminantEmbedding(Projection):
         Threads. None takes all that the process is allowed.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -42,6 +45,8 @@ class LocalDiscriminantEmbedding(Projection):
         Scaled so that ``a' X' L_same X a = 1``, with any ridge. Those beyond the rank are zeros.
     eigenvalues_ : ndarray of shape (n_components,)
     mean_ : ndarray of shape (n_features,)
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -65,6 +70,7 @@ class LocalDiscriminantEmbedding(Projection):
         gamma: float | str = "auto",
         n_jobs: int | None = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
@@ -73,6 +79,7 @@ class LocalDiscriminantEmbedding(Projection):
         self.gamma = gamma
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.recall = recall
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # type: ignore[override]
         """Find the projection.
@@ -92,10 +99,10 @@ class LocalDiscriminantEmbedding(Projection):
         n_other = _checks.check_count(self.n_other_neighbors, "n_other_neighbors")
         with self._fitting_rows(X, _checks.check_points, y) as (points, n_jobs, progress):
             classes = _check_classes(y, self._checked_size(points).shape[0])
-            graphs = [
-                Index(points).nearest_by_class(classes, count, is_same, n_jobs, progress)
-                for count, is_same in ((n_same, True), (n_other, False))
-            ]
+            index = Index(points, recall=_checks.check_recall(self.recall))
+            own = index.nearest_by_class(classes, n_same, True, n_jobs, progress)
+            others = index.nearest_by_class(classes, n_other, False, n_jobs, progress)
+            graphs, self.recall_ = (own.distances, others.distances), min(own.recall, others.recall)
             weighting = weighting.suited_to(*graphs)
             same, other = (weighting.affinities(graph, points, points) for graph in graphs)
             refuse_empty(other, "Lower gamma, or use another weight.")

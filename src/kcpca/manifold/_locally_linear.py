@@ -50,6 +50,9 @@ class LocallyLinearEmbedding(Embedding):
         Threads. None takes all that the process is allowed.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -59,6 +62,8 @@ class LocallyLinearEmbedding(Embedding):
         The sum of their eigenvalues.
     nbrs_ : sklearn.neighbors.NearestNeighbors
         Of the training rows. It is built each time that it is read.
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -91,6 +96,7 @@ class LocallyLinearEmbedding(Embedding):
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.n_components = n_components
@@ -105,14 +111,17 @@ class LocallyLinearEmbedding(Embedding):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.recall = recall
 
     def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         tol = self._check_solver()
         self._check_counts(_checks.check_scale(points))
-        self._index, n_rows = Index(own_copy(points)), points.shape[0]
+        self._index = Index(own_copy(points), recall=_checks.check_recall(self.recall))
         self._neighbours_and_reg = (int(self.n_neighbors), float(self.reg))
         nearest = self._index.nearest(None, self.n_neighbors, n_jobs, progress)
-        warn_if_disconnected(connected_components(graph_of(*nearest, n_rows), directed=False)[0])
+        n_rows, self.recall_ = points.shape[0], nearest.recall
+        graph = graph_of(nearest.distances, nearest.indices, n_rows)
+        warn_if_disconnected(connected_components(graph, directed=False)[0])
 
         cost = self._cost(Patches(points, points, nearest.indices, n_jobs))
         constant = np.full((n_rows, 1), n_rows**-0.5)
@@ -125,7 +134,7 @@ class LocallyLinearEmbedding(Embedding):
     def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
         """Places new rows as the same mixtures of their neighbours."""
         count, reg = self._neighbours_and_reg
-        distances, neighbours = self._index.nearest(points, count, n_jobs)
+        distances, neighbours, _ = self._index.nearest(points, count, n_jobs)
         patches = Patches(points, self._index.points, neighbours, n_jobs)
         embedding = reconstruction(patches, reg) @ self.embedding_
         return np.where(distances[:, :1] == 0, self.embedding_[neighbours[:, 0]], embedding)

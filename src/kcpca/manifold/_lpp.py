@@ -36,6 +36,9 @@ class LocalityPreservingProjection(Projection):
         Threads. None takes all that the process is allowed.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -44,6 +47,8 @@ class LocalityPreservingProjection(Projection):
     eigenvalues_ : ndarray of shape (n_components,)
     mean_ : ndarray of shape (n_features,)
         Weighted by the degrees.
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -67,6 +72,7 @@ class LocalityPreservingProjection(Projection):
         metric: str | Callable[..., float] = "euclidean",
         n_jobs: int | None = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
@@ -76,6 +82,7 @@ class LocalityPreservingProjection(Projection):
         self.metric = metric
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.recall = recall
 
     def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         weighting = check_weighting(self.weight, self.gamma)
@@ -83,8 +90,9 @@ class LocalityPreservingProjection(Projection):
         radius = None if self.radius is None else _checks.check_radius(self.radius)
         if self.metric == "precomputed":
             raise ValueError("A projection needs the rows, so metric cannot be 'precomputed'.")
-        index = Index(points, *check_metric(self.metric))
-        distances = index.graph(None, min(count, points.shape[0] - 1), radius, n_jobs, progress)
+        index = Index(points, *check_metric(self.metric), _checks.check_recall(self.recall))
+        count = min(count, points.shape[0] - 1)
+        distances, self.recall_ = index.graph(None, count, radius, n_jobs, progress)
         affinity = weighting.suited_to(distances).affinities(distances, points, points)
         affinity = affinity.maximum(affinity.T)
         refuse_empty(affinity, "Lower gamma, raise radius, or use another weight.")

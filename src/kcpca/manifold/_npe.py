@@ -28,6 +28,9 @@ class NeighborhoodPreservingEmbedding(Projection):
         Threads. None takes all that the process is allowed.
     verbose : bool, default=False
         Whether to draw a progress bar on stderr.
+    recall : float, default=None
+        The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
+        None is exact.
 
     Attributes
     ----------
@@ -35,6 +38,8 @@ class NeighborhoodPreservingEmbedding(Projection):
         Scaled so that ``a' X' X a = 1``. Those beyond the rank of X are zeros.
     eigenvalues_ : ndarray of shape (n_components,)
     mean_ : ndarray of shape (n_features,)
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -55,17 +60,19 @@ class NeighborhoodPreservingEmbedding(Projection):
         reg: float = 1e-3,
         n_jobs: int | None = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.reg = reg
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.recall = recall
 
     def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count = _checks.check_count(self.n_neighbors, "n_neighbors")
         reg = _checks.check_number(self.reg, "reg", 0)
-        n_rows = points.shape[0]
-        nearest = Index(points).nearest(None, min(count, n_rows - 1), n_jobs, progress)
-        cost = standard_cost(Patches(points, points, nearest.indices, n_jobs), reg)
+        index, n_rows = Index(points, recall=_checks.check_recall(self.recall)), points.shape[0]
+        _, neighbours, self.recall_ = index.nearest(None, min(count, n_rows - 1), n_jobs, progress)
+        cost = standard_cost(Patches(points, points, neighbours, n_jobs), reg)
         self._solve(points, np.ones(n_rows), cost, scipy.sparse.eye_array(n_rows, format="csr"))

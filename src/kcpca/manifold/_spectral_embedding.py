@@ -49,7 +49,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         Counting the row itself. None is a tenth of the rows, which is slow for many: try 15.
     n_jobs : int, default=None
         Threads. None takes all that the process is allowed.
-    laplacian, radius, weight, metric, n_landmarks, verbose
+    laplacian, radius, weight, metric, n_landmarks, verbose, recall
         As for :class:`kcpca.cluster.SpectralClustering`.
 
     Attributes
@@ -64,6 +64,8 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         Only for the affinities that count neighbours.
     gamma_ : float
         Only for "rbf".
+    recall_ : float
+        The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -97,6 +99,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         metric: str | Callable[..., float] = "euclidean",
         n_landmarks: int | None = None,
         verbose: bool = False,
+        recall: float | None = None,
     ) -> None:
         self.n_components = n_components
         self.affinity = affinity
@@ -112,6 +115,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         self.metric = metric
         self.n_landmarks = n_landmarks
         self.verbose = verbose
+        self.recall = recall
 
     def _fit(self, points: Matrix, n_jobs: int | None, progress: Progress) -> None:
         count = _checks.check_count(self.n_components, "n_components") + 1

@@ -1,22 +1,34 @@
 /* Functions with the columns of a row in the lanes, for one instruction set and precision. */
 
-INLINE real NAMED(between_by)(tile_sum sum, const real *a, const real *b, ptrdiff_t n_columns) {
-    vec sums[4] = {{0}};
+INLINE vec NAMED(read)(int is_double, const void *row, ptrdiff_t k) {
+    vec values;
+    UNROLLED for (int v = 0; v < WIDTH; v++)
+        values[v] = is_double ? ((const double *)row)[k + v] : ((const float *)row)[k + v];
+    return values;
+}
+
+INLINE real NAMED(between)(tile_sum sum, int is_double, const void *a, const void *b,
+                           ptrdiff_t n_columns) {
+#define ADD_VECTOR(to, k)                                                                        \
+    to = NAMED(add_term)(to, sum, NAMED(read)(is_double, a, k), NAMED(read)(is_double, b, k))
+#define ENTRY(row) splat(is_double ? ((const double *)row)[k] : ((const float *)row)[k])
+    vec sums[4] = {{0}}, rest = {0};
     ptrdiff_t k = 0;
     for (; k + 4 * WIDTH <= n_columns; k += 4 * WIDTH)
-        UNROLLED for (int v = 0; v < 4; v++)
-            sums[v] = NAMED(add_term)(sums[v], sum, load(a + k + v * WIDTH), load(b + k + v * WIDTH));
-    for (; k + WIDTH <= n_columns; k += WIDTH)
-        sums[0] = NAMED(add_term)(sums[0], sum, load(a + k), load(b + k));
-    vec rest = {0};
-    for (; k < n_columns; k++) rest = NAMED(add_term)(rest, sum, splat(a[k]), splat(b[k]));
+        UNROLLED for (int v = 0; v < 4; v++) ADD_VECTOR(sums[v], k + v * WIDTH);
+    for (; k + WIDTH <= n_columns; k += WIDTH) ADD_VECTOR(sums[0], k);
+    for (; k < n_columns; k++) rest = NAMED(add_term)(rest, sum, ENTRY(a), ENTRY(b));
     return NAMED(total)((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest[0];
 }
 
-static TARGET double NAMED(between)(tile_sum sum, const void *a, const void *b,
-                                    ptrdiff_t n_columns) {
-    return sum == SUM_SQUARES ? NAMED(between_by)(SUM_SQUARES, a, b, n_columns)
-                              : NAMED(between_by)(SUM_PRODUCTS, a, b, n_columns);
+static TARGET double NAMED(dot)(const void *a, const void *b, ptrdiff_t n_columns) {
+    return NAMED(between)(SUM_PRODUCTS, BY_PRECISION(0, 1), a, b, n_columns);
+}
+
+static TARGET double NAMED(distance)(const void *a, const void *b, int is_double,
+                                     ptrdiff_t n_columns) {
+    return 0 - (is_double ? NAMED(between)(SUM_SQUARES, 1, a, b, n_columns)
+                          : NAMED(between)(SUM_SQUARES, 0, a, b, n_columns));
 }
 
 INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,

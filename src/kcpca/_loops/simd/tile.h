@@ -100,8 +100,11 @@ typedef struct {
 
     /* The rest need no tile. */
 
-    /* The sum of products or of squares between two rows. */
-    double (*between)(tile_sum sum, const void *a, const void *b, ptrdiff_t n_columns);
+    /* The product of two rows. */
+    double (*dot)(const void *a, const void *b, ptrdiff_t n_columns);
+
+    /* The squared distance between two rows, which need not have the table's precision. */
+    double (*distance)(const void *a, const void *b, int is_double, ptrdiff_t n_columns);
 
     /* out[r] = the sum between one converted row and row r, with the columns in the lanes.
      * `out` has room for whole vectors. */

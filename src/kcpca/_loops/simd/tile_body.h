@@ -310,7 +310,7 @@ static TARGET void NAMED(above)(const void *row_floors, const void *lane_floors,
 }
 
 static const tile_functions NAMED(functions) = {
-    sizeof(real),    WIDTH,          LANES,           NAMED(convert), NAMED(transpose),
-    NAMED(evaluate), NAMED(map),     NAMED(multiply), NAMED(scatter), NAMED(nearest),
-    NAMED(above),    NAMED(between), NAMED(pair),     NAMED(symmetric), NAMED(recur),
-    NAMED(relax)};
+    sizeof(real),    WIDTH,       LANES,           NAMED(convert), NAMED(transpose),
+    NAMED(evaluate), NAMED(map),  NAMED(multiply), NAMED(scatter), NAMED(nearest),
+    NAMED(above),    NAMED(dot),  NAMED(distance), NAMED(pair),    NAMED(symmetric),
+    NAMED(recur),    NAMED(relax)};

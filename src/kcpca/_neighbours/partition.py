@@ -1,0 +1,111 @@
+"""K-means cells. They come in districts, so that a row need not meet every centre."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from kcpca._engine import Engine, Progress
+from kcpca._neighbours.search import MINUS_SQUARED_DISTANCE, starts_of
+from kcpca._parallel.threads import over_chunks
+from kcpca._typing import Array
+
+CELLS_PER_DISTRICT = 96
+ROWS_PER_CENTRE = 48  # in the sample that places the centres
+LLOYD_STEPS = 3
+
+
+class Grouping(NamedTuple):
+    """Rows in the order of their labels."""
+
+    labels: Array
+    members: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, labels: Array, n_labels: int) -> Grouping:
+        short = labels.astype(np.min_scalar_type(n_labels))  # which NumPy sorts in linear time
+        sizes = np.bincount(labels, minlength=n_labels)
+        return cls(labels, np.argsort(short, kind="stable"), starts_of(sizes))
+
+    def rows(self, label: int) -> Array:
+        return self.members[self.starts[label] : self.starts[label + 1]]
+
+
+class Partition:
+    """Each cell holds the rows that are nearest its centre, of the `most_tried` nearby ones."""
+
+    def __init__(
+        self, points: Array, cell_rows: int, most_tried: int, n_jobs: int | None, progress: Progress
+    ) -> None:
+        self.engine = Engine(MINUS_SQUARED_DISTANCE, True, n_jobs)
+        self.most_tried, self.progress = most_tried, progress
+        n_districts = -(-len(points) // (cell_rows * CELLS_PER_DISTRICT))
+        self.districts = self._kmeans(points, np.arange(len(points)), n_districts)
+        by_district = self._by_district(points)
+
+        def split(district: int) -> Array:
+            rows = by_district[0].rows(district)
+            return self._kmeans(points, rows, round(len(rows) / cell_rows))
+
+        self.centres = np.vstack(list(over_chunks(split, range(len(self.districts)), n_jobs)))
+        labels = self._homes(points, *by_district)
+        is_used = np.bincount(labels, minlength=len(self.centres)) > 0
+        self.centres = self.centres[is_used]
+        self.cells = Grouping.of((np.cumsum(is_used) - 1)[labels], len(self.centres))
+
+    def by_home(self, points: Array) -> Grouping:
+        return Grouping.of(self._homes(points, *self._by_district(points)), len(self.centres))
+
+    def routes(self, homes: Array) -> Array:
+        """For each of these cells, all the cells in order of distance, itself first."""
+        squares = -self.engine.gram(self.centres[homes], self.centres)
+        squares[np.arange(len(homes)), homes] = -1
+        return np.argsort(squares, axis=1)
+
+    def plane_distances(self, points: Array, routes: Array) -> Array:
+        """From each row to the planes halfway between its home and the centres on its route."""
+        own, gaps = (
+            -np.take_along_axis(self.engine.gram(rows, self.centres), routes, axis=1)
+            for rows in (points, self.centres[routes[:, 0]])
+        )
+        return (own - own[:, :1]) / (2 * np.sqrt(gaps, dtype=float) + 1e-18)
+
+    def _kmeans(self, points: Array, rows: Array, count: int) -> Array:
+        size = min(len(rows), ROWS_PER_CENTRE * max(1, count))
+        sample = points[rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]]
+        centres = sample[: max(1, count)]
+        for _ in range(LLOYD_STEPS if size else 0):
+            labels = self._nearest(sample, centres)[0]
+            sizes = np.bincount(labels, minlength=len(centres))
+            shares = (1 / sizes[labels]).astype(np.float32)
+            means = csc_array((shares, labels, np.arange(size + 1)), (len(centres), size))
+            centres = (means @ sample)[sizes > 0]
+        return centres
+
+    def _nearest(self, points: Array, centres: Array) -> tuple[Array, Array]:
+        """And twice the squared distance to it."""
+        return self.engine.assign(points, centres, None, np.zeros(len(centres)))[:2]
+
+    def _by_district(self, points: Array) -> tuple[Grouping, Array]:
+        labels, least = self._nearest(points, self.districts)
+        return Grouping.of(labels, len(self.districts)), np.sqrt(least / 2)
+
+    def _homes(self, points: Array, by_district: Grouping, distances: Array) -> Array:
+        labels, gaps = (
+            np.empty(len(points), np.intp),
+            self.engine.gram(self.districts, self.centres),
+        )
+
+        def assign(district: int) -> int:
+            rows, lengths = by_district.rows(district), np.sqrt(-gaps[district])
+            if len(rows):  # by the triangle inequality, farther centres are no row's nearest
+                is_near = lengths <= 1.01 * (2 * distances[rows].max() + lengths.min())
+                tried = np.sort(np.argsort(lengths)[: min(is_near.sum(), self.most_tried)])
+                labels[rows] = tried[self._nearest(points[rows], self.centres[tried])[0]]
+            return len(rows)
+
+        self.progress.start("cells", len(points))
+        for n_rows in over_chunks(assign, range(len(self.districts)), self.engine.n_jobs):
+            self.progress.advance(n_rows)
+        return labels
