@@ -12,6 +12,7 @@ from .cluster import SpectralClustering as SpectralClustering
 from .decomposition import CCIPCA as CCIPCA
 from .decomposition import KCKPCA as KCKPCA
 from .decomposition import KernelPCA as KernelPCA
+from .manifold import DiffusionMap as DiffusionMap
 from .manifold import Isomap as Isomap
 from .manifold import LocalDiscriminantEmbedding as LocalDiscriminantEmbedding
 from .manifold import LocalityPreservingProjection as LocalityPreservingProjection

@@ -50,6 +50,7 @@ MODELS = {
     "kernel_pca-precomputed": KernelPCA(3, kernel="precomputed"),
     "kernel_pca-sparse": KernelPCA(3, kernel="laplacian"),
     "ccipca-dense": kcpca.CCIPCA(),
+    "diffusion_map-dense": kcpca.DiffusionMap(),
     "isomap-dense": kcpca.Isomap(n_landmarks=10),
     "isomap-sparse": kcpca.Isomap(n_neighbors=8, metric="cosine"),
     "kneighbors-dense": kcpca.KNeighborsTransformer(recall=0.9),
@@ -61,6 +62,9 @@ MODELS = {
     "spectral_clustering-dense": kcpca.SpectralClustering(3, n_landmarks=20, random_state=0),
     "spectral_clustering-precomputed": kcpca.SpectralClustering(
         3, affinity="precomputed", random_state=0
+    ),
+    "spectral_clustering_anchors-dense": kcpca.SpectralClustering(
+        "auto", affinity="adaptive", n_landmarks=12, random_state=0
     ),
     "spectral_embedding-dense": kcpca.SpectralEmbedding(affinity="rbf"),
     "spectral_embedding-sparse": kcpca.SpectralEmbedding(

@@ -31,6 +31,7 @@ KERNEL_MODELS = [
 MODELS = [
     *KERNEL_MODELS,
     kcpca.CCIPCA(),
+    kcpca.DiffusionMap(),
     kcpca.Isomap(),
     kcpca.KernelPCAMonitor(false_alarm_rate=0.1, random_state=0),
     kcpca.KNeighborsTransformer(),
@@ -47,10 +48,13 @@ VARIANTS = [
     KernelPCA(2, kernel="rbf", gamma="variance", fit_inverse_transform=True),
     KernelPCA(2, kernel="precomputed"),
     kcpca.Isomap(n_landmarks=8),
+    kcpca.SpectralClustering("auto", affinity="adaptive", random_state=0),
+    kcpca.SpectralEmbedding(affinity="adaptive", n_landmarks=12, random_state=0),
     kcpca.SpectralEmbedding(affinity="rbf", gamma="variance"),
 ]
 # Parameters that the settings in MODELS leave unread.
 UNUSED = {
+    "DiffusionMap": {"radius", "gamma", "weight"},
     "SpectralClustering": {"radius", "weight", "metric", "n_neighbors"},
     "SpectralEmbedding": {"radius", "gamma"},
 }
@@ -137,7 +141,7 @@ def test_a_failed_fit_keeps_the_model(model):
     with pytest.raises(ValueError, match="NaN"):
         model.fit(X * np.nan, Y)
     assert_array_equal(result(model, X), before)
-    names = "n_components", "n_clusters", "false_alarm_rate", "n_neighbors"
+    names = "n_components", "n_clusters", "false_alarm_rate", "leaf_size"
     name = next(name for name in names if hasattr(model, name))
     with pytest.raises(ValueError, match=name):
         model.set_params(**{name: -1 if isinstance(model, KernelPCA) else 0}).fit(X[:, :2], Y)

@@ -44,3 +44,37 @@ def hessian_cost(X, count):
 def assert_same_span(A, B, angle):
     assert A.shape == B.shape
     assert subspace_angles(A, B).max() <= angle
+
+
+def adaptive_weights(distances, is_edge, own_scales, other_scales):
+    exponents = distances**2 / np.outer(own_scales, other_scales)
+    return np.exp(-np.minimum(exponents, 4)) * is_edge
+
+
+def adaptive_affinity(X, count, metric="euclidean"):
+    """For `count` neighbours besides the row itself, whose affinity is 1."""
+    distances, is_edge = cdist(X, X, metric), neighbour_mask(X, count, metric)
+    scales = (distances * is_edge).max(axis=1)
+    half = adaptive_weights(distances, is_edge, scales, scales)
+    return (half + half.T) / 2 + np.eye(len(X))
+
+
+def anchor_affinity(X, landmarks, count):
+    distances = cdist(X, landmarks)
+    own, theirs = (np.sort(cdist(rows, landmarks))[:, count - 1] for rows in (X, landmarks))
+    steps = adaptive_weights(distances, distances <= own[:, None], own, theirs)
+    steps /= steps.sum(axis=1, keepdims=True)
+    return steps / steps.sum(axis=0) @ steps.T
+
+
+def diffusion_walk(W, alpha):
+    """The chances of each step, and the stationary distribution."""
+    scaled = W / np.outer(W.sum(axis=1), W.sum(axis=1)) ** alpha
+    return scaled / scaled.sum(axis=1, keepdims=True), scaled.sum(axis=1) / scaled.sum()
+
+
+def diffusion_map(W, count, alpha, time):
+    walk, stationary = diffusion_walk(W, alpha)
+    values, vectors = eigh(stationary[:, None] * walk, np.diag(stationary))
+    values, vectors = values[::-1][1 : count + 1], vectors[:, ::-1][:, 1 : count + 1]
+    return values, vectors * values**time

@@ -46,6 +46,10 @@ def from_version_1(state: Stored) -> Stored:
         ours["index"] = index | {"recall": None}
     if "search" in (similarity := ours.get("similarity", {})):
         ours["similarity"] = similarity | {"search": similarity["search"] | {"recall": None}}
+    if similarity.get("weights") is not None:  # of landmarks, whose error was not measured
+        state["approximation_error_"] = None
+    if "labeller" in ours:
+        state["n_clusters_"] = state["n_clusters"]
     matrix = ours.get("matrix")
     if isinstance(matrix, dict) and max(len(matrix["parts"][0]), *matrix["shape"]) < 2**31:
         values, *indices = matrix["parts"]  # much of scikit-learn takes only short ones

@@ -1,7 +1,7 @@
-"""What spectral clustering and the spectral embedding share: from parameters to a spectrum."""
+"""What the spectral estimators share: from parameters to a spectrum."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils import Tags
@@ -11,6 +11,10 @@ from kcpca import _checks
 from kcpca._base.estimator import Estimator
 from kcpca._checks.narrowing import with_short_indices
 from kcpca._engine import Engine, Kernel, Progress, own_copy, precision
+from kcpca._graph.anchors import AnchorSimilarity
+from kcpca._graph.diffusion import density_scales
+from kcpca._graph.landmark_error import landmark_error
+from kcpca._graph.links import columns_of
 from kcpca._graph.similarity import (
     GivenSimilarity,
     KernelSimilarity,
@@ -18,20 +22,25 @@ from kcpca._graph.similarity import (
     Similarity,
     as_affinity,
     fingerprints_of,
-    place,
     symmetrised,
 )
-from kcpca._graph.spectrum import spectrum
-from kcpca._graph.weights import WEIGHTS, Weighting
+from kcpca._graph.spectrum import Affinity, Spectrum, spectrum
+from kcpca._graph.weights import WEIGHTS, AdaptiveWeighting, Weighting
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
 from kcpca._rows.gamma import RULES, resolved_gamma
 from kcpca._subsets import spread_landmarks
-from kcpca._typing import Array, Matrix
+from kcpca._typing import Array, Matrix, Sparse
 
-GRAPHS = ("nearest_neighbors", "radius", "precomputed_nearest_neighbors", "precomputed")
+GRAPHS = ("adaptive", "nearest_neighbors", "radius", "precomputed_nearest_neighbors", "precomputed")
 LEAST_TYPICAL_DEGREE = 1e-16  # beside a row's affinity of 1 to itself
+
+
+class Graph(NamedTuple):
+    affinity: Affinity
+    densities: Array  # the degree of a row at each node
+    steps: Sparse | None = None  # from the rows to the nodes, in an anchor graph
 
 
 class SpectralEstimator(Estimator):
@@ -47,6 +56,10 @@ class SpectralEstimator(Estimator):
     n_landmarks: int | None
     n_jobs: int | None
     recall: float | None
+    _matrix: Matrix | None
+    _spectrum: Spectrum
+    _node_scales: Array | None = None  # by which a diffusion weighs each node's affinities
+    _optional_attributes: tuple[str, ...] = ("approximation_error_",)
     _saved_as: ClassVar = {
         "_matrix": "matrix",
         "_similarity": "similarity",
@@ -73,54 +86,117 @@ class SpectralEstimator(Estimator):
         tol: float,
         n_jobs: int | None,
         progress: Progress,
+        rng: np.random.Generator,
         n_clusters: int = 0,
     ) -> Array:
-        """The rows' first `count` eigenvectors, the constant among them."""
-        _checks.check_graph_rows(points)
+        """The rows' first `count` eigenvectors of the Laplacian, the constant among them."""
         laplacian = _checks.check_word(self.laplacian, "laplacian", ("normalized", "unnormalized"))
         tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
-        self._matrix: Matrix | None = None
-        self.recall_ = 1.0
+        graph = self._build_graph(points, similarity, n_jobs, progress)
         if isinstance(similarity, KernelSimilarity):
-            affinity = similarity.affinity(n_jobs, progress)
-            _refuse_underflow(similarity.kernel, affinity.degrees)
             n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
-        else:
-            matrix: Matrix
-            if isinstance(similarity, NeighbourSimilarity):
-                similarity, matrix, self.recall_ = similarity.fitted(n_jobs, progress)
-            else:
-                matrix = symmetrised(similarity.matrix(points))
-            self._matrix = with_short_indices(matrix)
-            affinity = as_affinity(self._matrix, n_jobs, progress)
+        # In an anchor graph every row's degree is 1, so the two cuts are the same.
+        is_normalised = laplacian == "normalized" or graph.steps is not None
+        self._spectrum = spectrum(graph.affinity, count, is_normalised, tol, n_clusters)
+        return self._at_rows(points, graph, n_jobs, progress, rng)
 
-        self._similarity = similarity
-        self._spectrum = spectrum(affinity, count, laplacian == "normalized", tol, n_clusters)
+    def _build_graph(
+        self,
+        points: Matrix,
+        similarity: Similarity,
+        n_jobs: int | None,
+        progress: Progress,
+        keeps_diagonal: bool = False,
+    ) -> Graph:
+        _checks.check_graph_rows(points)
+        self._similarity, self._matrix, self.recall_ = similarity, None, 1.0
+        if isinstance(similarity, KernelSimilarity):
+            affinity = similarity.affinity(n_jobs, progress, keeps_diagonal)
+            n_rows_each = 1 if similarity.weights is None else similarity.weights
+            _refuse_underflow(similarity.kernel, affinity.degrees - keeps_diagonal * n_rows_each**2)
+            return Graph(affinity, affinity.degrees / n_rows_each)
+        matrix: Matrix
+        steps = None
+        if isinstance(similarity, AnchorSimilarity):
+            steps, self.recall_ = similarity.steps(points, n_jobs, progress)
+            matrix, keeps_diagonal = steps.T.tocsr() @ steps, True
+        elif isinstance(similarity, NeighbourSimilarity):
+            self._similarity, matrix, self.recall_ = similarity.fitted(n_jobs, progress)
+        else:
+            matrix = symmetrised(similarity.matrix(points))
+        self._matrix = with_short_indices(matrix)
+        affinity = as_affinity(self._matrix, n_jobs, progress, keeps_diagonal)
+        return Graph(
+            affinity, affinity.degrees if steps is None else np.ones(steps.shape[1]), steps
+        )
+
+    def _at_rows(
+        self,
+        points: Matrix,
+        graph: Graph,
+        n_jobs: int | None,
+        progress: Progress,
+        rng: np.random.Generator,
+        alpha: float | None = None,
+    ) -> Array:
+        """The spectrum's vectors, which may be at landmarks. `alpha` is a diffusion's."""
         if self.n_landmarks is None:
             return self._spectrum.vectors
+        if graph.steps is not None:  # the rows' own eigenvectors then have unit length
+            roots = np.sqrt(np.maximum(1 - self._spectrum.values, 0))
+            self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors * roots)
+            return graph.steps @ self._spectrum.extend(self._spectrum.vectors, graph.densities)
+        similarity = self._similarity
+        assert isinstance(similarity, KernelSimilarity)
         progress.start("placing the rows", 1)
-        return place(similarity, self._spectrum, points, n_jobs)
+        vectors, row_scales = self._place(points, n_jobs), None
+        if alpha is not None:
+            ones = np.ones((len(graph.densities), 1))
+            row_scales = density_scales(
+                similarity.links(points, ones, n_jobs).sums[:, 0] + 1, alpha
+            )
+        engine = Engine(similarity.kernel, False, n_jobs, progress)
+        self.approximation_error_ = landmark_error(
+            engine, points, vectors, self._spectrum, row_scales, rng
+        )
+        return vectors
 
-    def _graph_similarity(self, points: Matrix, n_neighbors: Any) -> Similarity:
+    def _place(self, points: Matrix, n_jobs: int | None) -> Array:
+        columns = columns_of(self._spectrum, self._node_scales)
+        return self._similarity.links(points, columns, n_jobs).places(self._spectrum)
+
+    def _graph_similarity(
+        self, points: Matrix, n_neighbors: Any, n_jobs: int | None, rng: np.random.Generator
+    ) -> Similarity:
         """For the affinities that are not kernels."""
         if self.affinity == "precomputed":
             square = _checks.check_square(points, "affinity")
-            return GivenSimilarity(fingerprints=fingerprints_of(square, self._n_jobs()))
-        weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
-        if weight == "heat" and self.gamma != "auto":
-            gamma = self._resolve_gamma(points, Kernel("rbf"))
-        index = Index(
-            own_copy(points), *check_metric(self.metric), _checks.check_recall(self.recall)
-        )
+            return GivenSimilarity(fingerprints=fingerprints_of(square, n_jobs))
+        index = Index(points, *check_metric(self.metric), _checks.check_recall(self.recall))
         if self.affinity == "precomputed_nearest_neighbors":
-            if weight == "cosine":
-                raise ValueError("weight='cosine' needs the rows, not precomputed distances.")
-            index = Index(_checks.check_square(index.points, "graph"), "precomputed")
+            index = Index(_checks.check_square(points, "graph"), "precomputed")
+        count, radius = None, None
         if self.affinity == "radius":
             radius = _checks.check_radius(self.radius)
-            return NeighbourSimilarity(index, None, radius, Weighting(weight, gamma))
-        count = _checks.check_count(n_neighbors, "n_neighbors")
-        return NeighbourSimilarity(index, count, None, Weighting(weight, gamma))
+        else:
+            count = _checks.check_count(n_neighbors, "n_neighbors")
+        if self.n_landmarks is None:
+            index = index._replace(points=own_copy(points))
+            return NeighbourSimilarity(index, count, radius, self._weighting(index))
+        if index.metric == "precomputed":
+            raise ValueError("n_landmarks needs the rows, so metric cannot be 'precomputed'.")
+        size = _checks.check_count(self.n_landmarks, "n_landmarks")
+        return AnchorSimilarity.among(index, size, max(2, n_neighbors // 2), n_jobs, rng)
+
+    def _weighting(self, index: Index) -> Weighting | AdaptiveWeighting:
+        if self.affinity == "adaptive":
+            return AdaptiveWeighting()
+        weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
+        if weight == "heat" and self.gamma != "auto":
+            gamma = self._resolve_gamma(index.points, Kernel("rbf"))
+        if weight == "cosine" and self.affinity == "precomputed_nearest_neighbors":
+            raise ValueError("weight='cosine' needs the rows, not precomputed distances.")
+        return Weighting(weight, gamma)
 
     def _kernel_similarity(
         self, points: Matrix, kernel: Kernel, n_jobs: int | None, rng: np.random.Generator
@@ -138,9 +214,10 @@ class SpectralEstimator(Estimator):
         _checks.check_recall(self.recall)
         if not callable(self.affinity):
             _checks.check_word(self.affinity, "affinity", names + GRAPHS, " or a callable")
-        if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian"):
+        if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian", "adaptive"):
             raise ValueError(
-                f"n_landmarks is for affinity='rbf' or 'laplacian', not {self.affinity!r}."
+                "n_landmarks is for affinity='rbf', 'laplacian' or 'adaptive', "
+                f"not {self.affinity!r}."
             )
 
     def _resolve_gamma(self, points: Matrix, kernel: Kernel) -> float:

@@ -23,7 +23,12 @@ def segment_argmin(values: Array, starts: Array) -> Array:
 
 
 def without_diagonal(graph: Sparse) -> Sparse:
-    graph = with_values(graph, np.where(row_indices(graph) == graph.indices, 0.0, graph.data))
+    return without_zeros(graph, np.where(row_indices(graph) == graph.indices, 0.0, graph.data))
+
+
+def without_zeros(graph: Sparse, values: Array | None = None) -> Sparse:
+    """A copy, with any values in place of its own."""
+    graph = with_values(graph, graph.data.copy() if values is None else values)
     graph.eliminate_zeros()
     return graph
 

@@ -9,23 +9,16 @@ import scipy.sparse
 from kcpca._checks import check_memory, check_points, check_square
 from kcpca._checks.warning import warn
 from kcpca._engine import PRECOMPUTED, Engine, Kernel, Progress, dot, row_blocks, stack
-from kcpca._graph.edges import refuse_lone_rows, segment_argmin, without_diagonal
+from kcpca._graph.anchors import AnchorSimilarity
+from kcpca._graph.edges import refuse_lone_rows, segment_argmin, without_diagonal, without_zeros
 from kcpca._graph.kernel_affinity import KernelAffinity
-from kcpca._graph.spectrum import Affinity, Spectrum, StoredAffinity
-from kcpca._graph.weights import Weighting
+from kcpca._graph.links import LEAST_DEGREE, Links
+from kcpca._graph.spectrum import Affinity, StoredAffinity
+from kcpca._graph.weights import AdaptiveWeighting, Weighting
 from kcpca._neighbours import Graph, Index
 from kcpca._typing import Array, GramRows, Matrix, Sparse, StoredGram, is_dense, saved_as
 
-LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 GIVEN_NOISE = 2e-6  # of a given distance or affinity, which may have been computed in float32
-
-
-class Links(NamedTuple):
-    """How new rows hang on the graph."""
-
-    sums: Array  # W [columns, 1]
-    nearest: Array  # the closest node
-    is_node: Array  # whether the row is that node
 
 
 @saved_as("neighbour similarity", "search n_neighbors radius weighting")
@@ -35,7 +28,7 @@ class NeighbourSimilarity(NamedTuple):
     search: Index
     n_neighbors: int | None  # with the row itself
     radius: float | None
-    weighting: Weighting
+    weighting: Weighting | AdaptiveWeighting
 
     def fitted(self, n_jobs: int | None, progress: Progress) -> tuple[Self, Sparse, float]:
         """With its weighting suited to the distances; W; and the recall."""
@@ -76,13 +69,15 @@ class KernelSimilarity(NamedTuple):
     points: Matrix
     weights: Array | None = None  # if the points are landmarks, the rows that each stands for
 
-    def affinity(self, n_jobs: int | None, progress: Progress) -> Affinity:
+    def affinity(self, n_jobs: int | None, progress: Progress, keeps_diagonal: bool) -> Affinity:
         engine = Engine(self.kernel, False, n_jobs, progress)
         if self.weights is None:
-            return KernelAffinity(engine, self.points)
+            loops = engine.diagonal(self.points) if keeps_diagonal else None
+            return KernelAffinity(engine, self.points, loops)
         matrix = engine.gram(self.points, self.points) * self.weights * self.weights[:, None]
         np.fill_diagonal(matrix, 0)
-        loops = engine.diagonal(self.points) * self.weights * np.maximum(self.weights - 1, 0)
+        n_others = self.weights if keeps_diagonal else np.maximum(self.weights - 1, 0)
+        loops = engine.diagonal(self.points) * self.weights * n_others
         return KernelAffinity(engine._replace(kernel=PRECOMPUTED), StoredGram(matrix), loops)
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
@@ -135,28 +130,21 @@ class GivenSimilarity(NamedTuple):
         return pairwise_kernels(X, Y, self.kernel_name, filter_params=True, gamma=self.gamma)
 
 
-Similarity = NeighbourSimilarity | KernelSimilarity | GivenSimilarity
+Similarity = NeighbourSimilarity | AnchorSimilarity | KernelSimilarity | GivenSimilarity
 
 
-def place(similarity: Similarity, spectrum: Spectrum, X: Matrix, n_jobs: int | None) -> Array:
-    """The embedding of new rows. One with no affinity at all takes that of the closest node."""
-    columns = np.column_stack([spectrum.vectors, np.ones(len(spectrum.vectors))])
-    sums, nearest, is_node = similarity.links(X, columns, n_jobs)
-    is_node = is_node | (sums[:, -1] < LEAST_DEGREE)
-    degrees = np.where(is_node, 1, sums[:, -1])
-    embedding = spectrum.extend(sums[:, :-1] / degrees[:, None], degrees)
-    embedding[is_node] = spectrum.vectors[nearest[is_node]]
-    return embedding
-
-
-def as_affinity(matrix: Matrix, n_jobs: int | None, progress: Progress) -> Affinity:
-    """Of a symmetric matrix, whose diagonal is left out."""
+def as_affinity(
+    matrix: Matrix, n_jobs: int | None, progress: Progress, keeps_diagonal: bool = False
+) -> Affinity:
+    """Of a symmetric matrix."""
     if is_dense(matrix) and np.count_nonzero(matrix[:: 1 + len(matrix) // 50]) < 1.5 * len(matrix):
         matrix = scipy.sparse.csr_array(matrix)  # under a thirtieth of it is filled
     if not is_dense(matrix) and matrix.data.min(initial=0) >= 0:
-        return StoredAffinity(without_diagonal(matrix).astype(float, copy=False), n_jobs, progress)
+        edges = without_zeros(matrix) if keeps_diagonal else without_diagonal(matrix)
+        return StoredAffinity(edges.astype(float, copy=False), n_jobs, progress)
     rows = StoredGram(matrix) if is_dense(matrix) else GramRows(matrix)
-    return KernelAffinity(Engine(PRECOMPUTED, False, n_jobs, progress), rows)
+    loops = matrix.diagonal().astype(float) if keeps_diagonal else None
+    return KernelAffinity(Engine(PRECOMPUTED, False, n_jobs, progress), rows, loops)
 
 
 def symmetrised(matrix: Matrix) -> Matrix:
@@ -171,7 +159,11 @@ def symmetrised(matrix: Matrix) -> Matrix:
                 mean[columns, rows] = square.T
                 gap = max(gap, np.abs(square - own).max())
     else:
-        mean = (matrix / 2 + matrix.T / 2).tocsr()
+        mirror = matrix.T.tocsr()
+        parts = ((getattr(matrix, n), getattr(mirror, n)) for n in ("indptr", "indices", "data"))
+        if all(np.array_equal(*pair) for pair in parts):
+            return mirror
+        mean = (matrix / 2 + mirror / 2).tocsr()
         gap = float(abs(mean - matrix).max())
     if gap > 500 * np.finfo(matrix.dtype).eps * abs(mean.max()):
         warn("The affinity is not symmetric, so it is averaged with its transpose.")

@@ -81,6 +81,12 @@ def spectrum(
     return Spectrum(values, vectors * signs(vectors), is_normalised)
 
 
+def clusters_by_gap(values: Array) -> int:
+    """At least 2. The gaps are between roots, or on a sheet or a curve the later ones would win."""
+    gaps = np.diff(np.sqrt(np.maximum(values, 0)))[1:]
+    return 2 + int(gaps.argmax()) if gaps.any() else len(values) - (len(values) > 2)
+
+
 def warn_if_disconnected(n_connected: int, n_isolated: int = 0) -> None:
     if n_connected > 1:
         alone = f", of which {n_isolated} are rows with no affinity at all" if n_isolated else ""

@@ -9,6 +9,7 @@ from kcpca._graph.edges import row_indices, with_values
 from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
 WEIGHTS = ("connectivity", "heat", "cosine")
+LARGEST_EXPONENT = 4  # of an adaptive weight, or a few far rows would be a cluster
 
 
 @saved_as("weighting", "name gamma")
@@ -33,6 +34,33 @@ class Weighting(NamedTuple):
         else:
             values = np.ones(distances.nnz)
         return with_values(distances, values)
+
+
+@saved_as("adaptive weighting", "scales")
+class AdaptiveWeighting(NamedTuple):
+    """exp(-distance^2 / (s s')), where s is a row's distance to its farthest neighbour.
+
+    That is the local scaling of Zelnik-Manor and Perona (2004).
+    """
+
+    scales: Array | None = None  # of the rows that are linked to
+
+    def suited_to(self, graph: Sparse) -> AdaptiveWeighting:
+        return AdaptiveWeighting(_longest_edges(graph))
+
+    def affinities(self, distances: Sparse, X: Matrix, Y: Matrix) -> Sparse:
+        assert self.scales is not None
+        lengths, own = distances.data, _longest_edges(distances)
+        with np.errstate(over="ignore"):
+            exponents = lengths / np.repeat(np.maximum(own, 1e-300), np.diff(distances.indptr))
+            exponents *= lengths
+            exponents /= np.maximum(self.scales, 1e-300)[distances.indices]
+        return with_values(distances, np.exp(-np.minimum(exponents, LARGEST_EXPONENT)))
+
+
+def _longest_edges(graph: Sparse) -> Array:
+    longest = np.maximum.reduceat(np.append(graph.data, 0), graph.indptr[:-1])
+    return longest * (np.diff(graph.indptr) > 0)
 
 
 def _cosines(edges: Sparse, X: Matrix, Y: Matrix) -> Array:

@@ -74,21 +74,10 @@ class Partition:
     def _kmeans(self, points: Array, rows: Array, count: int) -> Array:
         size = min(len(rows), ROWS_PER_CENTRE * max(1, count))
         sample = points[rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]]
-        centres = sample[: max(1, count)]
-        for _ in range(LLOYD_STEPS if size else 0):
-            labels = self._nearest(sample, centres)[0]
-            sizes = np.bincount(labels, minlength=len(centres))
-            shares = (1 / sizes[labels]).astype(np.float32)
-            means = csc_array((shares, labels, np.arange(size + 1)), (len(centres), size))
-            centres = (means @ sample)[sizes > 0]
-        return centres
-
-    def _nearest(self, points: Array, centres: Array) -> tuple[Array, Array]:
-        """And twice the squared distance to it."""
-        return self.engine.assign(points, centres, None, np.zeros(len(centres)))[:2]
+        return kmeans_centres(sample, max(1, count), LLOYD_STEPS, self.engine.n_jobs)
 
     def _by_district(self, points: Array) -> tuple[Grouping, Array]:
-        labels, least = self._nearest(points, self.districts)
+        labels, least = _nearest(self.engine, points, self.districts)
         return Grouping.of(labels, len(self.districts)), np.sqrt(least / 2)
 
     def _homes(self, points: Array, by_district: Grouping, distances: Array) -> Array:
@@ -102,10 +91,26 @@ class Partition:
             if len(rows):  # by the triangle inequality, farther centres are no row's nearest
                 is_near = lengths <= 1.01 * (2 * distances[rows].max() + lengths.min())
                 tried = np.sort(np.argsort(lengths)[: min(is_near.sum(), self.most_tried)])
-                labels[rows] = tried[self._nearest(points[rows], self.centres[tried])[0]]
+                labels[rows] = tried[_nearest(self.engine, points[rows], self.centres[tried])[0]]
             return len(rows)
 
         self.progress.start("cells", len(points))
         for n_rows in over_chunks(assign, range(len(self.districts)), self.engine.n_jobs):
             self.progress.advance(n_rows)
         return labels
+
+
+def kmeans_centres(sample: Array, count: int, n_steps: int, n_jobs: int | None) -> Array:
+    """At most `count`, from the first of these shuffled float32 rows, whose entries are about 1."""
+    centres, engine = sample[:count], Engine(MINUS_SQUARED_DISTANCE, True, n_jobs)
+    for _ in range(n_steps if len(sample) else 0):
+        labels = _nearest(engine, sample, centres)[0]
+        sizes = np.bincount(labels, minlength=len(centres))
+        shares = (1 / sizes[labels]).astype(np.float32), labels, np.arange(len(sample) + 1)
+        centres = (csc_array(shares, (len(centres), len(sample))) @ sample)[sizes > 0]
+    return centres
+
+
+def _nearest(engine: Engine, points: Array, centres: Array) -> tuple[Array, Array]:
+    """And twice the squared distance to it."""
+    return engine.assign(points, centres, None, np.zeros(len(centres)))[:2]

@@ -9,13 +9,18 @@ from sklearn.base import ClusterMixin
 
 from kcpca import _checks
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
+from kcpca._checks.warning import warn
 from kcpca._engine import TILED_KERNELS, check_kernel, own_copy
 from kcpca._graph.labels import LABELLERS
-from kcpca._graph.similarity import GivenSimilarity, Similarity, place
+from kcpca._graph.similarity import GivenSimilarity, Similarity
+from kcpca._graph.spectrum import Spectrum, clusters_by_gap
+from kcpca._graph.weights import AdaptiveWeighting
 from kcpca._typing import Array, Matrix, Seed
 
 OTHER_KERNELS = ("chi2", "additive_chi2")
 CLUSTERING_TOL = 1e-5
+MOST_CLUSTERS = 20  # that "auto" considers
+STRAY_SHARE = 0.02  # of the rows, in all the clusters but the largest
 
 
 class SpectralClustering(ClusterMixin, SpectralEstimator):
@@ -26,11 +31,13 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
 
     Parameters
     ----------
-    n_clusters : int, default=8
+    n_clusters : int or "auto", default=8
+        "auto" takes from 2 to 20, by the largest gap between the roots of the eigenvalues.
     eigen_solver : {"arpack", "lobpcg", "amg"} or None, default=None
         Accepted for compatibility. The solver is chosen from the graph.
     n_components : int, default=None
-        How many eigenvectors, the constant one among them. None is `n_clusters`.
+        How many eigenvectors, the constant one among them. None is `n_clusters`. With
+        ``n_clusters="auto"``, the most clusters to consider.
     random_state : int, Generator, RandomState or None, default=None
         For the labels and the landmarks. The eigenvectors of a graph do not depend on it.
     n_init : int, default=10
@@ -42,10 +49,11 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         - a kernel of :func:`kcpca.pairwise.gram`, "chi2", or a function of two rows
         - a kernel object of scikit-learn's, such as ``Matern()``
         - "nearest_neighbors" or "radius": a sparse graph
+        - "adaptive": neighbours, weighted by their own scales, which needs no gamma
         - "precomputed": X is the affinity, dense or sparse
         - "precomputed_nearest_neighbors": X holds distances, dense or sparse
     n_neighbors : int, default=10
-        Counting the row itself.
+        Counting the row itself. With landmarks, a row is linked to half as many of them.
     eigen_tol : float or "auto", default="auto"
         About the error of an eigenvector. It can only tighten the usual 1e-5.
     assign_labels : {"kmeans", "discretize", "cluster_qr"}, default="kmeans"
@@ -69,9 +77,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     metric : str or callable, default="euclidean"
         For neighbours, as in :func:`kcpca.pairwise.kneighbors`.
     n_landmarks : int, default=None
-        For the rbf and laplacian kernels: solve on so many weighted landmarks, and place the rows
-        from those, in time proportional to the rows. They must be closer together than the kernel
-        is wide.
+        For "adaptive", "rbf" and "laplacian": solve on so many landmarks, and place the rows from
+        those, in time proportional to the rows. A kernel's must be closer together than it is wide.
     recall : float, default=None
         The least share of the true neighbours to find, as in :func:`kcpca.pairwise.kneighbors`.
         None is exact.
@@ -79,12 +86,17 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
+    n_clusters_ : int
     embedding_ : ndarray of shape (n_samples, n_components)
-        The rows that were clustered.
+        The rows that were clustered. For "adaptive", each has a length of 1.
     eigenvalues_ : ndarray of shape (n_components,)
-        Of the Laplacian, from 0 up. A gap after the k-th suggests k clusters.
+        Of the Laplacian, from 0 up. A gap after the k-th suggests k clusters. With
+        ``n_clusters="auto"``, all that were compared.
     affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
         For a kernel, it is computed each time that it is read; with landmarks, between them.
+    approximation_error_ : float
+        Only for a kernel with `n_landmarks`. The relative change of the embedding if each row were
+        placed by its affinities to all the rows, as measured on a sample.
     recall_ : float
         The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
@@ -106,7 +118,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str = 8,
         *,
         eigen_solver: str | None = None,
         n_components: int | None = None,
@@ -164,7 +176,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         -------
         self
         """
-        n_clusters = count = _checks.check_count(self.n_clusters, "n_clusters")
+        n_clusters = _checks.check_count(self.n_clusters, "n_clusters", ("auto",))
+        count = MOST_CLUSTERS if (is_auto := n_clusters == "auto") else n_clusters
         if self.n_components is not None:
             count = _checks.check_count(self.n_components, "n_components")
         assign = LABELLERS[_checks.check_word(self.assign_labels, "assign_labels", LABELLERS)]
@@ -172,15 +185,20 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         rng = _checks.check_random_state(self.random_state)
 
         with self._fitting_rows(X, _checks.check_points) as (points, n_jobs, progress):
-            if (n_rows := points.shape[0]) < n_clusters:
+            if not is_auto and (n_rows := points.shape[0]) < n_clusters:
                 raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
             similarity = self._choose_similarity(X, points, n_jobs, rng)
-            self.embedding_ = self._embed(
-                points, similarity, count, CLUSTERING_TOL, n_jobs, progress, n_clusters
-            )
-            self.eigenvalues_ = self._spectrum.values
+            settings = CLUSTERING_TOL, n_jobs, progress, rng, 0 if is_auto else n_clusters
+            vectors = self._embed(points, similarity, count + is_auto, *settings)
+            values, nodes, is_normalised = self._spectrum
+            if is_auto:
+                n_clusters = count = clusters_by_gap(values)
+                self._spectrum = Spectrum(values[:count], nodes[:, :count].copy(), is_normalised)
+            self.eigenvalues_, self.n_clusters_ = values, n_clusters
+            self.embedding_ = self._to_cluster(np.ascontiguousarray(vectors[:, :count]))
             self._labeller = assign(self.embedding_, n_clusters, n_init, n_jobs, rng)
             self.labels_ = self._labeller.labels(self.embedding_)
+        self._warn_of_strays()
         return self
 
     def predict(self, X: ArrayLike) -> Array:
@@ -196,8 +214,29 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         ndarray of shape (n_new,)
         """
         points = self._check_rows(X, _checks.check_points)
-        embedding = place(self._similarity, self._spectrum, points, self._n_jobs())
-        return self._labeller.labels(embedding)
+        return self._labeller.labels(self._to_cluster(self._place(points, self._n_jobs())))
+
+    def _to_cluster(self, vectors: Array) -> Array:
+        """For the adaptive affinity, rows of unit length (Ng, Jordan and Weiss, 2001)."""
+        if not isinstance(getattr(self._similarity, "weighting", None), AdaptiveWeighting):
+            return vectors
+        return (
+            vectors / np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-300)[:, None]
+        )
+
+    def _warn_of_strays(self) -> None:
+        n_rows, n_largest = len(self.labels_), np.bincount(self.labels_).max()
+        has_way_out = self.affinity not in (
+            "adaptive",
+            "precomputed",
+            "precomputed_nearest_neighbors",
+        )
+        if has_way_out and 0 < n_rows - n_largest < STRAY_SHARE * n_rows:
+            warn(
+                f"One cluster holds {n_largest:,} of the {n_rows:,} rows, so the cut has only "
+                "split off a few strays. affinity='adaptive' suits the scale to each row, and as a "
+                "rule avoids that."
+            )
 
     def _choose_similarity(
         self, X: Any, points: Matrix, n_jobs: int | None, rng: np.random.Generator
@@ -205,7 +244,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         self._check_affinity((*TILED_KERNELS, "polynomial", *OTHER_KERNELS))
         params = _checks.check_params(self.kernel_params, "kernel_params")
         if self.affinity in GRAPHS:
-            return self._graph_similarity(points, self.n_neighbors)
+            return self._graph_similarity(points, self.n_neighbors, n_jobs, rng)
         if self.affinity in OTHER_KERNELS:
             gamma = _checks.check_number(self.gamma, "gamma", 0)
             return GivenSimilarity(own_copy(points), None, str(self.affinity), gamma)

@@ -1,3 +1,4 @@
+from ._diffusion_map import DiffusionMap as DiffusionMap
 from ._dimension import intrinsic_dimension as intrinsic_dimension
 from ._isomap import Isomap as Isomap
 from ._lde import LocalDiscriminantEmbedding as LocalDiscriminantEmbedding

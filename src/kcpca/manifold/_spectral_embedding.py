@@ -10,16 +10,42 @@ from kcpca import _checks
 from kcpca._base.spectral import SpectralEstimator, check_solver
 from kcpca._checks.narrowing import saturated
 from kcpca._engine import Kernel, Progress, check_kernel, own_copy
-from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, place, symmetrised
+from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, symmetrised
 from kcpca._graph.spectrum import spectrum
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Matrix, Seed
 from kcpca.manifold._embedding import Embedding
 
 EMBEDDING_TOL = 1e-6
+USUAL_NEIGHBOURS = 15
 
 
-class SpectralEmbedding(Embedding, SpectralEstimator):
+class GraphEmbedding(Embedding, SpectralEstimator):
+    """The affinities that this embedding shares with the diffusion map."""
+
+    _optional_attributes = ("approximation_error_", "gamma_", "n_neighbors_")
+
+    def _choose_similarity(
+        self, points: Matrix, n_jobs: int | None, rng: np.random.Generator
+    ) -> Similarity:
+        self._check_affinity(("rbf",))
+        if callable(self.affinity):
+            if (kernel := check_kernel(self.affinity, 1, 3, 1)).takes_blocks:
+                return self._kernel_similarity(points, kernel, n_jobs, rng)
+            return GivenSimilarity(own_copy(points), self.affinity)
+        if self.affinity == "rbf":
+            self.gamma_ = self._resolve_gamma(points, Kernel("rbf"))
+            return self._kernel_similarity(points, Kernel("rbf", self.gamma_), n_jobs, rng)
+        count = self._usual_neighbours(points) if self.n_neighbors is None else self.n_neighbors
+        if self.affinity.endswith(("neighbors", "adaptive")):
+            self.n_neighbors_ = count
+        return self._graph_similarity(points, count, n_jobs, rng)
+
+    def _usual_neighbours(self, points: Matrix) -> int:
+        return min(USUAL_NEIGHBOURS, points.shape[0])
+
+
+class SpectralEmbedding(GraphEmbedding):
     """Laplacian eigenmaps: the smoothest functions on a graph of the rows.
 
     A drop-in for :class:`sklearn.manifold.SpectralEmbedding`, which can also place new rows.
@@ -30,6 +56,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         There are at most ``n_samples - 1``.
     affinity : str or callable, default="nearest_neighbors"
         - "nearest_neighbors" or "radius": a sparse graph
+        - "adaptive": neighbours, weighted by their own scales, which needs no gamma
         - "rbf", which is not stored
         - "precomputed": X is the affinity, dense or sparse
         - "precomputed_nearest_neighbors": X holds distances, dense or sparse
@@ -47,6 +74,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         About the error of an eigenvector. It can only tighten the usual 1e-6.
     n_neighbors : int, default=None
         Counting the row itself. None is a tenth of the rows, which is slow for many: try 15.
+        For "adaptive", None is 15.
     n_jobs : int, default=None
         Threads. None takes all that the process is allowed.
     laplacian, radius, weight, metric, n_landmarks, verbose, recall
@@ -64,6 +92,9 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         Only for the affinities that count neighbours.
     gamma_ : float
         Only for "rbf".
+    approximation_error_ : float
+        Only for a kernel with `n_landmarks`. The relative change of the embedding if each row were
+        placed by its affinities to all the rows, as measured on a sample.
     recall_ : float
         The share of the true neighbours that was found, as measured; 1 for an exact search.
     n_features_in_ : int
@@ -79,8 +110,6 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
     >>> model.transform(X[900:]).shape
     (100, 2)
     """
-
-    _optional_attributes = ("gamma_", "n_neighbors_")
 
     def __init__(
         self,
@@ -121,7 +150,7 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
         count = _checks.check_count(self.n_components, "n_components") + 1
         rng = _checks.check_random_state(self.random_state)
         similarity = self._choose_similarity(points, n_jobs, rng)
-        vectors = self._embed(points, similarity, count, EMBEDDING_TOL, n_jobs, progress)
+        vectors = self._embed(points, similarity, count, EMBEDDING_TOL, n_jobs, progress, rng)
         # An entry can reach 1 over the root of its row's degree, which float32 may not hold.
         sizes = np.abs(self._spectrum.vectors).max(axis=0)
         scales = np.where(sizes > np.finfo(points.dtype).max, sizes, 1)
@@ -131,24 +160,12 @@ class SpectralEmbedding(Embedding, SpectralEstimator):
 
     def _transform(self, points: Matrix, n_jobs: int | None) -> Array:
         """Places new rows, each by its own row of the eigenproblem."""
-        vectors = place(self._similarity, self._spectrum, points, n_jobs)
-        return saturated(vectors[:, 1:].copy(), points.dtype)
+        return saturated(self._place(points, n_jobs)[:, 1:].copy(), points.dtype)
 
-    def _choose_similarity(
-        self, points: Matrix, n_jobs: int | None, rng: np.random.Generator
-    ) -> Similarity:
-        self._check_affinity(("rbf",))
-        if callable(self.affinity):
-            if (kernel := check_kernel(self.affinity, 1, 3, 1)).takes_blocks:
-                return self._kernel_similarity(points, kernel, n_jobs, rng)
-            return GivenSimilarity(own_copy(points), self.affinity)
-        if self.affinity == "rbf":
-            self.gamma_ = self._resolve_gamma(points, Kernel("rbf"))
-            return self._kernel_similarity(points, Kernel("rbf", self.gamma_), n_jobs, rng)
-        count = max(1, points.shape[0] // 10) if self.n_neighbors is None else self.n_neighbors
-        if self.affinity.endswith("neighbors"):
-            self.n_neighbors_ = count
-        return self._graph_similarity(points, count)
+    def _usual_neighbours(self, points: Matrix) -> int:
+        if self.affinity == "adaptive":
+            return super()._usual_neighbours(points)
+        return max(1, points.shape[0] // 10)  # as in scikit-learn
 
 
 def spectral_embedding(
