@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -10,11 +12,13 @@ from kcpca._eigen import (
     Operator,
     block_krylov,
     leading_eigenpairs,
+    smallest,
     smallest_eigenpairs,
     whitener,
 )
 from kcpca._eigen.lanczos import lanczos
-from kcpca._engine import Progress
+from kcpca._eigen.recurrence import CompiledGraph
+from kcpca._engine import Progress, costs
 from kcpca._graph.geodesics import path_lengths
 
 
@@ -69,9 +73,9 @@ def test_lanczos_never_drops_a_copy_of_an_eigenvalue(repeats, decay):
     assert_allclose(vectors.T @ vectors, np.eye(4), atol=1e-12)
 
 
-@pytest.mark.parametrize(("smallest", "rank"), [(0.5, 4), (-0.5, 3)])
-def test_whitener_keeps_the_positive_directions(smallest, rank):
-    matrix = with_spectrum([4, 3, 2, smallest])
+@pytest.mark.parametrize(("least", "rank"), [(0.5, 4), (-0.5, 3)])
+def test_whitener_keeps_the_positive_directions(least, rank):
+    matrix = with_spectrum([4, 3, 2, least])
     directions = whitener(matrix, 1e-14)
     assert_allclose(directions.T @ matrix @ directions, np.eye(rank), atol=1e-12)
 
@@ -108,6 +112,37 @@ def test_the_smallest_eigenpairs(squared, sides):
     assert_allclose(values, spectrum[1:6], rtol=1e-8, atol=1e-15)
     assert_allclose(matrix @ vectors, vectors * values, atol=1e-7)
     assert_allclose(vectors.T @ np.hstack([vectors, constant]), np.eye(5, 6), atol=1e-10)
+
+
+@pytest.mark.parametrize(("side", "needs_float64"), [(40, False), (2700, True)])
+def test_the_filter_works_in_float32_and_reaches_float64s_digits(side, needs_float64, monkeypatch):
+    class Watched(CompiledGraph):
+        def recur(self, block, factors, *others):
+            dtypes.update([block.dtype.name] * (len(factors) > 1))
+            return super().recur(block, factors, *others)
+
+    monkeypatch.setattr("kcpca._eigen.chebyshev.CompiledGraph", Watched)
+    monkeypatch.setattr(costs, "may_factor", lambda *_: False)
+    (matrix, spectrum), dtypes = grid_laplacian(side, 3, 3), set()
+    constant = np.full((len(spectrum), 1), len(spectrum) ** -0.5)
+    values, vectors = smallest_eigenpairs(matrix * 1e60, constant, 3, 1e-9, None, Progress())
+    assert dtypes == {"float32", *["float64"] * needs_float64}
+    assert_allclose(values / 1e60, spectrum[1:4], rtol=1e-9)
+    assert_allclose(matrix @ vectors, vectors * spectrum[1:4], atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_copies", "count"), [(1, 2), (1, 100), (3, 30), (12, 30)])
+def test_lanczos_hands_over_if_an_eigenvalue_fills_its_block(n_copies, count, monkeypatch):
+    monkeypatch.setattr(costs, "may_factor", lambda *_: True)
+    monkeypatch.setattr(costs, "prefers_factor", lambda *_: True)
+    monkeypatch.setattr(smallest, "block_krylov", krylov := mock.Mock(wraps=block_krylov))
+    piece, spectrum = grid_laplacian(43, 17)
+    matrix = scipy.sparse.csr_array(scipy.sparse.block_diag([piece] * n_copies))
+    known = np.kron(np.eye(n_copies), np.full((len(spectrum), 1), len(spectrum) ** -0.5))
+    values, vectors = smallest_eigenpairs(matrix, known, count, 1e-7, None, Progress())
+    assert krylov.called == (n_copies > 8)
+    assert_allclose(values, np.repeat(spectrum[1:], n_copies)[:count], rtol=1e-9)
+    assert_allclose(matrix @ vectors, vectors * values, atol=1e-8)
 
 
 def test_shortest_paths_in_lanes():

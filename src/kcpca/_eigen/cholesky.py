@@ -13,7 +13,6 @@ from kcpca._engine import Progress
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Sparse
 
-LEAF_SIZE = 160
 HUB_DEGREE = 8  # times the median
 MOST_FRONT_NODES = 768  # a longer separator takes several fronts, since Ctrl-C waits for one
 
@@ -23,7 +22,7 @@ class Cholesky:
 
     def __init__(self, matrix: Sparse, n_jobs: int | None) -> None:
         """Only plans the work."""
-        self._order, starts = _elimination_order(matrix, bisect(matrix, LEAF_SIZE, n_jobs))
+        self._order, starts = _elimination_order(matrix, bisect(matrix, n_jobs))
         matrix, self._n_jobs = renumbered(matrix, self._order), n_jobs
         self._matrix, self._fronts = CompiledGraph(matrix), _plan_fronts(matrix, starts)
         own, later = np.array([(f.size, len(f.later)) for f in self._fronts], float).T

@@ -4,13 +4,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from kcpca._eigen.fronts import hop_coordinates
-from kcpca._eigen.recurrence import LANES, CompiledGraph
+from kcpca._eigen.recurrence import CompiledGraph
 from kcpca._typing import Array, Sparse
 
+LEAF_SIZE = 160
+N_SOURCES = 8  # of hops: a cache line of them
 SMOOTHING_STEPS = 12
 
 
-def bisect(graph: Sparse, leaf_size: int, n_jobs: int | None) -> Array:
+def bisect(graph: Sparse, n_jobs: int | None, leaf_size: int = LEAF_SIZE) -> Array:
     """Each node's leaf, whose bits say which half it took at each cut, the first cut highest."""
     points = _coordinates(graph, n_jobs)
     n_levels = max(0, int(np.ceil(np.log2(len(points) / leaf_size))))
@@ -35,7 +37,7 @@ def _coordinates(graph: Sparse, n_jobs: int | None) -> Array:
     counts = np.diff(graph.indptr)
     weights = np.repeat(1 / np.maximum(counts, 1), counts)
     mean = CompiledGraph(csr_array((weights, graph.indices, graph.indptr), graph.shape))
-    hops = hop_coordinates(mean, LANES).astype(np.float64)
+    hops = hop_coordinates(mean, N_SOURCES).astype(np.float64)
     return mean.recur(hops, np.tile([0.9, 0.1, 0], (SMOOTHING_STEPS, 1)), n_jobs)
 
 

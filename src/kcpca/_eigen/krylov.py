@@ -63,14 +63,16 @@ def block_krylov(
         rough_error = noise * (moved if is_anchored else np.ones(len(values)))
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        errors = _norms(steps) * ~_is_lost_in_a_tie(values, residuals, operator.noise(values[0]))
+        errors = column_norms(steps) * ~_is_lost_in_a_tie(
+            values, residuals, operator.noise(values[0])
+        )
         errors[:count] = np.maximum(errors[:count], np.abs(values[:count] - previous) - noise)
         previous, is_open = values[:count], errors > np.maximum(allowed, rough_error)
         if is_anchored and (np.maximum(errors, rough_error) <= allowed)[:count].all():
             return ritz
 
-        norms = np.maximum(np.maximum(sizes, allowed), _norms(steps))
-        to_go = CONTRACTION * _norms(steps) / norms  # after this step
+        norms = np.maximum(np.maximum(sizes, allowed), column_norms(steps))
+        to_go = CONTRACTION * column_norms(steps) / norms  # after this step
         is_near = not is_anchored and (noise * to_go <= allowed)[:count].all()
         if is_near or not is_open[:count].any():
             space = _KrylovSpace(ritz.vectors + steps / norms, operator)
@@ -98,7 +100,7 @@ def _is_lost_in_a_tie(values: Array, residuals: Array, noise: float) -> Array:
     is_tied = values - values[-1] <= min(10 * noise, 1e-13 * abs(values[0]))
     if not is_tied[:-1].any():
         return np.zeros(len(values), bool)
-    return is_tied & (_norms(residuals) <= 1e-7 * np.abs(values))
+    return is_tied & (column_norms(residuals) <= 1e-7 * np.abs(values))
 
 
 class _KrylovSpace:
@@ -120,18 +122,18 @@ class _KrylovSpace:
         values, coordinates = all_eigenpairs(projected).first(2 * width)
         self.history = [coordinates, *(earlier[:, :width] for earlier in self.history[:1])]
         coordinates = coordinates[:, :width]
-        images = _times(self.images[:, : self.size], coordinates)
+        images = times(self.images[:, : self.size], coordinates)
         # Not images - vectors * values, in which any asymmetry of the operator would stay for good.
-        residuals = images - _times(basis, basis.T @ images)
-        ritz = Ritz(values[:width], _times(basis, coordinates), images)
-        return ritz, residuals, _norms(coordinates[self.n_anchored :])
+        residuals = images - times(basis, basis.T @ images)
+        ritz = Ritz(values[:width], times(basis, coordinates), images)
+        return ritz, residuals, column_norms(coordinates[self.n_anchored :])
 
     def grow(self, block: Array, operator: Operator) -> bool:
         """Returns whether the block had anything to add."""
         order, capacity = self.basis.shape
         if self.size + block.shape[1] > capacity < order:
             self._restart()
-        block = _orthonormalise(block, self.basis[:, : self.size])[:, : capacity - self.size]
+        block = orthonormalise(block, self.basis[:, : self.size])[:, : capacity - self.size]
         if not block.size:
             return False
         new, self.size = slice(self.size, self.size + block.shape[1]), self.size + block.shape[1]
@@ -146,29 +148,29 @@ class _KrylovSpace:
         rotation = qr(wanted[first:], mode="economic", check_finite=False)[0]
         self.size, self.history = first + rotation.shape[1], []
         kept = slice(first, self.size)
-        self.basis[:, kept] = _times(self.basis[:, first:size], rotation)
-        self.images[:, kept] = _times(self.images[:, first:size], rotation)
+        self.basis[:, kept] = times(self.basis[:, first:size], rotation)
+        self.images[:, kept] = times(self.images[:, first:size], rotation)
         self.projected[kept, : self.size] = self.basis[:, kept].T @ self.images[:, : self.size]
 
 
-def _times(tall: Array, small: Array) -> Array:
+def times(tall: Array, small: Array) -> Array:
     """In Fortran order, as the basis is."""
     return (small.T @ tall.T).T
 
 
-def _norms(columns: Array) -> Array:
+def column_norms(columns: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
 
 
-def _orthonormalise(block: Array, basis: Array) -> Array:
+def orthonormalise(block: Array, basis: Array) -> Array:
     """What the block adds to the basis. Done again if the first time can only have come close."""
     for least in (1e-14, 0.25):
-        norms = _norms(block)
+        norms = column_norms(block)
         scales = 1 / np.where(norms > 1e-150, norms, np.inf)
         if basis.size:
-            block = block - _times(basis, basis.T @ block)
+            block = block - times(basis, basis.T @ block)
         values, vectors = all_eigenpairs(block.T @ block * (scales[:, None] * scales)).above(least)
-        block = _times(block, scales[:, None] * vectors / np.sqrt(values))
+        block = times(block, scales[:, None] * vectors / np.sqrt(values))
         if not block.size or values[-1] > 0.02:
             break
     return block

@@ -29,7 +29,7 @@ DOUBTFUL_PASSES = 16  # over the witnesses, when a missed component is hard to r
 STEPS_TO_PLAN = 150  # a Cholesky factor takes about as long to plan as this many sparse products
 # Of a multiply-add in a sparse product. It is raised by a half, since early forecasts of the
 # filter's steps are too low.
-SPARSE_PRODUCT_COST = 2.8
+SPARSE_PRODUCT_COST = 1.5
 
 
 def seconds(cost: float, n_threads: int) -> float:
@@ -252,9 +252,15 @@ def filter_cost(order: int, n_edges: int, width: int, n_steps: int) -> float:
     return SPARSE_PRODUCT_COST * (n_edges + 4 * order) * width * n_steps
 
 
-def prefers_factor(order: int, width: int, cost: float, n_values: int, by_filter: float) -> bool:
-    """A Cholesky factor of that cost and size, whose passes each solve and orthogonalise."""
-    return cost + width * (45 * n_values + 1000 * order * width) < by_filter
+def prefers_factor(order: int, count: int, cost: float, n_values: int, by_filter: float) -> bool:
+    """A Cholesky factor of that cost and size, with which Lanczos solves and orthogonalises."""
+    n_vectors = 50 + 2.5 * count
+    return cost + n_vectors * (6 * n_values + order * (100 + 4 * n_vectors)) < by_filter
+
+
+def may_factor(level_size: float, n_steps: int, by_filter: float) -> bool:
+    """Whether to plan one. A level of a breadth-first search is a rough guess at a separator."""
+    return n_steps > STEPS_TO_PLAN * (1 if level_size**3 < by_filter else 6)
 
 
 def prefers_screening(n_x: int, n_y: int) -> bool:

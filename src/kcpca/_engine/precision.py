@@ -86,6 +86,11 @@ def float32_for_screening(squared_distances: Array, errors: Array) -> bool:
     return bool(((squared_distances > 0) & (squared_distances < errors)).mean() < 0.01)
 
 
+def float32_for_filtering(cutoff: float) -> bool:
+    """For a correction to eigenvectors, below that share of the largest eigenvalue."""
+    return cutoff > 300 * FLOAT32_EPS
+
+
 def _resolves(magnitude: float, resolution: float) -> bool:
     return bool(1e-15 < magnitude < 1e20 and magnitude * FLOAT32_EPS <= resolution)
 

@@ -54,7 +54,7 @@ def path_lengths(
     if longest and not 1e6 * float(limits.tiny) < longest < float(limits.max) / graph.shape[0]:
         raise ValueError(f"The lengths of the paths are out of {out.dtype}'s range. Rescale X.")
     leaf_size = max(SOURCES_PER_SWEEP, SOURCES_PER_SWEEP * graph.shape[0] // len(sources) // 4)
-    leaves = bisect(graph, leaf_size, n_jobs)
+    leaves = bisect(graph, n_jobs, leaf_size)
     nodes, rows = np.argsort(leaves, kind="stable"), np.argsort(leaves[sources], kind="stable")
     ordered, ranks = CompiledGraph(renumbered(graph, nodes)), np.argsort(nodes)
     progress.start("shortest paths", out.size)

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, uint64_t
 
 
 cdef extern from "tile.h" nogil:
-    enum: TILE_ROWS, RECURRENCE_LANES, PATH_LANES, CACHED_PANEL_BYTES
+    enum: TILE_ROWS, PATH_LANES, CACHED_PANEL_BYTES
 
     ctypedef enum tile_sum:
         SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
@@ -33,6 +33,15 @@ cdef extern from "tile.h" nogil:
         const int32_t* targets
         const double* weights
 
+    ctypedef struct Recurrence "tile_recurrence":
+        const void* weights
+        const void* current "in"
+        const void* drive
+        const void* gains
+        void* out
+        const double* factors
+        ptrdiff_t n_lanes
+
     ctypedef struct Tiles "tile_functions":
         ptrdiff_t item_size, width, lanes
         void (*convert)(const Matrix*, const double*, double, const Operand*) noexcept nogil
@@ -59,9 +68,7 @@ cdef extern from "tile.h" nogil:
         ) noexcept nogil
         double (*dot)(const void*, const void*, ptrdiff_t) noexcept nogil
         double (*distance)(const void*, const void*, bint, ptrdiff_t) noexcept nogil
-        void (*recur)(
-            const Graph*, ptrdiff_t, ptrdiff_t, const double*, const void*, ptrdiff_t, void*
-        ) noexcept nogil
+        void (*recur)(const Graph*, const Recurrence*, ptrdiff_t, ptrdiff_t) noexcept nogil
         bint (*relax)(const Graph*, ptrdiff_t, void*) noexcept nogil
 
 

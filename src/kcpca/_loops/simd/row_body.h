@@ -83,25 +83,27 @@ static TARGET void NAMED(symmetric)(const void *matrix, ptrdiff_t order, ptrdiff
     }
 }
 
-static TARGET void NAMED(recur)(const tile_graph *graph, ptrdiff_t first, ptrdiff_t stop,
-                                const double factors[3], const void *in_, ptrdiff_t n_lanes,
-                                void *out_) {
-    enum { VECTORS = RECURRENCE_LANES / WIDTH ? RECURRENCE_LANES / WIDTH : 1 };
-    const real *in = in_, a = factors[0], b = factors[1], c = factors[2];
+static TARGET void NAMED(recur)(const tile_graph *graph, const tile_recurrence *step,
+                                ptrdiff_t first, ptrdiff_t stop) {
+    enum { VECTORS = 64 / VECTOR_BYTES }; /* a cache line */
+    const real *in = step->in, *weights = step->weights, *drive = step->drive, *gains = step->gains;
+    const real a = step->factors[0], b = step->factors[1], c = step->factors[2];
+    const int32_t *targets = graph->targets;
+    const ptrdiff_t n_lanes = step->n_lanes;
     for (ptrdiff_t i = first; i < stop; i++)
-        for (ptrdiff_t j = 0; j + VECTORS * WIDTH <= n_lanes; j += VECTORS * WIDTH) {
+        for (ptrdiff_t j = 0; j < n_lanes; j += VECTORS * WIDTH) {
             vec sums[2][VECTORS] = {{{0}}}; /* two chains of additions overlap */
             ptrdiff_t e = graph->starts[i];
 #define ADD_EDGE(chain)                                                                          \
-    UNROLLED for (int v = 0; v < VECTORS; v++)                                                      \
-        sums[chain][v] += (real)graph->weights[e + chain] *                                      \
-                          load(in + graph->targets[e + chain] * n_lanes + j + v * WIDTH);
+    UNROLLED for (int v = 0; v < VECTORS; v++)                                                   \
+        sums[chain][v] += weights[e + chain] * load(in + targets[e + chain] * n_lanes + j + v * WIDTH);
             for (; e + 1 < graph->starts[i + 1]; e += 2) { ADD_EDGE(0) ADD_EDGE(1) }
             if (e < graph->starts[i + 1]) { ADD_EDGE(0) }
             UNROLLED for (int v = 0; v < VECTORS; v++) {
                 const ptrdiff_t at = i * n_lanes + j + v * WIDTH;
-                real *out = (real *)out_ + at;
-                store(out, a * (sums[0][v] + sums[1][v]) + b * load(in + at) + c * load(out));
+                real *out = (real *)step->out + at;
+                vec sum = a * (sums[0][v] + sums[1][v]) + b * load(in + at) + c * load(out);
+                store(out, drive ? sum + load(gains + j + v * WIDTH) * load(drive + at) : sum);
             }
         }
 }

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { TILE_ROWS = 6, RECURRENCE_LANES = 8, PATH_LANES = 32 };
+enum { TILE_ROWS = 6, PATH_LANES = 32 };
 enum { CACHED_PANEL_BYTES = 224 << 10 }; /* so many stay in the second-level cache */
 
 /* What a tile sums over the columns. Distances are negated, ready for an exponential. */
@@ -55,6 +55,15 @@ typedef struct {
     const int32_t *targets;
     const double *weights;
 } tile_graph;
+
+/* out = factors . (graph in, in, out) + gains drive, with a gain for each lane. A row of those
+ * blocks fills whole cache lines. The weights stand for the graph's, and `drive` may be NULL. */
+typedef struct {
+    const void *weights, *in, *drive, *gains;
+    void *out;
+    const double *factors;
+    ptrdiff_t n_lanes;
+} tile_recurrence;
 
 typedef struct {
     ptrdiff_t item_size, width, lanes; /* bytes a value, values a vector, rows a panel */
@@ -116,10 +125,9 @@ typedef struct {
     void (*symmetric)(const void *matrix, ptrdiff_t order, ptrdiff_t share, ptrdiff_t n_shares,
                       const void *in, void *out);
 
-    /* out = factors . (graph in, in, out), for some rows, in float64 only.
-     * n_lanes is a multiple of RECURRENCE_LANES. */
-    void (*recur)(const tile_graph *graph, ptrdiff_t first, ptrdiff_t stop,
-                  const double factors[3], const void *in, ptrdiff_t n_lanes, void *out);
+    /* One step, for some rows. */
+    void (*recur)(const tile_graph *graph, const tile_recurrence *step, ptrdiff_t first,
+                  ptrdiff_t stop);
 
     /* Shortens a node's PATH_LANES path lengths by way of its neighbours. Returns whether it did. */
     int (*relax)(const tile_graph *graph, ptrdiff_t node, void *lengths);
