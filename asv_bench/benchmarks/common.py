@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from kcpca import KCKPCA
 from kcpca.pairwise import KernelOperator, kneighbors
@@ -75,3 +76,24 @@ def lost_neighbours(X: np.ndarray, Z: np.ndarray, n_kept: int = 100) -> float:
     before = kneighbors(X[:500], X, n_neighbors=10)[1]
     after = kneighbors(Z[:500], Z, n_neighbors=n_kept)[1]
     return 1 - float((before[:, :, None] == after[:, None]).any(axis=2).mean())
+
+
+def recall_meter(X: np.ndarray, count: int, n_judged: int = 1000) -> Callable[[np.ndarray], float]:
+    """Gives the share of the true neighbours in a search of X, by scikit-learn's brute force.
+
+    Any that tie will do, and a row's own index does not count.
+    """
+    rows = np.random.default_rng(7).permutation(len(X))[:n_judged]
+    search = NearestNeighbors(n_neighbors=count + 1, algorithm="brute").fit(X)
+
+    def distances(indices: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(X[indices].astype(float) - X[rows, None], axis=2)
+
+    farthest = distances(search.kneighbors(X[rows], return_distance=False)).max(axis=1)
+
+    def recall(indices: np.ndarray) -> float:
+        is_near = distances(indices[rows]) <= (1 + 1e-9) * farthest[:, None]
+        is_near &= indices[rows] != rows[:, None]
+        return np.minimum(is_near.sum(axis=1), count).mean() / count
+
+    return recall

@@ -8,11 +8,18 @@ from .common import lost_neighbours
 from .data import patches, roll
 
 GRAPH = {"affinity": "nearest_neighbors", "n_neighbors": 15}
+ADAPTIVE = {"affinity": "adaptive"}
 RBF = {"affinity": "rbf", "gamma": "variance"}
 CASES = {
     "clustering, rbf": (kcpca.SpectralClustering(10, **RBF), (10_000, 64)),
     "clustering, graph": (kcpca.SpectralClustering(10, **GRAPH), (30_000, 16)),
     "clustering, landmarks": (kcpca.SpectralClustering(10, n_landmarks=1000, **RBF), (10**6, 16)),
+    "clustering, adaptive landmarks": (
+        kcpca.SpectralClustering(10, n_landmarks=1000, **ADAPTIVE),
+        (10**6, 16),
+    ),
+    "clustering, recall": (kcpca.SpectralClustering(10, recall=0.9, **ADAPTIVE), (100_000, 64)),
+    "diffusion map": (kcpca.DiffusionMap(10), (30_000, 16)),
     "eigenmap, rbf": (kcpca.SpectralEmbedding(10, **RBF), (10_000, 64)),
     "eigenmap, roll": (kcpca.SpectralEmbedding(10, **GRAPH), 100_000),
     "isomap": (kcpca.Isomap(n_neighbors=12), 10_000),

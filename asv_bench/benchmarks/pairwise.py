@@ -63,5 +63,8 @@ class Neighbours:
     def time_kneighbors(self, _):
         kneighbors(self.X, n_neighbors=10)
 
+    def time_kneighbors_at_a_recall(self, _):
+        kneighbors(self.X, n_neighbors=10, recall=0.9)
+
     def peakmem_kneighbors(self, _):
         kneighbors(self.X, n_neighbors=10)

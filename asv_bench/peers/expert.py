@@ -11,7 +11,7 @@ import scipy.linalg
 import scipy.sparse
 from benchmarks.data import Matrix
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 Array = np.ndarray
 
@@ -118,6 +118,19 @@ def graph_embedding(W: Matrix, n_components: int) -> Array:
         A, n_components + 1, which="LA", tol=1e-8, ncv=max(40, 3 * n_components)
     )
     return (vectors[:, np.argsort(-values)[1:]] * scales[:, None])[np.argsort(order)]
+
+
+def factored_embedding(W, n_components):
+    """ARPACK on the inverse of the normalised Laplacian, by CHOLMOD. W has no diagonal."""
+    from sksparse.cholmod import cho_factor
+
+    scales = scipy.sparse.diags_array(1 / np.sqrt(W.sum(axis=1)))
+    shifted = scipy.sparse.eye_array(W.shape[0]) * (1 + 1e-10) - scales @ W @ scales
+    factor = cho_factor(shifted.tocsc(), order="amd")
+    values, vectors = eigsh(
+        LinearOperator(W.shape, factor.solve, dtype=float), n_components + 1, tol=1e-8
+    )
+    return scales @ vectors[:, np.argsort(-values)[1:]]
 
 
 def anchor_clustering(

@@ -145,6 +145,18 @@ def test_lanczos_hands_over_if_an_eigenvalue_fills_its_block(n_copies, count, mo
     assert_allclose(matrix @ vectors, vectors * values, atol=1e-8)
 
 
+@pytest.mark.parametrize("weight", [1e-6, 1e-12, 1e-20])
+def test_two_paths_that_are_barely_joined(weight):
+    steps = scipy.sparse.eye_array(1999, 2000) - scipy.sparse.eye_array(1999, 2000, k=1)
+    weights = scipy.sparse.diags_array(np.where(np.arange(1999) == 999, weight, 1))
+    matrix, constant = (steps.T @ weights @ steps).tocsr(), np.full((2000, 1), 2000**-0.5)
+    values, vectors = smallest_eigenpairs(matrix, constant, 3, 1e-6, None, Progress())
+    assert_allclose(
+        values, [0, *[4 * np.sin(np.pi / 2000) ** 2] * 2], atol=5 * weight / 1000 + 1e-9
+    )
+    assert_allclose(np.abs(vectors[:, 0]), 2000**-0.5, rtol=1e-3)
+
+
 def test_shortest_paths_in_lanes():
     lengths = abs(scipy.sparse.triu(grid_laplacian(20, 17)[0], 1, "csr"))
     lengths.data *= np.random.default_rng(0).random(lengths.nnz) ** 4

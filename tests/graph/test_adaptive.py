@@ -119,3 +119,36 @@ def test_a_kernels_landmarks_know_their_error(n_landmarks):
     error = np.linalg.norm(placed - Y) / np.linalg.norm(Y)
     assert model.approximation_error_ == pytest.approx(error, rel=0.3)
     assert not hasattr(model.set_params(n_landmarks=None).fit(X[:99]), "approximation_error_")
+
+
+BLOBS, CENTRE = make_blobs(3000, centers=[[0, 0], [8, 0], [0, 8]], random_state=0)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_landmarks", [None, 1000, 3000])
+def test_rows_that_were_rounded(n_landmarks, convert):
+    X = convert(BLOBS.round())
+    model = adaptive(3, n_landmarks=n_landmarks).fit(X)
+    assert adjusted_rand_score(CENTRE, model.labels_) > 0.99
+    assert model.affinity_matrix_.shape[0] <= len(np.unique(BLOBS.round(), axis=0))
+    assert_array_equal(model.predict(X), model.labels_)
+
+
+@both_ways
+def test_one_huge_row(n_landmarks):
+    X = np.vstack([BLOBS[:1500], [9.97e36, 9.97e36]])
+    labels = adaptive(3, n_landmarks=n_landmarks).fit_predict(X)
+    assert adjusted_rand_score(CENTRE[:1500], labels[:-1]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "cause"),
+    [
+        (adaptive(8, n_landmarks=4), ROLL, "needs 8 distinct rows or landmarks, but has only 4"),
+        (SpectralEmbedding(affinity="adaptive"), np.ones((50, 2)), "has only 1"),
+        (adaptive("auto", n_components=1), ROLL, "n_components must be at least 2"),
+    ],
+)
+def test_too_little_to_cut_is_refused(model, X, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(X)

@@ -43,7 +43,12 @@ def test_it_gives_scikit_learns_graphs(settings, convert):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"p": 3}, {"p": np.inf}, {"metric": "mahalanobis", "metric_params": {"VI": np.eye(6) + 1}}],
+    [
+        {"p": 3},
+        {"metric": "infinity"},
+        {"p": np.inf},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.eye(6) + 1}},
+    ],
 )
 def test_metrics_with_parameters(settings):
     ours, theirs = KNeighborsTransformer(**settings), neighbors.KNeighborsTransformer(**settings)

@@ -89,6 +89,7 @@ JOBS = {
     "landmarks": ("power step", lambda X: KCKPCA(n_landmarks=1000, **TWO).fit(X)),
     "exact": ("exact pass 1", lambda X: KernelPCA(5, kernel="rbf", **TWO).fit(X[:50_000])),
     "tiles": ("neighbours", lambda X: kneighbors(X[:100_000], n_neighbors=5, **TWO)),
+    "cells": ("neighbours", lambda X: kneighbors(X[:100_000], n_neighbors=5, recall=0.9, **TWO)),
     "tree": ("neighbours", lambda X: kneighbors(X[:, :3], n_neighbors=9, **TWO)),
     "affinity": ("degrees", lambda X: kcpca.SpectralClustering(gamma=0.1, **TWO).fit(X[:100_000])),
     "factor": (

@@ -42,11 +42,11 @@ def default(
     return Contest(ours, [peers[peer]._replace(effort=effort)], judge)
 
 
-def anchors(rows: Rows, gamma: float) -> Contest:
+def anchors(rows: Rows) -> Contest:
     """With 1,000 landmarks each, and judged by the true labels."""
     X, y = rows.labelled()
     k, count = len(set(y)), min(1000, len(X) // 4)
-    model = SpectralClustering(k, gamma=gamma, n_landmarks=count, random_state=0)
+    model = SpectralClustering(k, affinity="adaptive", n_landmarks=count, random_state=0)
 
     def judge(*answers) -> Verdict:
         ours, theirs = (normalized_mutual_info_score(y, labels) for labels in answers)
@@ -74,6 +74,15 @@ GROUPS = {
     ],
     "kmeans-varied": against_expert(dict.fromkeys(VARIED), k=COUNTS),
     "anchors-expert": races(
-        "SpectralClustering", anchors, {Rows("circles", 1_000_000, 2, "float32"): 2}, gamma=[30]
+        "SpectralClustering, adaptive",
+        anchors,
+        {
+            Rows("circles", 1_000_000, 2, "float32"): 2,
+            Rows("blobs", 500_000, 50, "float32"): 2,
+            **{
+                Rows(name, dtype="float32"): 2
+                for name in ("pendigits", "optdigits", "usps", "coil20")
+            },
+        },
     ),
 }

@@ -3,10 +3,12 @@
 from functools import partial
 
 import numpy as np
-from benchmarks.data import Rows
+from benchmarks.data import Rows, dense
 from scipy.linalg import eigvalsh
 from scipy.sparse import csr_array
 from sklearn import cluster, manifold
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import grid_to_graph
 
 import kcpca
 from kcpca.pairwise import estimate_gamma, kneighbors
@@ -57,14 +59,35 @@ def joined(indices: np.ndarray) -> csr_array:
 
 
 def eigenproblem(rows: Rows, k: int) -> Contest:
-    W = joined(kneighbors(rows.load(), n_neighbors=15)[1])
+    W = joined(kneighbors(dense(rows.load()), n_neighbors=15)[1])
     model = kcpca.SpectralEmbedding(k, affinity="precomputed", random_state=0)
     peer = Peer("reordered ARPACK", partial(expert.graph_embedding, W, k))
     return Contest(partial(model.fit_transform, W), [peer], same_span())
 
 
+def thin_eigenproblem(rows: Rows, k: int) -> Contest:
+    W = joined(kneighbors(rows.load(), n_neighbors=15)[1])
+    model = kcpca.SpectralEmbedding(k, affinity="precomputed")
+    peer = Peer("CHOLMOD + ARPACK", partial(expert.factored_embedding, W, k), needs="sksparse")
+    return Contest(partial(model.fit_transform, W), [peer], same_span())
+
+
+def pixels(rows: Rows, k: int) -> Contest:
+    """A photograph at half its size, with each pixel linked to the four beside it."""
+    colours = (
+        load_sample_image("china.jpg")[:426].reshape(213, 2, 320, 2, 3).mean(axis=(1, 3)) / 255
+    )
+    W, colours = grid_to_graph(213, 320, dtype=float), colours.reshape(-1, 3)
+    W.data = np.exp(-100 * np.square(colours[W.row] - colours[W.col]).sum(axis=1)) + 1e-3
+    ours, theirs = (
+        partial(module.spectral_embedding, W, n_components=k, random_state=0)
+        for module in (kcpca.manifold, manifold)
+    )
+    return Contest(ours, [Peer("scikit-learn", theirs)], same_span())
+
+
 def whole_embedding(rows: Rows, k: int) -> Contest:
-    """The peer's graph is approximate: its embedding must be nearly as smooth on the true one."""
+    """Both graphs are approximate: the embeddings must be nearly as smooth on the true one."""
     X = rows.load()
     W = joined(kneighbors(X, n_neighbors=15)[1])
     degrees = W.sum(axis=1)
@@ -73,9 +96,9 @@ def whole_embedding(rows: Rows, k: int) -> Contest:
         Z = Z - np.average(Z, axis=0, weights=degrees)
         return (1 - eigvalsh(Z.T @ (W @ Z), Z.T @ (degrees[:, None] * Z))).sum()
 
-    model = kcpca.SpectralEmbedding(k, n_neighbors=16, random_state=0)  # with the row itself
+    model = kcpca.SpectralEmbedding(k, n_neighbors=16, recall=0.95)  # with the row itself
     peer = nn_descent(X, 15, then=lambda indices: expert.graph_embedding(joined(indices), k))
-    judge = no_worse("sum of eigenvalues", roughness, 0.01, within=0.1)
+    judge = no_worse("sum of eigenvalues", roughness, 0.1, within=0.1)
     return Contest(partial(model.fit_transform, X), [peer], judge)
 
 
@@ -114,7 +137,15 @@ AFFINITIES = {
     "rbf": {patches(10_000, 64): 10},
     "nearest_neighbors": {roll(11_000): 2, roll(100_000): 2, patches(31_000, 16): 2},
 }
-GRAPHS = {patches(40_000, 16): 1.5, patches(250_000, 49): 1.5}
+GRAPHS = dict.fromkeys(
+    [
+        patches(40_000, 16),
+        patches(250_000, 49),
+        Rows("sentences", 50_000),
+        Rows("flights", 100_000),
+    ],
+    1.5,
+)
 MANY = {patches(250_000, 49, "float32"): 1.5, patches(60_000, 784, "float32"): 1.5}
 
 GROUPS = {
@@ -126,6 +157,8 @@ GROUPS = {
     ],
     "spectral-expert": [
         *races("SpectralEmbedding, given the graph", eigenproblem, GRAPHS, k=[10]),
+        *races("SpectralEmbedding, given the graph", thin_eigenproblem, {roll(200_000): 1}, k=[10]),
+        *races("spectral_embedding", pixels, {Rows("pixels", 68_160): 1.5}, k=[8, 50]),
         *races("SpectralEmbedding", whole_embedding, MANY, k=[10]),
     ],
     "isomap": races("Isomap", isomap, {roll(10_000): 10, patches(7300, 36): 4}),

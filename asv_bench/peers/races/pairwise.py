@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from benchmarks.data import Rows
+from benchmarks.common import recall_meter
+from benchmarks.data import Rows, dense
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.neighbors import NearestNeighbors
 
@@ -81,23 +82,18 @@ def nn_descent(X: np.ndarray, k: int, then: Callable = lambda indices: indices) 
     return Peer("pynndescent", call, effort=Effort("n_searched", k, 4 * k), needs="pynndescent")
 
 
-def approximate_neighbours(rows: Rows, k: int, recall: float) -> Contest:
-    """We are exact, and the peer need only reach `recall`, on 1,000 rows."""
-    X = rows.load()
-    farthest = NearestNeighbors(n_neighbors=k + 1).fit(X.astype(float)).kneighbors(X[:1000])[0]
-
-    def found(indices: np.ndarray) -> float:
-        """The share of the true neighbours, of which any that tie will do."""
-        distances = np.linalg.norm(X[indices[:1000]] - X[:1000, None], axis=2)
-        is_own = indices[:1000] == np.arange(len(distances))[:, None]
-        is_near = (distances <= 1.0001 * farthest[:, -1:] + 1e-6) & ~is_own
-        return np.minimum(is_near.sum(axis=1), k).mean() / k
+def approximate_neighbours(rows: Rows, k: int, search: str) -> Contest:
+    """We are exact, or else are asked for the recall that the peer's quickest setting has."""
+    X = np.ascontiguousarray(dense(rows.load()))
+    found = recall_meter(X, k)
+    recall = None if search == "exact" else found(expert.neighbours(X, k))
 
     def judge(ours: Any, theirs: Any) -> Verdict:
         ours, theirs = found(ours[1]), found(theirs)
-        return Verdict(ours > 0.999, f"recall {ours:.3f} against {theirs:.3f}", theirs >= recall)
+        return Verdict(ours >= (recall or 1) - 0.005, f"recall {ours:.3f} against {theirs:.3f}")
 
-    return Contest(partial(kneighbors, X, n_neighbors=k), [nn_descent(X, k)], judge)
+    peer = nn_descent(X, k)._replace(effort=Effort("n_searched", k, k))
+    return Contest(partial(kneighbors, X, n_neighbors=k, recall=recall), [peer], judge)
 
 
 def pairwise_races() -> list[Race]:
@@ -128,7 +124,13 @@ NEIGHBOURS = {
     Rows("pendigits", 10_992, 16): 3,
     Rows("usps", 9298, 256): 1.5,
 }
-MANY = {Rows("patches", 400_000, 49, "float32"): 0.6, Rows("patches", 59_000, 784, "float32"): 0.6}
+MANY = [
+    Rows("patches", 400_000, 49, "float32"),
+    Rows("patches", 59_000, 784, "float32"),
+    Rows("flights", 327_346, 44, "float32"),
+    Rows("sentences", 117_659, 384, "float32"),
+]
+against_descent = partial(races, "kneighbors", approximate_neighbours, k=[15])
 
 GROUPS = {
     "pairwise": [
@@ -139,5 +141,8 @@ GROUPS = {
         *races("kernel_matmul, Y = None", partial(symmetric, kernel_matmul), SYMMETRIC),
     ],
     "neighbours": races("kneighbors", neighbours, NEIGHBOURS),
-    "neighbours-expert": races("kneighbors", approximate_neighbours, MANY, k=[15], recall=[0.95]),
+    "neighbours-expert": [
+        *against_descent(dict.fromkeys(MANY, 1.5), search=["at its recall"]),
+        *against_descent(dict.fromkeys(MANY, 0.6), search=["exact"]),
+    ],
 }

@@ -41,6 +41,7 @@ class Graph(NamedTuple):
     affinity: Affinity
     densities: Array  # the degree of a row at each node
     steps: Sparse | None = None  # from the rows to the nodes, in an anchor graph
+    nodes: Array | None = None  # of each row, if equal rows share one
 
 
 class SpectralEstimator(Estimator):
@@ -92,7 +93,7 @@ class SpectralEstimator(Estimator):
         """The rows' first `count` eigenvectors of the Laplacian, the constant among them."""
         laplacian = _checks.check_word(self.laplacian, "laplacian", ("normalized", "unnormalized"))
         tol = check_solver(self.eigen_solver, self.eigen_tol, tol)
-        graph = self._build_graph(points, similarity, n_jobs, progress)
+        graph = self._build_graph(points, similarity, n_clusters or count, n_jobs, progress)
         if isinstance(similarity, KernelSimilarity):
             n_clusters = 0  # a lone row is only a far one, and no reason for a cluster
         # In an anchor graph every row's degree is 1, so the two cuts are the same.
@@ -104,6 +105,7 @@ class SpectralEstimator(Estimator):
         self,
         points: Matrix,
         similarity: Similarity,
+        n_needed: int,
         n_jobs: int | None,
         progress: Progress,
         keeps_diagonal: bool = False,
@@ -116,18 +118,25 @@ class SpectralEstimator(Estimator):
             _refuse_underflow(similarity.kernel, affinity.degrees - keeps_diagonal * n_rows_each**2)
             return Graph(affinity, affinity.degrees / n_rows_each)
         matrix: Matrix
-        steps = None
+        steps = nodes = n_copies = None
         if isinstance(similarity, AnchorSimilarity):
             steps, self.recall_ = similarity.steps(points, n_jobs, progress)
             matrix, keeps_diagonal = steps.T.tocsr() @ steps, True
         elif isinstance(similarity, NeighbourSimilarity):
-            self._similarity, matrix, self.recall_ = similarity.fitted(n_jobs, progress)
+            if self.affinity == "adaptive" and self.metric != "precomputed":
+                similarity, nodes = similarity.on_distinct_rows()
+                n_copies = np.bincount(nodes)
+            self._similarity, matrix, self.recall_ = similarity.fitted(n_jobs, progress, n_copies)
         else:
             matrix = symmetrised(similarity.matrix(points))
+        if self.affinity == "adaptive":
+            _refuse_few_nodes(matrix.shape[0], min(n_needed, points.shape[0]))
         self._matrix = with_short_indices(matrix)
         affinity = as_affinity(self._matrix, n_jobs, progress, keeps_diagonal)
+        if steps is not None:
+            return Graph(affinity, np.ones(steps.shape[1]), steps)
         return Graph(
-            affinity, affinity.degrees if steps is None else np.ones(steps.shape[1]), steps
+            affinity, affinity.degrees / (1 if n_copies is None else n_copies), None, nodes
         )
 
     def _at_rows(
@@ -141,7 +150,7 @@ class SpectralEstimator(Estimator):
     ) -> Array:
         """The spectrum's vectors, which may be at landmarks. `alpha` is a diffusion's."""
         if self.n_landmarks is None:
-            return self._spectrum.vectors
+            return self._spectrum.vectors[slice(None) if graph.nodes is None else graph.nodes]
         if graph.steps is not None:  # the rows' own eigenvectors then have unit length
             roots = np.sqrt(np.maximum(1 - self._spectrum.values, 0))
             self._spectrum = self._spectrum._replace(vectors=self._spectrum.vectors * roots)
@@ -152,9 +161,8 @@ class SpectralEstimator(Estimator):
         vectors, row_scales = self._place(points, n_jobs), None
         if alpha is not None:
             ones = np.ones((len(graph.densities), 1))
-            row_scales = density_scales(
-                similarity.links(points, ones, n_jobs).sums[:, 0] + 1, alpha
-            )
+            densities = similarity.links(points, ones, n_jobs).sums[:, 0]
+            row_scales = density_scales(np.maximum(densities, 1), alpha)  # a row has itself
         engine = Engine(similarity.kernel, False, n_jobs, progress)
         self.approximation_error_ = landmark_error(
             engine, points, vectors, self._spectrum, row_scales, rng
@@ -236,6 +244,14 @@ def check_solver(eigen_solver: Any, eigen_tol: Any, usual: float) -> float:
     if eigen_solver is not None:
         _checks.check_word(eigen_solver, "eigen_solver", ("arpack", "lobpcg", "amg"), " or None")
     return usual if eigen_tol == "auto" else _checks.check_tol(eigen_tol, "eigen_tol", usual)
+
+
+def _refuse_few_nodes(n_nodes: int, n_needed: int) -> None:
+    if n_nodes < n_needed:
+        raise ValueError(
+            f"The graph needs {n_needed} distinct rows or landmarks, but has only {n_nodes}. Lower "
+            "n_components or n_clusters, or raise any n_landmarks."
+        )
 
 
 def _refuse_underflow(kernel: Kernel, degrees: Array) -> None:

@@ -85,7 +85,7 @@ def _shift_invert(
     ritz = block_lanczos(inverse, start, count, tol, n_jobs)
     if not ritz.is_converged:
         fresh = rng.random((len(known), count + 3 + count // 4)) - 0.5
-        ritz = block_krylov(inverse, apply(fresh), count, lambda values: tol * values)
+        ritz = block_krylov(inverse, outside(fresh, known), count, lambda values: tol * values)
     assert ritz.images is not None
     vectors = ritz.images[:, :count]  # one more step, for nothing
     vectors = qr(vectors, mode="economic", overwrite_a=True, check_finite=False)[0]

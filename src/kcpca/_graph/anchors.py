@@ -8,13 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kcpca._engine import Kernel, Progress, features, own_copy
+from kcpca._engine import Kernel, Progress, features
 from kcpca._graph.links import Links
 from kcpca._graph.weights import AdaptiveWeighting
-from kcpca._neighbours import Index, kmeans_centres
+from kcpca._neighbours import Index, first_equals, kmeans_centres
 from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
 LLOYD_STEPS, ROWS_PER_LANDMARK = 4, 10
+LARGEST_SAMPLED = 1e12  # times the usual row: float32 could not square much more
 
 
 @saved_as("anchor similarity", "search n_neighbors weighting")
@@ -27,7 +28,8 @@ class AnchorSimilarity(NamedTuple):
     def among(
         cls, rows: Index, size: int, n_neighbors: int, n_jobs: int | None, rng: np.random.Generator
     ) -> Self:
-        search = rows._replace(points=own_copy(_landmarks(rows, size, n_jobs, rng)))
+        landmarks = _landmarks(rows, size, n_jobs, rng)
+        search = rows._replace(points=landmarks[np.unique(first_equals(landmarks))])
         count = min(n_neighbors, search.points.shape[0])
         among_themselves = search.graph(search.points, count, None, n_jobs).distances
         return cls(search, count, AdaptiveWeighting().suited_to(among_themselves))
@@ -52,6 +54,8 @@ def _landmarks(rows: Index, size: int, n_jobs: int | None, rng: np.random.Genera
     sample = points[rng.choice(n_rows, min(n_rows, ROWS_PER_LANDMARK * size), replace=False)]
     sample = features(Kernel("cosine"), sample) if rows.metric == "cosine" else sample
     origin = np.median(sample[:99], axis=0).astype(float)
-    unit = np.abs(sample := sample - origin).max() or 1.0
+    sizes = np.abs(sample := sample - origin).max(axis=1)
+    unit = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
+    sample = sample[sizes / LARGEST_SAMPLED < unit]
     centres = kmeans_centres((sample / unit).astype(np.float32), size, LLOYD_STEPS, n_jobs)
     return (centres * unit + origin).astype(points.dtype)

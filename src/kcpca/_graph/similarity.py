@@ -15,7 +15,7 @@ from kcpca._graph.kernel_affinity import KernelAffinity
 from kcpca._graph.links import LEAST_DEGREE, Links
 from kcpca._graph.spectrum import Affinity, StoredAffinity
 from kcpca._graph.weights import AdaptiveWeighting, Weighting
-from kcpca._neighbours import Graph, Index
+from kcpca._neighbours import Graph, Index, first_equals
 from kcpca._typing import Array, GramRows, Matrix, Sparse, StoredGram, is_dense, saved_as
 
 GIVEN_NOISE = 2e-6  # of a given distance or affinity, which may have been computed in float32
@@ -30,8 +30,23 @@ class NeighbourSimilarity(NamedTuple):
     radius: float | None
     weighting: Weighting | AdaptiveWeighting
 
-    def fitted(self, n_jobs: int | None, progress: Progress) -> tuple[Self, Sparse, float]:
-        """With its weighting suited to the distances; W; and the recall."""
+    def on_distinct_rows(self) -> tuple[Self, Array]:
+        """Since copies would fill each other's neighbourhoods. Also gives each row's node."""
+        kept, nodes = np.unique(first_equals(self.search.points), return_inverse=True)
+        if len(kept) == len(nodes):
+            return self, nodes
+        search = self.search._replace(points=self.search.points[kept])
+        return self._replace(
+            search=search, n_neighbors=min(self.n_neighbors or 1, len(kept))
+        ), nodes
+
+    def fitted(
+        self, n_jobs: int | None, progress: Progress, n_copies: Array | None = None
+    ) -> tuple[Self, Sparse, float]:
+        """With its weighting suited to the distances; W; and the recall.
+
+        A node that stands for several copies of a row chooses its neighbours so many times.
+        """
         points, count = self.search.points, self.n_neighbors
         if count is not None and count > points.shape[0]:
             raise ValueError(f"n_neighbors={count} is more than n_samples={points.shape[0]}.")
@@ -47,6 +62,8 @@ class NeighbourSimilarity(NamedTuple):
         half = weighting.affinities(distances, points, points) / 2
         if not is_given:
             half = half + scipy.sparse.eye_array(points.shape[0], format="csr") / 2
+        if n_copies is not None:
+            half.data *= np.repeat(n_copies, np.diff(half.indptr))
         return self._replace(weighting=weighting), (half + half.T).tocsr(), graph.recall
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:

@@ -140,7 +140,7 @@ class Index(NamedTuple):
         """With its parameters, as scikit-learn names them. It refuses what it does not know."""
         if self.metric in (*OWN_METRICS, "precomputed"):
             return self.metric, dict(self.params or {})
-        search = self._replace(points=self.points[:2]).scikit_learn(1, algorithm="brute")
+        search = self._replace(points=self.points[:2]).scikit_learn(1)
         return search.effective_metric_, search.effective_metric_params_
 
     def scikit_learn(self, n_jobs: int | None, **settings: Any) -> Any:

@@ -93,7 +93,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         Of the Laplacian, from 0 up. A gap after the k-th suggests k clusters. With
         ``n_clusters="auto"``, all that were compared.
     affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
-        For a kernel, it is computed each time that it is read; with landmarks, between them.
+        For a kernel, it is computed each time that it is read. It is between any landmarks, and
+        for "adaptive", between the distinct rows.
     approximation_error_ : float
         Only for a kernel with `n_landmarks`. The relative change of the embedding if each row were
         placed by its affinities to all the rows, as measured on a sample.
@@ -180,6 +181,8 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         count = MOST_CLUSTERS if (is_auto := n_clusters == "auto") else n_clusters
         if self.n_components is not None:
             count = _checks.check_count(self.n_components, "n_components")
+        if is_auto and count < 2:
+            raise ValueError('With n_clusters="auto", n_components must be at least 2.')
         assign = LABELLERS[_checks.check_word(self.assign_labels, "assign_labels", LABELLERS)]
         n_init = _checks.check_count(self.n_init, "n_init")
         rng = _checks.check_random_state(self.random_state)
@@ -188,7 +191,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
             if not is_auto and (n_rows := points.shape[0]) < n_clusters:
                 raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
             similarity = self._choose_similarity(X, points, n_jobs, rng)
-            settings = CLUSTERING_TOL, n_jobs, progress, rng, 0 if is_auto else n_clusters
+            settings = CLUSTERING_TOL, n_jobs, progress, rng, 1 if is_auto else n_clusters
             vectors = self._embed(points, similarity, count + is_auto, *settings)
             values, nodes, is_normalised = self._spectrum
             if is_auto:

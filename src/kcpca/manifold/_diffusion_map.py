@@ -31,7 +31,7 @@ class DiffusionMap(GraphEmbedding):
         From 0 to 1. At 1, the result depends on the shape of the data, and not on how densely
         each part of it was sampled.
     diffusion_time : float, default=1
-        The steps of the walk. Each component is multiplied by its eigenvalue to this power.
+        The steps of the walk. Each component is multiplied by its eigenvalue's size to this power.
     n_neighbors : int, default=None
         Counting the row itself. None is 15.
     gamma, random_state, eigen_tol, n_jobs, radius, weight, metric, n_landmarks, verbose, recall
@@ -107,12 +107,12 @@ class DiffusionMap(GraphEmbedding):
         rng = _checks.check_random_state(self.random_state)
 
         similarity = self._choose_similarity(points, n_jobs, rng)
-        graph = self._build_graph(points, similarity, n_jobs, progress, keeps_diagonal=True)
+        graph = self._build_graph(points, similarity, count, n_jobs, progress, keeps_diagonal=True)
         self._node_scales = density_scales(graph.densities, alpha)
         walk = ScaledAffinity(graph.affinity, self._node_scales)
         self._spectrum = spectrum(walk, count, True, tol)
         vectors = self._at_rows(points, graph, n_jobs, progress, rng, alpha)
-        self.eigenvalues_ = 1 - self._spectrum.values[1:]
+        self.eigenvalues_ = ((1 - self._spectrum.values) * self._spectrum.vectors.any(axis=0))[1:]
         self._decay = np.abs(self.eigenvalues_) ** n_steps / self._spectrum.vectors[0, 0]
         self.embedding_ = saturated(vectors[:, 1:] * self._decay, points.dtype)
 

@@ -87,7 +87,7 @@ class SpectralEmbedding(GraphEmbedding):
     eigenvalues_ : ndarray of shape (n_components,)
         Of the Laplacian, smallest first, without the constant's.
     affinity_matrix_ : ndarray or sparse array of shape (n_samples, n_samples)
-        For "rbf", it is computed each time that it is read; with landmarks, between them.
+        As for :class:`kcpca.cluster.SpectralClustering`.
     n_neighbors_ : int
         Only for the affinities that count neighbours.
     gamma_ : float
