@@ -92,6 +92,7 @@ class Planner(NamedTuple):
             classes = np.arange(self.x.shape[0])
         pair = None if classes is None else (classes[rows], classes)
         search = TileSearch(self.x[rows], self.y, self.n_jobs, self.progress, pair)
+        search.stage = "a sample's neighbours"
         squares, indices = search.nearest(count)
         return Truth(rows, squares, np.minimum(indices, self.y.shape[0] - 1))
 

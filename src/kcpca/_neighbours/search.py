@@ -87,6 +87,8 @@ class SelectingSearch:
 class TileSearch(SelectingSearch):
     """A search by brute force."""
 
+    stage = "neighbours"  # of the progress bar
+
     def __init__(
         self,
         X: Matrix,
@@ -120,7 +122,7 @@ class TileSearch(SelectingSearch):
             classes = classes and (classes[0], classes[1][some].copy())
             search = TileSearch(self.x, self.y[some], self.n_jobs, Progress(), classes)
             selector.limit(search.nearest(selector.count)[0][:, -1])
-        self.engine.progress.start("neighbours", self.n_rows * len(self.y_ids))
+        self.engine.progress.start(self.stage, self.n_rows * len(self.y_ids))
         self.engine.select(self.x, self.y, selector)
 
     def _in_order[M: (Array, Sparse)](self, by_row: M) -> M:
