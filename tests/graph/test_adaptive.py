@@ -39,8 +39,9 @@ def test_distances_may_be_precomputed():
 
 
 @pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
-def test_landmarks_give_the_eigenvectors_of_the_anchor_graph(convert):
-    model = SpectralEmbedding(3, affinity="adaptive", n_neighbors=10, n_landmarks=90)
+def test_landmarks_give_the_eigenvectors_of_the_anchor_graph(convert, monkeypatch):
+    monkeypatch.setattr("kcpca._graph.anchors.BLOCK_ROWS", 1)
+    model = SpectralEmbedding(3, affinity="adaptive", n_neighbors=10, n_landmarks=25)
     Z = model.set_params(random_state=0).fit_transform(convert(ROLL))
     landmarks = scipy.sparse.csr_array(model._similarity.search.points).toarray()
     values, vectors = np.linalg.eigh(anchor_affinity(ROLL, landmarks, 5))

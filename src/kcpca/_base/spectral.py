@@ -11,7 +11,7 @@ from kcpca import _checks
 from kcpca._base.estimator import Estimator
 from kcpca._checks.narrowing import with_short_indices
 from kcpca._engine import Engine, Kernel, Progress, own_copy, precision
-from kcpca._graph.anchors import AnchorSimilarity
+from kcpca._graph.anchors import AnchorSimilarity, between_landmarks
 from kcpca._graph.diffusion import density_scales
 from kcpca._graph.landmark_error import landmark_error
 from kcpca._graph.links import columns_of
@@ -121,7 +121,7 @@ class SpectralEstimator(Estimator):
         steps = nodes = n_copies = None
         if isinstance(similarity, AnchorSimilarity):
             steps, self.recall_ = similarity.steps(points, n_jobs, progress)
-            matrix, keeps_diagonal = steps.T.tocsr() @ steps, True
+            matrix, keeps_diagonal = between_landmarks(steps, n_jobs), True
         elif isinstance(similarity, NeighbourSimilarity):
             if self.affinity == "adaptive" and self.metric != "precomputed":
                 similarity, nodes = similarity.on_distinct_rows()

@@ -232,7 +232,7 @@ def walk_cost(n_screened: float, n_measured: float, depth: int, points: Any) -> 
 
 def prefers_descent(whole_walk: float, short_walk: float, count: int, points: Any) -> bool:
     """After a short walk, to the whole one. It must gain much: that may be needed after all."""
-    return 1.6 * (short_walk + 7 * count * measure_cost(points)) < whole_walk
+    return 1.8 * (short_walk + 12 * count * measure_cost(points)) < whole_walk
 
 
 def prefers_walk(cost: float, points: Any, count: int, is_self: bool) -> bool:

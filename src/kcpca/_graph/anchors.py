@@ -4,6 +4,8 @@ With S the chances of a step from each row to each landmark, and M their sums, t
 is S M^-1 S'. Its eigenvalues are those of the landmarks' own, S' S, which is small.
 """
 
+from functools import reduce
+from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,9 +14,11 @@ from kcpca._engine import Kernel, Progress, features
 from kcpca._graph.links import Links
 from kcpca._graph.weights import AdaptiveWeighting
 from kcpca._neighbours import Index, first_equals, kmeans_centres
+from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
 LLOYD_STEPS, ROWS_PER_LANDMARK = 4, 10
+BLOCK_ROWS = 16_000
 LARGEST_SAMPLED = 1e12  # times the usual row: float32 could not square much more
 
 
@@ -44,6 +48,16 @@ class AnchorSimilarity(NamedTuple):
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
         return Links.by_steps(self.steps(X, n_jobs, Progress())[0], columns)
+
+
+def between_landmarks(steps: Sparse, n_jobs: int | None) -> Sparse:
+    """S' S, from blocks of rows that stay in the cache."""
+
+    def share(rows: slice) -> Sparse:
+        return (block := steps[rows]).T.tocsr() @ block
+
+    n_rows, size = steps.shape
+    return reduce(add, over_blocks(share, n_rows, n_rows // max(BLOCK_ROWS, 10 * size), n_jobs))
 
 
 def _landmarks(rows: Index, size: int, n_jobs: int | None, rng: np.random.Generator) -> Matrix:

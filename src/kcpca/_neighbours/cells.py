@@ -18,7 +18,7 @@ from kcpca._typing import Array
 
 MOST_TRIED = 512  # centres, for a row's home in an approximate search
 ROWS_PER_TASK = 2048
-SCOUTS = 24  # rows whose walks show what the whole would cost
+SCOUTS = 24  # rows at the least, whose walks show what the whole would cost
 FEWEST_FOR_DESCENT = 5  # neighbours
 DESCENT_GAIN, LEAST_FIRST_RECALL = 3.5, 0.7  # how many times fewer misses a round may leave
 # A coordinate errs by under 1e-6 of the row's length. These cover that, on a squared distance.
@@ -90,7 +90,7 @@ class CellSearch(SelectingSearch):
 
     def cost(self, rows: Array, count: int, squared_radius: float | None = None) -> float:
         """Of a row's walk, as the first few of these rows have it."""
-        rows = rows[:SCOUTS]
+        rows = rows[: SCOUTS + self.n_rows // 10_000]
         room = np.zeros(self.n_rows, np.intp)
         room[rows] = count
         selector, homes = self._selector(starts_of(room), squared_radius), self.homes.labels[rows]

@@ -121,6 +121,7 @@ class TileSearch(SelectingSearch):
             some, classes = slice(None, None, FORETASTE_STRIDE), self.classes
             classes = classes and (classes[0], classes[1][some].copy())
             search = TileSearch(self.x, self.y[some], self.n_jobs, Progress(), classes)
+            search.stage = self.stage
             selector.limit(search.nearest(selector.count)[0][:, -1])
         self.engine.progress.start(self.stage, self.n_rows * len(self.y_ids))
         self.engine.select(self.x, self.y, selector)
