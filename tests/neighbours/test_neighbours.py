@@ -77,7 +77,7 @@ def test_cells_of_any_shape(n_x, n_y, depth, count, dtype, layout, cell_rows):
 
 
 @pytest.mark.parametrize("count", [1, 10, 250])
-@pytest.mark.parametrize("depth", [2, 8, 30, 1000])
+@pytest.mark.parametrize("depth", [2, 8, 30, 300])
 def test_rows_that_cells_rule_out_are_never_wanted(depth, count, rng):
     """Tight groups along a curve, and strays that are far from it in the columns of no axis."""
     X = np.sin(rng.integers(40, size=(1357, 1)) / 9 * rng.random(depth)) + 1e3

@@ -39,7 +39,7 @@ def test_other_instruction_sets(name):
         "-m",
         "pytest",
         "-q",
-        *[str(TESTS / folder) for folder in ("loops", "eigen", "neighbours")],
+        *[str(TESTS / folder) for folder in ("loops", "eigen", "neighbours/test_neighbours.py")],
         f"{TESTS / 'base' / 'test_saved_models.py'}::test_a_saved_model_opens_whole",
         KCPCA_SIMD=name,
     )

@@ -191,11 +191,13 @@ GAPS = {  # each with one missing value
 
 MODELS = [
     kcpca.CCIPCA(),
+    kcpca.DiffusionMap(),
     kcpca.Isomap(n_neighbors=8),
     kcpca.KCKPCA(random_state=0),
     kcpca.KernelKMeans(2, random_state=0),
     kcpca.KernelPCA(2, kernel="rbf", gamma="variance", fit_inverse_transform=True),
     kcpca.KernelPCAMonitor(kcpca.KernelPCA(2, kernel="rbf", gamma=0.01)),
+    kcpca.KNeighborsTransformer(),
     kcpca.LocalDiscriminantEmbedding(),
     kcpca.LocalityPreservingProjection(),
     kcpca.LocallyLinearEmbedding(n_neighbors=8),
@@ -210,7 +212,7 @@ FOR_NEW_ROWS = (
 )
 # These take new rows whole, and so do the two methods. The rest give lazy results for lazy rows.
 GATHERING = ("Isomap", "LocallyLinearEmbedding", "SpectralClustering", "SpectralEmbedding")
-GATHERING += ("score", "contributions")
+GATHERING += ("DiffusionMap", "KNeighborsTransformer", "score", "contributions")
 FUNCTIONS = {
     "gram": lambda X, Y: pairwise.gram(X, Y, gamma=1e-3),
     "rbf_kernel": lambda X, _: pairwise.rbf_kernel(X, gamma=1e-3),
@@ -267,6 +269,8 @@ def results(name, form):
             found["inverse_transform"] = model.inverse_transform(scores)
     if hasattr(model, "partial_fit"):
         found["partial_fit"] = clone(model).partial_fit(X).partial_fit(X).explained_variance_
+    if name == "KNeighborsTransformer":
+        found["transform"] = found["transform"].toarray()
     return dask.compute(found)[0]
 
 
