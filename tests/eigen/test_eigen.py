@@ -114,8 +114,8 @@ def test_the_smallest_eigenpairs(squared, sides):
     assert_allclose(vectors.T @ np.hstack([vectors, constant]), np.eye(5, 6), atol=1e-10)
 
 
-@pytest.mark.parametrize(("side", "needs_float64"), [(40, False), (2700, True)])
-def test_the_filter_works_in_float32_and_reaches_float64s_digits(side, needs_float64, monkeypatch):
+@pytest.mark.parametrize(("sides", "needs_float64"), [((40, 3, 3), False), ((5000,), True)])
+def test_the_filter_works_in_float32_and_reaches_float64s_digits(sides, needs_float64, monkeypatch):
     class Watched(CompiledGraph):
         def recur(self, block, factors, *others):
             dtypes.update([block.dtype.name] * (len(factors) > 1))
@@ -123,7 +123,7 @@ def test_the_filter_works_in_float32_and_reaches_float64s_digits(side, needs_flo
 
     monkeypatch.setattr("kcpca._eigen.chebyshev.CompiledGraph", Watched)
     monkeypatch.setattr(costs, "may_factor", lambda *_: False)
-    (matrix, spectrum), dtypes = grid_laplacian(side, 3, 3), set()
+    (matrix, spectrum), dtypes = grid_laplacian(*sides), set()
     constant = np.full((len(spectrum), 1), len(spectrum) ** -0.5)
     values, vectors = smallest_eigenpairs(matrix * 1e60, constant, 3, 1e-9, None, Progress())
     assert dtypes == {"float32", *["float64"] * needs_float64}
@@ -136,7 +136,7 @@ def test_lanczos_hands_over_if_an_eigenvalue_fills_its_block(n_copies, count, mo
     monkeypatch.setattr(costs, "may_factor", lambda *_: True)
     monkeypatch.setattr(costs, "prefers_factor", lambda *_: True)
     monkeypatch.setattr(smallest, "block_krylov", krylov := mock.Mock(wraps=block_krylov))
-    piece, spectrum = grid_laplacian(43, 17)
+    piece, spectrum = grid_laplacian(43 // n_copies + 4, 17)
     matrix = scipy.sparse.csr_array(scipy.sparse.block_diag([piece] * n_copies))
     known = np.kron(np.eye(n_copies), np.full((len(spectrum), 1), len(spectrum) ** -0.5))
     values, vectors = smallest_eigenpairs(matrix, known, count, 1e-7, None, Progress())
