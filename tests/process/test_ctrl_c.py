@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 import traceback
 
 import numpy as np
@@ -47,7 +48,11 @@ def interrupt(job, *arguments):
 
 def wait_for(threads):
     for thread in threads:
-        thread.join(PATIENCE)
+        for _ in range(200):  # Ctrl-C may have come while it was being started
+            if not thread.is_alive() and thread in threading.enumerate():
+                time.sleep(0.01)
+        if thread.is_alive():
+            thread.join(PATIENCE)
         assert not thread.is_alive()
 
 
