@@ -37,7 +37,7 @@ GRAPHS = ("adaptive", "nearest_neighbors", "radius", "precomputed_nearest_neighb
 LEAST_TYPICAL_DEGREE = 1e-16  # beside a row's affinity of 1 to itself
 
 
-class Graph(NamedTuple):
+class BuiltGraph(NamedTuple):
     affinity: Affinity
     densities: Array  # the degree of a row at each node
     steps: Sparse | None = None  # from the rows to the nodes, in an anchor graph
@@ -109,14 +109,14 @@ class SpectralEstimator(Estimator):
         n_jobs: int | None,
         progress: Progress,
         keeps_diagonal: bool = False,
-    ) -> Graph:
+    ) -> BuiltGraph:
         _checks.check_graph_rows(points)
         self._similarity, self._matrix, self.recall_ = similarity, None, 1.0
         if isinstance(similarity, KernelSimilarity):
             affinity = similarity.affinity(n_jobs, progress, keeps_diagonal)
             n_rows_each = 1 if similarity.weights is None else similarity.weights
             _refuse_underflow(similarity.kernel, affinity.degrees - keeps_diagonal * n_rows_each**2)
-            return Graph(affinity, affinity.degrees / n_rows_each)
+            return BuiltGraph(affinity, affinity.degrees / n_rows_each)
         matrix: Matrix
         steps = nodes = n_copies = None
         if isinstance(similarity, AnchorSimilarity):
@@ -134,15 +134,15 @@ class SpectralEstimator(Estimator):
         self._matrix = with_short_indices(matrix)
         affinity = as_affinity(self._matrix, n_jobs, progress, keeps_diagonal)
         if steps is not None:
-            return Graph(affinity, np.ones(steps.shape[1]), steps)
-        return Graph(
+            return BuiltGraph(affinity, np.ones(steps.shape[1]), steps)
+        return BuiltGraph(
             affinity, affinity.degrees / (1 if n_copies is None else n_copies), None, nodes
         )
 
     def _at_rows(
         self,
         points: Matrix,
-        graph: Graph,
+        graph: BuiltGraph,
         n_jobs: int | None,
         progress: Progress,
         rng: np.random.Generator,

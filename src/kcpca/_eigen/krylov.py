@@ -63,16 +63,15 @@ def block_krylov(
         rough_error = noise * (moved if is_anchored else np.ones(len(values)))
 
         # In a flat spectrum every vector has a small residual, so the values must also hold still.
-        errors = column_norms(steps) * ~_is_lost_in_a_tie(
-            values, residuals, operator.noise(values[0])
-        )
+        lengths = column_norms(steps)
+        errors = lengths * ~_is_lost_in_a_tie(values, residuals, operator.noise(values[0]))
         errors[:count] = np.maximum(errors[:count], np.abs(values[:count] - previous) - noise)
         previous, is_open = values[:count], errors > np.maximum(allowed, rough_error)
         if is_anchored and (np.maximum(errors, rough_error) <= allowed)[:count].all():
             return ritz
 
-        norms = np.maximum(np.maximum(sizes, allowed), column_norms(steps))
-        to_go = CONTRACTION * column_norms(steps) / norms  # after this step
+        norms = np.maximum(np.maximum(sizes, allowed), lengths)
+        to_go = CONTRACTION * lengths / norms  # after this step
         is_near = not is_anchored and (noise * to_go <= allowed)[:count].all()
         if is_near or not is_open[:count].any():
             space = _KrylovSpace(ritz.vectors + steps / norms, operator)

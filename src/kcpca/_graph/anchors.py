@@ -47,7 +47,8 @@ class AnchorSimilarity(NamedTuple):
         return steps, recall
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
-        return Links.by_steps(self.steps(X, n_jobs, Progress())[0], columns)
+        sums = self.steps(X, n_jobs, Progress())[0] @ columns  # no row is a node, or has no link
+        return Links(sums, np.zeros(len(sums), np.intp), np.zeros(len(sums), bool))
 
 
 def between_landmarks(steps: Sparse, n_jobs: int | None) -> Sparse:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kcpca._eigen.krylov import column_norms
 from kcpca._engine import Engine
 from kcpca._graph.links import LEAST_DEGREE
 from kcpca._graph.spectrum import Spectrum
@@ -28,7 +29,7 @@ def landmark_error(
     if embedding.shape[1] < 2:
         return 0.0
     units = embedding / np.maximum(np.abs(embedding).max(axis=0), 1e-300)
-    units /= np.maximum(np.sqrt(np.einsum("ij,ij->j", units, units)), 1e-300)
+    units /= np.maximum(column_norms(units), 1e-300)
     probes, weights, _ = Pool(Rows(units), Engine.euclidean(engine.n_jobs).diagonal, rng).sample(
         N_PROBES
     )

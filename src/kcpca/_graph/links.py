@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._graph.spectrum import Spectrum
-from kcpca._typing import Array, Sparse
+from kcpca._typing import Array
 
 LEAST_DEGREE = 1e-290  # below it, the affinities have lost their digits
 
@@ -17,14 +17,8 @@ class Links(NamedTuple):
     nearest: Array  # the closest node
     is_node: Array  # whether the row is that node
 
-    @classmethod
-    def by_steps(cls, steps: Sparse, columns: Array) -> Links:
-        """For rows that have some affinity, and are never nodes."""
-        n_rows = steps.shape[0]
-        return cls(steps @ columns, np.zeros(n_rows, np.intp), np.zeros(n_rows, bool))
-
     def places(self, spectrum: Spectrum) -> Array:
-        """For its `columns`. A row with no affinity at all takes the closest node's place."""
+        """From the sums of `columns_of`. A row with no affinity takes the closest node's place."""
         is_node = self.is_node | (self.sums[:, -1] < LEAST_DEGREE)
         degrees = np.where(is_node, 1, self.sums[:, -1])
         embedding = spectrum.extend(self.sums[:, :-1] / degrees[:, None], degrees)

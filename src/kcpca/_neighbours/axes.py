@@ -17,9 +17,6 @@ class Frame(NamedTuple):
     axes: Array | None  # None keeps the columns as they are
     unit: float  # a power of two, that brings every row within 1 of the origin
 
-    def first(self, count: int | None) -> Frame:
-        return self._replace(axes=None if self.axes is None or not count else self.axes[:, :count])
-
     def coordinates(self, points: Array, squares: Array, n_jobs: int | None) -> Array:
         """In float32, given the rows' squared distances from the origin."""
         depth = points.shape[1] if self.axes is None else self.axes.shape[1] + 1

@@ -129,10 +129,11 @@ class Planner(NamedTuple):
         counts = [count for count in AXIS_COUNTS if count < min(0.7 * n_features, n_rows / 80)]
         if not counts:
             return frame
-        frame = frame._replace(axes=main_axes(n_jobs, targets.astype(float), counts[-1]))
+        axes = main_axes(n_jobs, targets.astype(float), counts[-1])
+        widest = frame._replace(axes=axes)
 
         def coordinates(points: Any) -> Array:
-            return frame.coordinates(points, squares_from(frame.origin, points, n_jobs), n_jobs)
+            return widest.coordinates(points, squares_from(frame.origin, points, n_jobs), n_jobs)
 
         rows = truth.rows[: PILOT_ROWS if recall is None else 4 * PILOT_ROWS]
         x, y = coordinates(X[rows]), coordinates(targets)
@@ -158,4 +159,5 @@ class Planner(NamedTuple):
 
         by_count = {count: cost(count) for count in counts}
         by_count[0] = costs.walk_cost(n_screened, 2 * truth.squares.shape[1], n_features, Y)
-        return frame.first(min(by_count, key=by_count.__getitem__))
+        best = min(by_count, key=by_count.__getitem__)
+        return frame._replace(axes=axes[:, :best]) if best else frame
