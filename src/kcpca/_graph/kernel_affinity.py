@@ -148,7 +148,7 @@ class Preconditioner:
             self.cholesky = cholesky
 
     def correct(self, residuals: Array, values: Array) -> Array:
-        steps = residuals
+        steps = residuals = outside(residuals, self.known)  # the factor would magnify that rounding
         if self.cholesky is not None:
             steps = self.shift * self.cholesky.solve(residuals)
         elif self.nystrom is None:  # Jacobi's
