@@ -14,6 +14,7 @@ from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array, Sparse
 
 HUB_DEGREE = 8  # times the median
+PARALLEL_CUTS = 2  # the subtrees below them are solved side by side
 MOST_FRONT_NODES = 768  # a longer separator takes several fronts, since Ctrl-C waits for one
 
 
@@ -22,7 +23,7 @@ class Cholesky:
 
     def __init__(self, matrix: Sparse, n_jobs: int | None) -> None:
         """Only plans the work."""
-        self._order, starts = _elimination_order(matrix, bisect(matrix, n_jobs))
+        self._order, starts, self._subtrees = _elimination_order(matrix, bisect(matrix, n_jobs))
         matrix, self._n_jobs = renumbered(matrix, self._order), n_jobs
         self._matrix, self._fronts = CompiledGraph(matrix), _plan_fronts(matrix, starts)
         own, later = np.array([(f.size, len(f.later)) for f in self._fronts], float).T
@@ -40,7 +41,9 @@ class Cholesky:
 
     def solve(self, columns: Array) -> Array:
         solution = np.empty_like(columns, order="C")
-        solution[self._order] = solve(self._fronts, columns[self._order])
+        solution[self._order] = solve(
+            self._fronts, self._subtrees, columns[self._order], self._n_jobs
+        )
         return solution
 
     def _try_factor(self, shift: float, progress: Progress) -> bool:
@@ -66,8 +69,10 @@ class Cholesky:
         return True
 
 
-def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array]:
-    """Each separator comes after the two halves that it parts. Also gives where the fronts start.
+def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array, Array]:
+    """Each separator comes after the two halves that it parts.
+
+    Also gives where the fronts start, and the ranges of fronts that lie below the first cuts.
 
     A node joins the separator of the first cut that one of its edges crosses from the lower half.
     But a hub, such as the first of many equal rows, joins it from either half, and spares the
@@ -90,7 +95,13 @@ def _elimination_order(matrix: Sparse, leaves: Array) -> tuple[Array, Array]:
     for first, stop in pairwise(bounds):
         n_fronts = -((first - stop) // MOST_FRONT_NODES)
         starts.append(first + np.arange(n_fronts) * (stop - first) // n_fronts)
-    return order, np.concatenate([*starts, bounds[-1:]])
+    firsts = np.concatenate(starts)
+    n_lower_cuts = max(0, int(leaves.max()).bit_length() - PARALLEL_CUTS)
+    nodes = order[firsts]
+    parts = np.where(heights[nodes] <= n_lower_cuts, leaves[nodes] >> n_lower_cuts, -1)
+    subtrees = [np.flatnonzero(parts == part) for part in np.unique(parts[parts >= 0])]
+    ranges = np.array([(fronts[0], fronts[-1] + 1) for fronts in subtrees], np.intp)
+    return order, np.append(firsts, len(order)), ranges.reshape(-1, 2)
 
 
 def _plan_fronts(matrix: Sparse, starts: Array) -> list[Front]:

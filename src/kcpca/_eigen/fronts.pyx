@@ -1,10 +1,13 @@
 """The inner loops of the sparse Cholesky factor: where nodes lie, assembly, and the solve."""
 
+from cython.parallel cimport prange
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from kcpca._eigen.recurrence cimport CompiledGraph
-from kcpca._loops.tiles cimport Graph, Tiles, double_tiles, round_up
+from kcpca._loops.tiles cimport Graph, double_tiles, round_up
+from kcpca._parallel.crowding cimport team_size
+from kcpca._parallel.openmp cimport thread_count
 
 import numpy as np
 
@@ -113,33 +116,78 @@ cdef class Front:
         self.panel = panel
 
 
-def solve(list fronts, columns):
-    """The inverse of the factored matrix, times the columns."""
-    cdef const Tiles* tiles = double_tiles()
-    cdef Py_ssize_t width = round_up(columns.shape[1], tiles.lanes), i, j, height, first
-    result = np.zeros((len(columns), width))
-    result[:, :columns.shape[1]] = columns
-    cdef double[:, ::1] x = result, work = np.empty_like(result)
-    cdef Py_ssize_t row_bytes = width * sizeof(double)
+ctypedef struct Panel:  # a front, for code that runs without Python
+    const double* values
+    const Py_ssize_t* later
+    Py_ssize_t first, size, height
+
+
+def solve(list fronts, const Py_ssize_t[:, ::1] subtrees, columns, n_jobs):
+    """The inverse of the factored matrix, times the columns.
+
+    Each subtree is the first and the stop of some fronts. These touch no other subtree, so they
+    take a thread each, and keep apart what they add to the separators above them.
+    """
+    cdef Py_ssize_t width = round_up(columns.shape[1], double_tiles().lanes), tallest = 0, i, t
+    cdef Py_ssize_t n_subtrees = len(subtrees), n_rows = len(columns)
+    cdef char[::1] memory = np.empty(len(fronts) * sizeof(Panel), np.int8)
+    cdef Panel* panels = <Panel*>&memory[0]
     cdef Front f
-    for f in fronts:
-        height = f.panel.shape[0]
-        memset(&work[0, 0], 0, height * row_bytes)
-        tiles.multiply(
-            &f.panel[0, 0], f.size, 1, height, &x[f.first, 0], width, f.size, width, &work[0, 0],
-            width)
-        memcpy(&x[f.first, 0], &work[0, 0], f.size * row_bytes)
-        for i in range(height - f.size):
-            for j in range(width):
-                x[f.later_view[i], j] += work[f.size + i, j]
-    for f in reversed(fronts):
-        height = f.panel.shape[0]
-        memcpy(&work[0, 0], &x[f.first, 0], f.size * row_bytes)
-        for i in range(height - f.size):
-            memcpy(&work[f.size + i, 0], &x[f.later_view[i], 0], row_bytes)
-        memset(&x[f.first, 0], 0, f.size * row_bytes)
-        for first in range(0, height, 32):  # as many rows as the prefetcher follows
-            tiles.multiply(
-                &f.panel[first, 0], 1, f.size, f.size, &work[first, 0], width,
-                min(32, height - first), width, &x[f.first, 0], width)
+    for i, f in enumerate(fronts):
+        panels[i] = Panel(&f.panel[0, 0], &f.later_view[0], f.first, f.size, f.panel.shape[0])
+        tallest = max(tallest, f.panel.shape[0])
+    is_above = np.ones(len(fronts), bool)
+    for t in range(n_subtrees):
+        is_above[subtrees[t, 0]:subtrees[t, 1]] = False
+    above = np.flatnonzero(is_above)
+    result, added = np.zeros((n_rows, width)), np.zeros((n_subtrees, n_rows, width))
+    result[:, :columns.shape[1]] = columns
+    cdef double[:, ::1] x = result
+    cdef double[:, :, ::1] work = np.empty((n_subtrees + 1, tallest, width)), apart = added
+    cdef int n_threads = thread_count(n_jobs) if n_rows > 5000 else 1
+    cdef Panel* last
+
+    for t in prange(n_subtrees, nogil=True, schedule="dynamic", num_threads=team_size(n_threads)):
+        last = panels + subtrees[t, 1] - 1
+        for i in range(subtrees[t, 0], subtrees[t, 1]):
+            forward(
+                panels + i, &x[0, 0], width, &work[t, 0, 0], last.first + last.size, &apart[t, 0, 0])
+    for i in above:
+        rows = slice(panels[i].first, panels[i].first + panels[i].size)
+        result[rows] += added[:, rows].sum(axis=0)
+        forward(panels + i, &x[0, 0], width, &work[0, 0, 0], n_rows, NULL)
+    for i in above[::-1]:
+        backward(panels + i, &x[0, 0], width, &work[0, 0, 0])
+    for t in prange(n_subtrees, nogil=True, schedule="dynamic", num_threads=team_size(n_threads)):
+        for i in range(subtrees[t, 1] - 1, subtrees[t, 0] - 1, -1):
+            backward(panels + i, &x[0, 0], width, &work[t, 0, 0])
     return result[:, :columns.shape[1]]
+
+
+cdef void forward(
+    const Panel* f, double* x, Py_ssize_t width, double* work, Py_ssize_t stop, double* apart
+) noexcept nogil:
+    """What it adds to rows from `stop` on goes to those of `apart`."""
+    cdef Py_ssize_t i, j
+    cdef double* row
+    memset(work, 0, f.height * width * sizeof(double))
+    double_tiles().multiply(
+        f.values, f.size, 1, f.height, x + f.first * width, width, f.size, width, work, width)
+    memcpy(x + f.first * width, work, f.size * width * sizeof(double))
+    for i in range(f.height - f.size):
+        row = (x if f.later[i] < stop else apart) + f.later[i] * width
+        for j in range(width):
+            row[j] += work[(f.size + i) * width + j]
+
+
+cdef void backward(const Panel* f, double* x, Py_ssize_t width, double* work) noexcept nogil:
+    cdef Py_ssize_t row_bytes = width * sizeof(double), i, first
+    cdef double* own = x + f.first * width
+    memcpy(work, own, f.size * row_bytes)
+    for i in range(f.height - f.size):
+        memcpy(work + (f.size + i) * width, x + f.later[i] * width, row_bytes)
+    memset(own, 0, f.size * row_bytes)
+    for first in range(0, f.height, 32):  # as many rows as the prefetcher follows
+        double_tiles().multiply(
+            f.values + first * f.size, 1, f.size, f.size, work + first * width, width,
+            min(32, f.height - first), width, own, width)
