@@ -111,9 +111,6 @@ CHOICES = {
         distances, close(), [*patches(256, 5000, 10_000), Rows("normal", 20_000, 12)]
     ),
     "prefers_sampling": Choice(rough_distances, close(0.05), patches(64, 8000, 15_000, 30_000)),
-    "prefers_descent": Choice(
-        rough_distances, close(0.05), [*patches(64, 50_000), Rows("normal", 50_000, 20)]
-    ),
     "prefers_screening": Choice(distances, close(), patches(64, 150, 250, 400, 1000)),
     "prefers_lanczos": Choice(EXACT, SAME_SCORES, patches(16, 70, 120, 170, 400)),
     "prefers_dense_graph": Choice(ON_GRAPH, same_span(), patches(16, 120, 220, 300, 600)),

@@ -5,7 +5,7 @@ The way down from here to the register tile, all in _loops/:
 1. sweep.pyx plans a call, and shares its tasks among OpenMP's threads. It needs no Python.
 2. schedule.pxd cuts K into those tasks, a block of X against a block of Y, in a fixed order.
 3. epilogues.pyx has what one thread makes of a task: a product, labels, or K itself.
-   select.pyx has the epilogue that finds neighbours; cells.pyx finds them without a sweep.
+   select.pyx has the epilogue that finds neighbours; cells.pyx and routes.pyx need no sweep.
 4. walk.pyx leads an epilogue through its task, a few thousand kernel values at a time.
 5. tiles.pyx chooses the instruction set, and each kernel's formula and precision. It converts rows.
 6. simd/tile.h declares the register tile, simd/tile_body.h holds it, and simd/vector_math.h has

@@ -85,7 +85,7 @@ def test_rows_that_cells_rule_out_are_never_wanted(depth, count, rng):
     with through_cells(20, n_axes=depth // 7) as searches:
         assert_exact(X, None, count)
         assert_exact(X[::3] * 1.0001, X, count)
-    assert {search.y.shape[1] for search in searches} == {depth // 7 + 1 if depth > 6 else depth}
+    assert {search.x.shape[1] for search in searches} == {depth // 7 + 1 if depth > 6 else depth}
 
 
 @pytest.mark.parametrize("n_axes", [0, 5])

@@ -10,7 +10,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import kcpca
 from kcpca._neighbours import Index
-from kcpca._neighbours.recall import Effort, Needs
+from kcpca._neighbours.probing import ProbingSearch
+from kcpca._neighbours.recall import Effort
 from kcpca.pairwise import kneighbors
 
 N = 6000
@@ -42,32 +43,39 @@ def true_recall(X, Y, distances, indices, metric="euclidean"):
     return np.mean(distances <= farthest * (1 + 1e-7))
 
 
-@pytest.mark.parametrize(("recall", "n_axes", "descends"), [(0.8, 0, True), (0.95, 15, False)])
+@pytest.mark.parametrize(("recall", "n_axes"), [(0.8, 0), (0.95, 15)])
 @pytest.mark.parametrize("kind", ROWS)
-def test_the_recall_is_kept_and_measured(kind, recall, n_axes, descends):
-    with approximately(n_axes=n_axes, prefers_descent=descends) as searches:
+def test_the_recall_is_kept_and_measured(kind, recall, n_axes):
+    with approximately(n_axes=n_axes) as searches:
         distances, indices, measured = Index(ROWS[kind], recall=recall).nearest(None, 10, None)
     (search,) = searches
-    assert search.effort != Effort()
-    assert (search.promise is not None) == descends
+    assert search.effort is not None
     found = true_recall(ROWS[kind], None, distances, indices)
     assert recall <= found < 1
     assert measured == pytest.approx(found, abs=0.3 * (1 - recall))
 
 
-def test_a_second_walk_makes_up_for_a_descent_that_gains_little(monkeypatch):
-    monkeypatch.setattr("kcpca._neighbours.cells.DESCENT_GAIN", 30)
-    with approximately(prefers_descent=True) as searches:
-        found = kneighbors(ROWS["noise"], n_neighbors=5, recall=0.98)
-    assert searches[0].effort.reach > searches[0].promise.needs.effort_for(0.9).reach
-    assert true_recall(ROWS["noise"], None, *found) >= 0.98
+def test_a_pair_serves_both_its_rows():
+    """So the rows among themselves need less reach than copies of them would."""
+    with approximately() as searches:
+        kneighbors(ROWS["noise"], n_neighbors=10, recall=0.9)
+        kneighbors(ROWS["noise"].copy(), ROWS["noise"], n_neighbors=11, recall=0.9)
+    assert searches[0].effort.reach < 0.85 * searches[1].effort.reach
 
 
-def test_a_search_that_falls_short_is_done_again_exactly(monkeypatch):
-    monkeypatch.setattr(Needs, "effort_for", lambda *_: Effort(0.01, 1, 1))
-    with approximately(prefers_descent=False) as searches:
+def test_visits_may_come_in_batches(monkeypatch):
+    with approximately():
+        at_once = kneighbors(SMOOTH, n_neighbors=6, recall=0.8)
+        monkeypatch.setattr("kcpca._neighbours.probing.VISITS_PER_BATCH", 9000)
+        np.testing.assert_equal(kneighbors(SMOOTH, n_neighbors=6, recall=0.8), at_once)
+
+
+@pytest.mark.parametrize("effort", [Effort(0.01, 1), None])
+def test_a_search_that_falls_short_is_done_again_exactly(monkeypatch, effort):
+    monkeypatch.setattr(ProbingSearch, "_least_effort", lambda *_: effort)
+    with approximately() as searches:
         distances, indices, measured = Index(SMOOTH, recall=0.9).nearest(None, 10, None)
-    assert [search.effort == Effort() for search in searches] == [False, True]
+    assert [search.is_exact for search in searches] == [False, True]
     assert measured == true_recall(SMOOTH, None, distances, indices) == 1
 
 
@@ -91,10 +99,10 @@ def test_more_neighbours_than_a_cell_holds():
     assert true_recall(SMOOTH[:2000], None, *found) >= 0.3
 
 
-@pytest.mark.parametrize("descends", [False, True])
-def test_any_number_of_threads_gives_the_same_bits(descends):
-    with approximately(prefers_descent=descends):
-        found = [kneighbors(SMOOTH, n_neighbors=6, recall=0.8, n_jobs=n) for n in (1, 2)]
+@pytest.mark.parametrize("kind", ["smooth", "ties"])
+def test_any_number_of_threads_gives_the_same_bits(kind):
+    with approximately():
+        found = [kneighbors(ROWS[kind], n_neighbors=6, recall=0.8, n_jobs=n) for n in (1, 2)]
     np.testing.assert_equal(*found)
 
 
@@ -116,7 +124,7 @@ def test_many_rows_are_searched_approximately_by_the_costs_alone():
     X = normal(20_000, 24) * 0.9 ** np.arange(24)
     with searches_taken() as searches:
         assert 0.9 <= Index(X, recall=0.9).nearest(None, 10, None).recall < 1
-    assert searches[-1].effort != Effort()
+    assert searches[-1].effort is not None
 
 
 @pytest.mark.parametrize(

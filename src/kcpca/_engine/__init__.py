@@ -5,6 +5,7 @@ from kcpca._engine.kernel import PRECOMPUTED, TILED_KERNELS, Kernel, check_kerne
 from kcpca._engine.points import (
     as_dense,
     as_matrix,
+    cell_means,
     central_row,
     dense_copy,
     features,

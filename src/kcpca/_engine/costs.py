@@ -212,13 +212,13 @@ def prefers_sampling(n_x: int, n_sampled: int) -> bool:
     return n_x > 25 * n_sampled
 
 
-def cell_rows(n_rows: int) -> int:
-    return 256 if n_rows > 50_000 else 128
+def cell_rows(n_rows: int, depth: int, is_exact: bool) -> int:
+    return 256 if n_rows > 50_000 and (is_exact or depth < 200) else 128
 
 
 def usually_screened(n_rows: int, may_miss: bool) -> float:
     """For each row of a walk through cells."""
-    return min(n_rows / 6, 4000) if may_miss else n_rows / 6
+    return min(n_rows / 6, 2000) if may_miss else n_rows / 6
 
 
 def measure_cost(points: Any) -> float:
@@ -227,12 +227,8 @@ def measure_cost(points: Any) -> float:
 
 
 def walk_cost(n_screened: float, n_measured: float, depth: int, points: Any) -> float:
-    return n_screened * (1.15 * depth + 14) + n_measured * measure_cost(points)
-
-
-def prefers_descent(whole_walk: float, short_walk: float, count: int, points: Any) -> bool:
-    """After a short walk, to the whole one. It must gain much: that may be needed after all."""
-    return 1.8 * (short_walk + 12 * count * measure_cost(points)) < whole_walk
+    rate = 1.15 if depth <= 256 else 1.6  # a cell of wide rows does not stay in the cache
+    return n_screened * (rate * depth + 14) + n_measured * measure_cost(points)
 
 
 def prefers_walk(cost: float, points: Any, count: int, is_self: bool) -> bool:

@@ -105,3 +105,13 @@ def sparse_features(kernel: Kernel, points: Points) -> Sparse:
     lengths = np.abs(np.hypot.reduceat(np.append(rows.data, 0), rows.indptr[:-1]))
     unit = rows.data / np.repeat(np.where(lengths, lengths, 1), np.diff(rows.indptr))
     return scipy.sparse.csr_array((unit, rows.indices, rows.indptr), rows.shape)
+
+
+def cell_means(points: Array, labels: Array, weights: Array | None = None) -> Array:
+    """For the labels that are used. Without weights, in the rows' precision."""
+    sizes = np.bincount(labels, weights)
+    shares = (
+        (1 / sizes[labels]).astype(points.dtype) if weights is None else weights / sizes[labels]
+    )
+    memberships = shares, labels, np.arange(len(labels) + 1)
+    return (scipy.sparse.csc_array(memberships, (len(sizes), len(labels))) @ points)[sizes > 0]

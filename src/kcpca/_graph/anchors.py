@@ -17,7 +17,7 @@ from kcpca._neighbours import Index, first_equals, kmeans_centres
 from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Matrix, Sparse, is_dense, saved_as
 
-LLOYD_STEPS, ROWS_PER_LANDMARK = 4, 10
+LLOYD_STEPS, ROWS_PER_LANDMARK = 3, 10
 BLOCK_ROWS = 16_000
 LARGEST_SAMPLED = 1e12  # times the usual row: float32 could not square much more
 

@@ -1,20 +1,15 @@
-from typing import Any
-
 from kcpca._loops.select import Selector
 from kcpca._typing import Array
-
-PARTY_SIZE: int
 
 class Cells:
     def __init__(self, centres: Array, members: Array, starts: Array) -> None: ...
     def pack(self, coordinates: Array, first: int, stop: int) -> None: ...
-    def walk(
+    def host(
         self,
         selector: Selector,
         coordinates: Array,
-        rows: Array,
-        route: Array,
-        effort: Any,
+        visitors: Array,
+        cells: Array,
+        locks: Array,
         is_self: bool,
-        is_repeat: bool,
-    ) -> tuple[int, int]: ...
+    ) -> None: ...

@@ -1,85 +1,36 @@
-"""The walk through cells that finds neighbours.
+"""Rows packed in cells, and the screen that their visitors pass on the register tile.
 
-A *party* is some rows of X that have the same nearest centre, their *home*. It passes the cells in
-order of their distance from that home. At each, the rows that might have a neighbour there are its
-*visitors*: only they are screened against the cell's rows, on the register tile.
-
-Coordinates are in float32, and are taken from the nearby centre before they are multiplied, so
-that rounding is relative to short distances. A value is minus half a squared distance.
+A *visitor* is a row of X that looks for neighbours in a cell. Coordinates are in float32, and are
+taken from the cell's centre before they are multiplied, so that rounding is relative to short
+distances. A value is minus half a squared distance.
 """
 
 from libc.float cimport FLT_EPSILON
-from libc.math cimport INFINITY, sqrt, sqrtf
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
 
 from kcpca._loops.select cimport (
-    Selection, Selector, is_left_out, lowest_bit, offer, offer_once, prefetch, prefetch_row,
-    squared_distance)
+    is_left_out, lowest_bit, offer, prefetch, prefetch_row, squared_distance)
 from kcpca._loops.tiles cimport (
-    MAP_NONE, SUM_EXPANDED, Operand, Tiles, ceil_divide, float_tiles, round_up, tile_formula)
+    MAP_NONE, SUM_EXPANDED, TILE_ROWS, Operand, ceil_divide, float_tiles, round_up, tile_formula)
 
 import numpy as np
 
-cdef enum:
-    MOST_IN_PARTY = 512
-    STRIP = 24  # visitors or centres that are evaluated at once
-    MASK_BITS = 64
-    MOST_MET = 512  # of a cell's rows, that a strip meets at once
-    N_BINS = 48  # of the distances to planes, up to a row's first radius
-    STRIDE = 528  # between rows of values: a power of two would map them to few cache sets
 
-PARTY_SIZE = MOST_IN_PARTY
+cdef extern from * nogil:
+    int __ATOMIC_ACQUIRE, __ATOMIC_RELEASE
+    bint __atomic_test_and_set(char* flag, int order)
+    void __atomic_clear(char* flag, int order)
+
+cdef enum:
+    MASK_BITS = 64
+
 cdef tile_formula EXPANDED = tile_formula(SUM_EXPANDED, MAP_NONE, False, 1, 0, 0)
 
 
-ctypedef struct Grid:
-    const Tiles* tiles
-    Py_ssize_t n_cells, depth
-    float error  # of a value, relative to its two rows' squared lengths
-    const float* centres  # (n_cells, depth)
-    const Py_ssize_t* members  # the rows of Y, cell by cell
-    const Py_ssize_t* starts  # of each cell among the members
-    const Py_ssize_t* first_lanes  # of each cell, which is padded to whole panels
-    float* radii
-    float* panels
-    float* biases
-
-ctypedef struct Party:
-    const Grid* grid
-    const Selection* selection
-    const float* coordinates  # of all of X
-    const Py_ssize_t* rows
-    Py_ssize_t n_rows, horizon
-    float reach, alignment
-    bint is_self, is_repeat
-    Py_ssize_t n_screened, n_measured
-    float* staging
-    float* panels
-    float biases[MOST_IN_PARTY]
-    # A row visits a cell if its squared distance from the centre is at most its level, plus its
-    # slope times the gap between the centres; and if its radius reaches the cell's own.
-    float levels[MOST_IN_PARTY]
-    float slopes[MOST_IN_PARTY]
-    float radii[MOST_IN_PARTY]
-    float gaps[STRIP]
-    # For an approximate search: how many planes are nearer to each row than each bin.
-    float bin_widths[MOST_IN_PARTY]
-    int last_bins[MOST_IN_PARTY]
-    int n_nearer[MOST_IN_PARTY][N_BINS + 1]
-    float to_centres[STRIP * STRIDE]
-    float values[STRIP * STRIDE]
-    float never[MASK_BITS]
-    int visitors[MOST_IN_PARTY]
-    int hits[STRIP * MOST_MET]
-
-
 cdef class Cells:
-    """The rows of Y in cells, each of which holds some. `pack` must fill them before a walk."""
-
-    cdef Grid grid
-    cdef object kept_alive
+    """The rows of Y in cells, each of which holds some. `pack` must fill them before a visit."""
 
     def __init__(
         self, const float[:, ::1] centres, const Py_ssize_t[::1] members,
@@ -110,54 +61,40 @@ cdef class Cells:
                     grid.starts[cell + 1] - grid.starts[cell], cell, &staging[0],
                     grid.panels + lane * grid.depth, grid.biases + lane)
 
-    def walk(
-        self, Selector selector, const float[:, ::1] coordinates, const Py_ssize_t[::1] rows,
-        const Py_ssize_t[::1] route, effort, bint is_self, bint is_repeat
+    def host(
+        self, Selector selector, const float[:, ::1] coordinates, const Py_ssize_t[::1] visitors,
+        const Py_ssize_t[::1] cells, char[::1] locks, bint is_self
     ):
-        """Offers the selector the neighbours of a party, along a route that starts at its home.
+        """Screens each visitor at its cell. They come cell by cell, which keeps that in the cache.
 
-        In a repeat, the selector holds what an earlier walk found.
-        Returns how many pairs were screened, and how many of those were measured.
+        If X is Y, a pair serves both its rows. Threads share the rows, under one lock for each.
         """
-        cdef Py_ssize_t depth = self.grid.depth, i
-        cdef float reach = effort.reach, alignment = effort.alignment
-        cdef Py_ssize_t horizon = effort.horizon
-        cdef Party* party = <Party*>malloc(
-            sizeof(Party) + 4 * (MOST_IN_PARTY + MASK_BITS) * depth + 64)
-        if not party:
-            raise MemoryError("Cannot allocate the search's working space.")
-        party.grid, party.selection, party.is_self = &self.grid, &selector.selection, is_self
-        party.coordinates, party.rows, party.n_rows = &coordinates[0, 0], &rows[0], len(rows)
-        party.reach, party.alignment, party.horizon = reach, alignment, horizon
-        party.panels = on_a_cache_line(<float*>(party + 1))
-        party.staging = party.panels + MOST_IN_PARTY * depth
-        party.is_repeat, party.n_screened, party.n_measured = is_repeat, 0, 0
-        for i in range(MASK_BITS):
-            party.never[i] = INFINITY
+        cdef Screen* work = self.new_screen(selector, coordinates, is_self)
+        cdef Py_ssize_t first = 0, stop, n_visits = len(visitors)
+        work.locks = &locks[0]
         with nogil:
-            follow(party, &route[0])
-        try:
-            return party.n_screened, party.n_measured
-        finally:
-            free(party)
+            while first < n_visits:
+                stop = min(first + STRIP, n_visits)
+                while cells[stop - 1] != cells[first]:
+                    stop -= 1
+                screen(work, cells[first], &visitors[first], NULL, stop - first, False)
+                first = stop
+        free(work)
 
-
-cdef inline float* on_a_cache_line(float* memory) noexcept nogil:
-    return memory + -<size_t>memory % 64 // 4
-
-
-cdef inline void shift(
-    const Grid* grid, const float* row, Py_ssize_t cell, float* shifted
-) noexcept nogil:
-    cdef const float* centre = grid.centres + cell * grid.depth
-    cdef Py_ssize_t k
-    for k in range(grid.depth):
-        shifted[k] = row[k] - centre[k]
-
-
-cdef inline float bias_of(const Grid* grid, const float* shifted) noexcept nogil:
-    """Minus half its squared length; a little less of it, so that rounding lowers no value."""
-    return (grid.error - 0.5) * grid.tiles.dot(shifted, shifted, grid.depth)
+    cdef Screen* new_screen(
+        self, Selector selector, const float[:, ::1] coordinates, bint is_self
+    ) except NULL:
+        """The caller frees it."""
+        cdef Screen* work = <Screen*>malloc(sizeof(Screen) + 4 * MASK_BITS * self.grid.depth + 64)
+        cdef Py_ssize_t i
+        if not work:
+            raise MemoryError("Cannot allocate the search's working space.")
+        work.grid, work.selection, work.is_self = &self.grid, &selector.selection, is_self
+        work.coordinates, work.staging = &coordinates[0, 0], on_a_cache_line(<float*>(work + 1))
+        work.locks, work.n_screened, work.n_measured = NULL, 0, 0
+        for i in range(STRIDE + MASK_BITS):
+            work.member_floors[i] = INFINITY
+        return work
 
 
 cdef float pack(
@@ -180,172 +117,71 @@ cdef float pack(
     return sqrtf(-2 * least) * (1 + 4 * grid.error)
 
 
-cdef void follow(Party* party, const Py_ssize_t* route) noexcept nogil:
-    cdef const Grid* grid = party.grid
-    cdef Py_ssize_t first = 1, count, i
-    pack(
-        grid, party.coordinates, party.rows, party.n_rows, route[0], party.staging, party.panels,
-        party.biases)
-    for i in range(party.n_rows):
-        party.last_bins[i] = -1
-        set_reach(party, i)
-    visit(party, route[0], 0, party.biases, True)
-    if party.reach < INFINITY:
-        count_planes(party, route)
-    while first < grid.n_cells:
-        count = look_ahead(party, route, first, grid.n_cells)
-        if not is_in_sight(party, party.gaps[0], first):
-            return
-        for i in range(count):
-            visit(party, route[first + i], party.gaps[i], party.to_centres + i * STRIDE, False)
-        first += count
-
-
-cdef Py_ssize_t look_ahead(
-    Party* party, const Py_ssize_t* route, Py_ssize_t first, Py_ssize_t stop
-) noexcept nogil:
-    """Sets the gaps of the next centres, and the rows' values to them. Returns their count."""
-    cdef const Grid* grid = party.grid
-    cdef Py_ssize_t depth = grid.depth, i
-    cdef float biases[STRIP]
-    cdef Operand centres = Operand(
-        party.staging, &biases[0], min(<Py_ssize_t>STRIP, stop - first), depth)
-    cdef Operand rows = Operand(
-        party.panels, &party.biases[0], round_up(party.n_rows, grid.tiles.lanes), depth)
-    for i in range(centres.count):
-        shift(grid, grid.centres + route[first + i] * depth, route[0], party.staging + i * depth)
-        biases[i] = bias_of(grid, party.staging + i * depth)
-        party.gaps[i] = sqrtf(-2 * biases[i]) * (1 + 4 * grid.error)
-    grid.tiles.evaluate(&EXPANDED, &centres, &rows, depth, party.to_centres, STRIDE)
-    return centres.count
-
-
-cdef void count_planes(Party* party, const Py_ssize_t* route) noexcept nogil:
-    """Of the cells within the horizon, by their distances from each row."""
-    cdef Py_ssize_t first = 1, stop = min(party.horizon, party.grid.n_cells), count, c, i
-    cdef float per_width[MOST_IN_PARTY]
-    cdef float per_gap
-    cdef int bins[MOST_IN_PARTY]
-    cdef int total
-    memset(party.n_nearer, 0, party.n_rows * sizeof(party.n_nearer[0]))
-    for i in range(party.n_rows):
-        party.bin_widths[i], party.last_bins[i] = party.radii[i] / N_BINS, N_BINS - 1
-        per_width[i] = 1 / party.bin_widths[i]
-    while first < stop:
-        count = look_ahead(party, route, first, stop)
-        for c in range(count):
-            per_gap = 1 / (party.gaps[c] + 1e-18)
-            for i in range(party.n_rows):
-                bins[i] = bin_of(
-                    (party.biases[i] - party.to_centres[c * STRIDE + i]) * per_gap * per_width[i])
-            for i in range(party.n_rows):
-                party.n_nearer[i][bins[i]] += 1
-        first += count
-    for i in range(party.n_rows):
-        total = 0
-        for c in range(N_BINS):
-            party.n_nearer[i][c], total = total, total + party.n_nearer[i][c]
-        set_reach(party, i)
-
-
-cdef inline int bin_of(float place) noexcept nogil:
-    cdef float capped = place if place < N_BINS else <float>N_BINS
-    return <int>(capped if capped > 0 else <float>0)
-
-
-cdef inline void set_reach(Party* party, Py_ssize_t i) noexcept nogil:
-    """No row of a cell is on this side of the plane halfway between its centre and the home.
-
-    An approximate search goes to the n-th nearest plane only within reach * radius / sqrt(n).
-    """
-    cdef float error = party.grid.error
-    cdef float radius = min(sqrt(-2 * party.selection.floors[party.rows[i]]), 1e15)
-    cdef float square = -2 * party.biases[i] * (1 + 8 * error), allowed = radius
-    cdef int last = party.last_bins[i]
-    while last >= 0:
-        allowed = party.reach * radius / sqrtf(1 + party.n_nearer[i][last])
-        if allowed >= last * party.bin_widths[i]:
-            allowed = min(allowed, (last + 1) * party.bin_widths[i])
-            break
-        last -= 1
-    party.radii[i], party.slopes[i], party.last_bins[i] = radius, 2 * min(allowed, radius), last
-    party.levels[i] = square + 8 * error * (square + radius * radius)
-
-
-cdef bint is_in_sight(Party* party, float gap, Py_ssize_t rank) noexcept nogil:
-    """Whether any row may still visit a cell whose centre is that far from home, or farther."""
-    cdef bint is_seen = False
-    cdef Py_ssize_t i
-    for i in range(party.n_rows):
-        if rank >= party.horizon and party.radii[i] < 1e14:  # it has as many as it needs
-            party.levels[i] = -INFINITY
-        elif not is_seen:
-            is_seen = 0.99 * gap <= 2 * sqrtf(party.levels[i]) + party.slopes[i]
-    return is_seen
-
-
-cdef void visit(
-    Party* party, Py_ssize_t cell, float gap, const float* to_centre, bint is_home
-) noexcept nogil:
-    cdef float margins[MOST_IN_PARTY]
-    cdef float extent = party.grid.radii[cell], touching
-    cdef Py_ssize_t n_visitors = 0, strip, i
-    cdef int n_hopeful = 0
-    for i in range(party.n_rows):
-        touching = (extent + party.radii[i]) * (extent + party.radii[i])
-        margins[i] = min(party.levels[i] + party.slopes[i] * gap, touching) + 2 * to_centre[i]
-        n_hopeful += margins[i] >= 0
-    for i in range(party.n_rows if n_hopeful else 0):
-        party.visitors[n_visitors] = i
-        n_visitors += margins[i] >= 0
-    for strip in range(ceil_divide(n_visitors, STRIP)):
-        screen(
-            party, cell, party.visitors + strip * STRIP,
-            min(<Py_ssize_t>STRIP, n_visitors - strip * STRIP), to_centre, is_home)
+cdef float clearance(Screen* work, Py_ssize_t cell, Py_ssize_t other) noexcept nogil:
+    """By how much each row of a cell is farther from another's centre, in squared distance."""
+    cdef const Grid* grid = work.grid
+    cdef Py_ssize_t stop = grid.first_lanes[cell + 1], lane = grid.first_lanes[cell], j
+    cdef float least[16]
+    cdef float bias, excess
+    cdef Operand centre = Operand(work.staging, &bias, 1, grid.depth), panels
+    shift(grid, grid.centres + other * grid.depth, cell, work.staging)
+    bias = bias_of(grid, work.staging)
+    for j in range(16):
+        least[j] = INFINITY
+    while lane < stop:
+        panels = Operand(
+            grid.panels + lane * grid.depth, grid.biases + lane,
+            min(stop - lane, <Py_ssize_t>STRIP * MOST_MET), grid.depth)
+        grid.tiles.evaluate(&EXPANDED, &centre, &panels, grid.depth, work.values, 0)
+        for j in range(panels.count):
+            excess = grid.biases[lane + j] - work.values[j]
+            least[j & 15] = excess if excess < least[j & 15] else least[j & 15]
+        lane += panels.count
+    for j in range(1, 16):
+        least[0] = min(least[0], least[j])
+    work.n_screened += TILE_ROWS * (stop - grid.first_lanes[cell])
+    return 2 * least[0] - 8 * grid.error * (grid.radii[cell] * grid.radii[cell] - bias)
 
 
 cdef void screen(
-    Party* party, Py_ssize_t cell, const int* visitors, Py_ssize_t count, const float* to_centre,
-    bint is_home
+    Screen* work, Py_ssize_t cell, const Py_ssize_t* rows, const float* biases, Py_ssize_t count,
+    bint is_first
 ) noexcept nogil:
-    """Some visitors, against all the rows of a cell."""
-    cdef const Grid* grid = party.grid
-    cdef const Selection* s = party.selection
-    cdef Py_ssize_t depth = grid.depth, last = depth - 1, block, first, lane, n_met, room, r
+    """A strip of visitors, against all the rows of a cell. Their biases may be left to it."""
+    cdef const Grid* grid = work.grid
+    cdef const Selection* s = work.selection
+    cdef const Py_ssize_t* members
+    cdef Py_ssize_t depth = grid.depth, block, lane, n_met, room, r
     cdef Py_ssize_t size = grid.starts[cell + 1] - grid.starts[cell]
-    cdef Py_ssize_t rows[STRIP]
-    cdef float biases[STRIP]
+    cdef float own_biases[STRIP]
     cdef float floors[STRIP]
-    cdef float rest, radius, unaligned
-    cdef Operand strip = Operand(party.staging, &biases[0], count, depth), panels
+    cdef Operand strip = Operand(work.staging, &own_biases[0], count, depth), panels
+    for r in range(0 if biases else count):  # they come from anywhere
+        prefetch(s.floors + rows[r])
+        for lane in range(min(depth // 16 + 1, 4)):
+            prefetch(work.coordinates + rows[r] * depth + 16 * lane)
     for r in range(count):
-        rows[r] = party.rows[visitors[r]]
-        shift(grid, party.coordinates + rows[r] * depth, cell, party.staging + r * depth)
-        biases[r] = to_centre[visitors[r]] * (1 - 2 * grid.error)
-        if party.alignment < 1 and not is_home:  # where a row must find its equals
-            rest, radius = party.coordinates[rows[r] * depth + last], party.radii[visitors[r]]
-            unaligned = (1 - party.alignment) * min(rest, radius * radius / (2 * rest + 1e-18))
-            party.staging[r * depth + last] -= unaligned
-            biases[r] -= unaligned * grid.centres[cell * depth + last]
+        shift(grid, work.coordinates + rows[r] * depth, cell, work.staging + r * depth)
+        own_biases[r] = biases[r] if biases else bias_of(grid, work.staging + r * depth)
 
     for block in range(ceil_divide(size, MOST_MET)):
-        first, n_met = block * MOST_MET, min(<Py_ssize_t>MOST_MET, size - block * MOST_MET)
-        lane = grid.first_lanes[cell] + first
+        members = grid.members + grid.starts[cell] + block * MOST_MET
+        n_met = min(<Py_ssize_t>MOST_MET, size - block * MOST_MET)
+        lane = grid.first_lanes[cell] + block * MOST_MET
         panels = Operand(grid.panels + lane * depth, grid.biases + lane, 0, depth)
         panels.count = round_up(n_met, grid.tiles.lanes)
-        grid.tiles.evaluate(&EXPANDED, &strip, &panels, depth, party.values, STRIDE)
-        # The likeliest go first, to spare the others.
-        if is_home and block == 0 and not (s.counts or party.is_repeat):
+        grid.tiles.evaluate(&EXPANDED, &strip, &panels, depth, work.values, STRIDE)
+        if is_first and block == 0 and not s.counts:  # the likeliest go first, to spare the others
             for r in range(count):
                 room = s.starts[rows[r] + 1] - s.starts[rows[r]]
-                floors[r] = level_of_best(party.values + r * STRIDE, n_met, room + 1)
-            measure(party, rows, floors, count, grid.members + grid.starts[cell], n_met)
+                floors[r] = level_of_best(work.values + r * STRIDE, n_met, room + 1)
+            measure(work, rows, floors, count, members, n_met)
         for r in range(count):
             floors[r] = s.floors[rows[r]]
-        measure(party, rows, floors, count, grid.members + grid.starts[cell] + first, n_met)
-    for r in range(count):
-        set_reach(party, visitors[r])
-    party.n_screened += count * size
+        for r in range(n_met if work.locks and work.is_self else 0):
+            work.member_floors[r] = s.floors[members[r]]
+        measure(work, rows, floors, count, members, n_met)
+    work.n_screened += count * size
 
 
 cdef float level_of_best(const float* values, int n_values, int count) noexcept nogil:
@@ -363,39 +199,73 @@ cdef float level_of_best(const float* values, int n_values, int count) noexcept 
 
 
 cdef void measure(
-    Party* party, const Py_ssize_t* rows, const float* floors, Py_ssize_t count,
+    Screen* work, const Py_ssize_t* rows, const float* floors, Py_ssize_t count,
     const Py_ssize_t* members, Py_ssize_t n_met
 ) noexcept nogil:
     """Offers the exact distances of the pairs whose values are above the floors, once each."""
-    cdef const Tiles* tiles = party.grid.tiles
-    cdef const Selection* s = party.selection
+    cdef const Tiles* tiles = work.grid.tiles
+    cdef const Selection* s = work.selection
     cdef uint64_t masks[STRIP]
     cdef uint64_t mask
     cdef Py_ssize_t n_hits = 0, word, first, width, r, hit, at, i, j
+    cdef bint serves_visitor, serves_member
+    cdef double key
     for word in range(ceil_divide(n_met, MASK_BITS)):
         first, width = word * MASK_BITS, min(<Py_ssize_t>MASK_BITS, n_met - word * MASK_BITS)
         tiles.above(
-            floors, party.never, party.values + first, STRIDE, count, round_up(width, tiles.lanes),
-            masks)
+            floors, work.member_floors + first, work.values + first, STRIDE, count,
+            round_up(width, tiles.lanes), masks)
         for r in range(count):
             mask = masks[r] & ~<uint64_t>0 >> (MASK_BITS - width)
+            if mask and work.locks:
+                prefetch_heap(s, rows[r])
+                prefetch_row(&s.x, rows[r])
             while mask:
                 j = first + lowest_bit(mask)
                 prefetch(s.y.data + members[j] * s.y.row_step)
-                party.hits[n_hits] = r * MOST_MET + j
+                work.hits[n_hits] = r * MOST_MET + j
                 n_hits, mask = n_hits + 1, mask & mask - 1
     for hit in range(n_hits):
-        r, at = <unsigned>party.hits[hit] // MOST_MET, <unsigned>party.hits[hit] % MOST_MET
+        r, at = <unsigned>work.hits[hit] // MOST_MET, <unsigned>work.hits[hit] % MOST_MET
         i, j = rows[r], members[at]
         if hit + 2 < n_hits:
-            prefetch_row(s, members[<unsigned>party.hits[hit + 2] % MOST_MET])
-        if party.values[r * STRIDE + at] <= s.floors[i]:  # which may have risen
+            prefetch_row(&s.y, members[<unsigned>work.hits[hit + 2] % MOST_MET])
+        serves_visitor = work.values[r * STRIDE + at] > s.floors[i]  # which may have risen
+        serves_member = work.locks and work.is_self and work.values[r * STRIDE + at] > s.floors[j]
+        if not (serves_visitor or serves_member):
             continue
-        party.values[r * STRIDE + at] = -INFINITY
-        if party.is_self and i == j or is_left_out(s, i, j):
+        work.values[r * STRIDE + at] = -INFINITY
+        if work.is_self and i == j or is_left_out(s, i, j):
             continue
-        if party.is_repeat:
-            offer_once(s, i, squared_distance(s, i, j), j)
-        else:
-            offer(s, i, squared_distance(s, i, j), j)
-        party.n_measured += 1
+        key = squared_distance(s, i, j)
+        work.n_measured += 1
+        if not work.locks:
+            offer(s, i, key, j)
+        elif serves_visitor:
+            offer_shared(work, i, key, j)
+        if serves_member:
+            offer_shared(work, j, key, i)
+
+
+cdef inline void prefetch_heap(const Selection* s, Py_ssize_t row) noexcept nogil:
+    """All heaps have one size, so its start need not be fetched first."""
+    cdef Py_ssize_t count = s.starts[1], line
+    for line in range(min(count // 8 + 2, 4)):
+        prefetch(s.keys + row * count + 8 * line)
+        prefetch(s.ids + row * count + 8 * line)
+
+
+cdef inline void offer_shared(
+    Screen* work, Py_ssize_t row, double key, Py_ssize_t id
+) noexcept nogil:
+    """To a heap that may hold it already. It ends the same in whatever order the offers come."""
+    cdef const Selection* s = work.selection
+    cdef Py_ssize_t count = s.starts[1], at
+    cdef bint is_held = False
+    while __atomic_test_and_set(work.locks + row, __ATOMIC_ACQUIRE):
+        pass
+    for at in range(row * count, (row + 1) * count):
+        is_held |= s.ids[at] == id
+    if not is_held:
+        offer(s, row, key, id)
+    __atomic_clear(work.locks + row, __ATOMIC_RELEASE)

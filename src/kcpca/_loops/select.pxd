@@ -45,20 +45,8 @@ cdef inline double squared_distance(const Selection* s, Py_ssize_t i, Py_ssize_t
         s.x.data + i * s.x.row_step, s.y.data + j * s.y.row_step, s.x.is_double, s.x.n_columns)
 
 
-cdef inline void prefetch_row(const Selection* s, Py_ssize_t j) noexcept nogil:
+cdef inline void prefetch_row(const Matrix* rows, Py_ssize_t j) noexcept nogil:
     """Its start: the processor fetches the rest of a long one by itself."""
     cdef Py_ssize_t line
-    for line in range(min(s.y.row_step // 64 + 1, 24)):
-        prefetch(s.y.data + j * s.y.row_step + 64 * line)
-
-
-cdef inline void offer_once(
-    const Selection* s, Py_ssize_t row, double key, Py_ssize_t id
-) noexcept nogil:
-    """To a heap that may hold it already."""
-    cdef Py_ssize_t at
-    if key <= s.keys[s.starts[row]]:
-        for at in range(s.starts[row], s.starts[row + 1]):
-            if s.ids[at] == id:
-                return
-        offer(s, row, key, id)
+    for line in range(min(rows.row_step // 64 + 1, 24)):
+        prefetch(rows.data + j * rows.row_step + 64 * line)

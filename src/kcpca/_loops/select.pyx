@@ -16,6 +16,7 @@ import numpy as np
 
 cdef enum:
     MOST_FORESEEN = 32  # neighbours
+    MOST_IN_ORDER = 40  # a heap up to this size is quicker to keep wholly sorted
 
 
 cdef class Selector:
@@ -106,9 +107,25 @@ cdef inline void replace_top(
     keys[at], ids[at] = key, id
 
 
+cdef inline void insert_in_order(
+    double* keys, Py_ssize_t* ids, Py_ssize_t size, double key, Py_ssize_t id
+) noexcept nogil:
+    """The same, where that heap runs from the farthest to the nearest."""
+    cdef Py_ssize_t at = 0
+    while at + 1 < size and key <= keys[at + 1] and (key < keys[at + 1] or id < ids[at + 1]):
+        keys[at], ids[at] = keys[at + 1], ids[at + 1]
+        at += 1
+    keys[at], ids[at] = key, id
+
+
 cdef void sort_heap(double* keys, Py_ssize_t* ids, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t last, id
     cdef double key
+    if size <= MOST_IN_ORDER:
+        for last in range(size // 2, size):
+            keys[last], keys[size - 1 - last] = keys[size - 1 - last], keys[last]
+            ids[last], ids[size - 1 - last] = ids[size - 1 - last], ids[last]
+        return
     for last in range(size - 1, 0, -1):
         key, id = keys[last], ids[last]
         keys[last], ids[last] = keys[0], ids[0]
@@ -119,7 +136,10 @@ cdef void offer(const Selection* s, Py_ssize_t row, double key, Py_ssize_t id) n
     cdef Py_ssize_t start = s.starts[row], room = s.starts[row + 1] - start
     if not s.counts:
         if is_before(key, id, s.keys[start], s.ids[start]):
-            replace_top(s.keys + start, s.ids + start, room, key, id)
+            if room <= MOST_IN_ORDER:
+                insert_in_order(s.keys + start, s.ids + start, room, key, id)
+            else:
+                replace_top(s.keys + start, s.ids + start, room, key, id)
             set_floor(s, row, s.keys[start])
     elif key <= s.squared_radius:
         if s.counts[row] < room:

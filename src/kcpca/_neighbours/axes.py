@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcpca._engine import Engine, Kernel, dot, row_blocks
+from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array
 
 BLOCK_VALUES = 1 << 18
@@ -49,6 +50,7 @@ def main_axes(n_jobs: int | None, sample: Array, count: int) -> Array:
     sample = sample - sample.mean(axis=0)
     sample /= np.abs(sample).max() or 1
     axes = sample[:count].T
-    for _ in range(2):
-        axes = np.linalg.qr(dot(sample.T, dot(sample, axes, n_jobs), n_jobs))[0]
+    with one_blas_thread:  # whose others would go on spinning through the search
+        for _ in range(2):
+            axes = np.linalg.qr(dot(sample.T, dot(sample, axes, n_jobs), n_jobs))[0]
     return axes

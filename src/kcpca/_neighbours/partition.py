@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
 
-from kcpca._engine import Engine, Progress
+from kcpca._engine import Engine, Progress, cell_means
 from kcpca._neighbours.search import MINUS_SQUARED_DISTANCE, starts_of
 from kcpca._parallel.threads import over_chunks
 from kcpca._typing import Array
@@ -13,6 +12,7 @@ from kcpca._typing import Array
 CELLS_PER_DISTRICT = 96
 ROWS_PER_CENTRE = 48  # in the sample that places the centres
 LLOYD_STEPS = 3
+MOST_TRIED = 512  # centres, by a row of an approximate search
 
 
 class Grouping(NamedTuple):
@@ -33,13 +33,14 @@ class Grouping(NamedTuple):
 
 
 class Partition:
-    """Each cell holds the rows that are nearest its centre, of the `most_tried` nearby ones."""
+    """Each cell holds the rows that are nearest its centre, or unless it is exact, about so."""
 
     def __init__(
-        self, points: Array, cell_rows: int, most_tried: int, n_jobs: int | None, progress: Progress
+        self, points: Array, cell_rows: int, is_exact: bool, n_jobs: int | None, progress: Progress
     ) -> None:
         self.engine = Engine(MINUS_SQUARED_DISTANCE, True, n_jobs)
-        self.most_tried, self.progress = most_tried, progress
+        self.products = Engine.euclidean(n_jobs).in_float32(True)
+        self.most_tried, self.progress = len(points) if is_exact else MOST_TRIED, progress
         n_districts = -(-len(points) // (cell_rows * CELLS_PER_DISTRICT))
         self.districts = self._kmeans(points, np.arange(len(points)), n_districts)
         by_district = self._by_district(points)
@@ -63,13 +64,12 @@ class Partition:
         squares[np.arange(len(homes)), homes] = -1
         return np.argsort(squares, axis=1)
 
-    def plane_distances(self, points: Array, routes: Array) -> Array:
-        """From each row to the planes halfway between its home and the centres on its route."""
-        own, gaps = (
-            -np.take_along_axis(self.engine.gram(rows, self.centres), routes, axis=1)
-            for rows in (points, self.centres[routes[:, 0]])
-        )
-        return (own - own[:, :1]) / (2 * np.sqrt(gaps, dtype=float) + 1e-18)
+    def plane_distances(self, points: Array, route: Array) -> Array:
+        """From each row to the planes halfway between the route's first centre and the others."""
+        home, steps = self.centres[route[0]], self.centres[route[1:]] - self.centres[route[0]]
+        gaps = np.sqrt(np.einsum("ij,ij->i", steps, steps)) + np.float32(1e-18)
+        along = self.products.gram(points - home, steps / gaps[:, None])
+        return np.subtract(gaps / 2, along, out=along)
 
     def _kmeans(self, points: Array, rows: Array, count: int) -> Array:
         size = min(len(rows), ROWS_PER_CENTRE * max(1, count))
@@ -102,13 +102,15 @@ class Partition:
 
 def kmeans_centres(sample: Array, count: int, n_steps: int, n_jobs: int | None) -> Array:
     """At most `count`, from the first of these shuffled float32 rows, whose entries are about 1."""
-    centres, engine = sample[:count], Engine(MINUS_SQUARED_DISTANCE, True, n_jobs)
-    for _ in range(n_steps if len(sample) else 0):
-        labels = _nearest(engine, sample, centres)[0]
-        sizes = np.bincount(labels, minlength=len(centres))
-        shares = (1 / sizes[labels]).astype(np.float32), labels, np.arange(len(sample) + 1)
-        centres = (csc_array(shares, (len(centres), len(sample))) @ sample)[sizes > 0]
-    return centres
+    if not len(sample):
+        return sample
+    # Products are quicker than differences, and their rounding only moves the centres.
+    origin, engine = np.median(sample[:49], axis=0), Engine.euclidean(n_jobs).in_float32(True)
+    centres = (sample := sample - origin)[:count]
+    for _ in range(n_steps):
+        labels = engine.assign(sample, centres, None, engine.diagonal(centres)).labels
+        centres = cell_means(sample, labels)
+    return centres + origin
 
 
 def _nearest(engine: Engine, points: Array, centres: Array) -> tuple[Array, Array]:

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from kcpca._engine import Engine, as_dense
+from kcpca._engine import Engine, as_dense, cell_means
 from kcpca._rows import Pool, Rows, Sample
 from kcpca._rows.conditioning import PILOT_ROWS, Pilot
 from kcpca._subsets.seeding import kmeans_plus_plus
@@ -69,7 +68,8 @@ def draw_landmarks(
     used = np.flatnonzero(sizes)
     landmarks = origins = points[seeds[used]]
     if may_move and can_move(engine, points):
-        landmarks = _cell_means(as_dense(points), weights, labels, as_dense(landmarks))
+        means = cell_means(as_dense(points), labels, weights)
+        landmarks = _unless_rounded(means, as_dense(landmarks))
     return Landmarks(landmarks, sizes[used], sample.indices[seeds[used]], origins)
 
 
@@ -94,20 +94,13 @@ def guided_landmarks(
     scores = (scores / (np.abs(scores).max() or 1)).astype(np.float32)
     _, labels, _ = kmeans_plus_plus(engine, scores, weights, count, rng, is_greedy=False)
     for _ in range(GUIDED_STEPS):
-        centres = _cell_means(scores, weights, labels)
+        centres = cell_means(scores, labels, weights)
         labels = engine.assign(scores, centres, None, engine.diagonal(centres)).labels
     used, firsts = np.unique(labels, return_index=True)
-    means = _cell_means(points, weights, labels, origins := points[firsts])
+    means = _unless_rounded(cell_means(points, labels, weights), origins := points[firsts])
     return Landmarks(means, np.bincount(labels, weights)[used], sample.indices[firsts], origins)
 
 
-def _cell_means(
-    points: Array, weights: Array, labels: Array, members: Array | None = None
-) -> Array:
-    """For the labels that are used. A member of each is taken if it differs only by rounding."""
-    sizes = np.bincount(labels, weights)
-    shares = weights / sizes[labels], labels, np.arange(len(labels) + 1)
-    means = (scipy.sparse.csc_array(shares, (len(sizes), len(labels))) @ points)[sizes > 0]
-    if members is None:
-        return means
+def _unless_rounded(means: Array, members: Array) -> Array:
+    """A member of each cell is taken if the mean differs from it only by rounding."""
     return np.where(abs(means - members) <= 1e-13 * abs(members), members, means)

@@ -1,6 +1,0 @@
-from kcpca._loops.select import Selector
-from kcpca._typing import Array
-
-class Links:
-    def __init__(self, selector: Selector) -> None: ...
-    def explore(self, selector: Selector, rows: Array) -> None: ...
