@@ -1,5 +1,6 @@
 from . import cluster as cluster
 from . import decomposition as decomposition
+from . import kernel_approximation as kernel_approximation
 from . import manifold as manifold
 from . import monitor as monitor
 from . import neighbors as neighbors
@@ -12,6 +13,7 @@ from .cluster import SpectralClustering as SpectralClustering
 from .decomposition import CCIPCA as CCIPCA
 from .decomposition import KCKPCA as KCKPCA
 from .decomposition import KernelPCA as KernelPCA
+from .kernel_approximation import Nystroem as Nystroem
 from .manifold import DiffusionMap as DiffusionMap
 from .manifold import Isomap as Isomap
 from .manifold import LocalDiscriminantEmbedding as LocalDiscriminantEmbedding

@@ -7,7 +7,7 @@ The way down from here to the register tile, all in _loops/:
 3. epilogues.pyx has what one thread makes of a task: a product, labels, or K itself.
    select.pyx has the epilogue that finds neighbours; cells.pyx and routes.pyx need no sweep.
 4. walk.pyx leads an epilogue through its task, a few thousand kernel values at a time.
-5. tiles.pyx chooses the instruction set, and each kernel's formula and precision. It converts rows.
+5. tiles.pyx lists the kernels, chooses the instruction set and the precision, and converts rows.
 6. simd/tile.h declares the register tile, simd/tile_body.h holds it, and simd/vector_math.h has
    the kernel functions. simd/tile.c builds them for each instruction set.
 """
@@ -57,13 +57,16 @@ cdef class KernelMatrix:
         cdef Matrix x = view(X), y = Matrix(NULL, x.n_columns, x.n_columns, 0, 0, False)
         cdef bint is_symmetric = X is Y, is_open
         origin = None if kernel.origin is None else np.array(kernel.origin, np.float64)
-        spec.origin = address(origin)
+        scales = kernel.column_scales
+        spec.origin, spec.scales = address(origin), address(scales)
         if spec.kind != PRECOMPUTED:
             y = view(Y)
         if x.n_columns != y.n_columns or not (x.n_rows and y.n_rows and x.n_columns):
             raise ValueError("The engine needs two arrays of one width, neither of them empty.")
+        if scales is not None and len(scales) != x.n_columns:
+            raise ValueError("The engine needs one gamma for each column.")
         self.kernel, self.n_jobs, self.report = kernel, n_jobs, report
-        self.kept_alive = X, Y, origin
+        self.kept_alive = X, Y, origin, scales
         with nogil:
             is_open = open_plan(&self.plan, &spec, x, y, is_symmetric, float32)
         if not is_open:
@@ -82,6 +85,12 @@ cdef class KernelMatrix:
         """Leaves each entry (i, first_column + i) out of products and selections."""
         self.plan.skips_diagonal, self.plan.first_column = True, first_column
         self.plan.has_few_rows = False
+        return self
+
+    def keep(self, const char[:, ::1] is_kept, Py_ssize_t size):
+        """Limits a product to some pairs of blocks of `size` rows. It then adds to `out`."""
+        self.plan.is_kept, self.plan.kept_size = &is_kept[0, 0], size
+        self.kept_alive = self.kept_alive, is_kept
         return self
 
     def select(self, Selector selector, Py_ssize_t first_row):

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, TypeIs
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 type Seed = int | np.random.Generator | np.random.RandomState | None
+type Gamma = float | ArrayLike | None  # an array has one for each column
 type Array = NDArray[Any]
 type Sparse = csr_array[Any, tuple[int, int]]  # in canonical form
 type Matrix = Array | Sparse  # rows that hold their own values

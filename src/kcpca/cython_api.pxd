@@ -22,6 +22,11 @@ ctypedef enum KernelType:
     SIGMOID = 3  # tanh(gamma x.y + coef0)
     COSINE = 4  # x.y / |x| |y|
     LAPLACIAN = 5  # exp(-gamma |x - y|_1)
+    MATERN12 = 6  # exp(-r), with r = sqrt(gamma) |x - y|
+    MATERN32 = 7  # (1 + s) exp(-s), with s = sqrt(3) r
+    MATERN52 = 8  # (1 + s + s^2 / 3) exp(-s), with s = sqrt(5) r
+    CHI2 = 9  # exp(-gamma sum (x - y)^2 / (x + y)); a negative entry is a bad argument
+    TANIMOTO = 10  # x.y / (|x|^2 + |y|^2 - x.y), and 1 for two rows of zeros
 
 ctypedef struct Kernel:
     KernelType type

@@ -6,7 +6,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 cimport kcpca._loops.sweep as _sweep
-from kcpca._loops.tiles cimport KernelKind, KernelSpec, Matrix, entry, release_frame, set_entry
+from kcpca._loops.tiles cimport (
+    KernelKind, KernelSpec, Matrix, decays, entry, is_published, release_frame, set_entry)
 from kcpca._loops.walk cimport Plan
 from kcpca._parallel.openmp cimport threads_within
 
@@ -89,7 +90,7 @@ cdef Status gram(
     _sweep.plan_store(&plan, out, False)
     status = run(&plan, n_threads)
     release_frame(&plan.frame)
-    if plan.is_symmetric and kernel.type == RBF:
+    if plan.is_symmetric and decays(plan.frame.formula.map):
         for i in range(x.n_rows):
             set_entry(out, i, i, 1)
     return status
@@ -208,15 +209,26 @@ cdef bint is_finite(Matrix matrix) noexcept nogil:
     return all_finite
 
 
+cdef bint has_negative(Matrix matrix) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(matrix.n_rows):
+        for j in range(matrix.n_columns):
+            if entry(matrix, i, j) < 0:
+                return True
+    return False
+
+
 cdef Status check(
     const Kernel* kernel, Matrix x, Matrix y, Matrix out, int n_threads
 ) noexcept nogil:
     if kernel == NULL or not (is_valid(x) and is_valid(y) and y.n_rows > 0 and is_valid(out)):
         return BAD_ARGUMENT
     if not (
-        0 <= <int>kernel.type <= LAPLACIAN and 0 <= kernel.gamma < INFINITY
+        is_published(kernel.type) and 0 <= kernel.gamma < INFINITY
         and 0 <= kernel.degree < INFINITY and isfinite(kernel.coef0) and n_threads >= 0
     ):
+        return BAD_ARGUMENT
+    if kernel.type == CHI2 and (has_negative(x) or has_negative(y)):
         return BAD_ARGUMENT
     return OK if is_finite(x) and (is_same(x, y) or is_finite(y)) else NOT_FINITE
 
@@ -230,7 +242,7 @@ cdef bint open_plan(
 ) noexcept nogil:
     cdef KernelKind kind = <KernelKind>kernel.type  # the two enums number these alike
     cdef KernelSpec spec = KernelSpec(
-        kind, kernel.gamma, kernel.degree, kernel.coef0, False, False, origin)
+        kind, kernel.gamma, kernel.degree, kernel.coef0, False, False, origin, NULL)
     memset(plan, 0, sizeof(Plan))
     return _sweep.open_plan(plan, &spec, x, y, is_same(x, y), not x.is_double)
 

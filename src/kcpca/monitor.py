@@ -126,6 +126,10 @@ class KernelPCAMonitor(OutlierMixin, Estimator):
         model, rate = self._check_estimator(), self.false_alarm_rate
         if not 0 < _checks.check_number(rate, "false_alarm_rate") < 1:
             raise ValueError(f"false_alarm_rate must be between 0 and 1, not {rate!r}.")
+        if model.kernel == "chi2":
+            raise ValueError(
+                "kernel='chi2' takes no negative values, which standardised rows have."
+            )
         with self._fitting_rows(X, _checks.check_points) as (given, _, _):
             if len(points := refuse_sparse(given)) < MIN_SAMPLES:
                 raise ValueError(f"X has {len(points)} sample(s), but limits need {MIN_SAMPLES}.")

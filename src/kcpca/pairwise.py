@@ -5,6 +5,7 @@ The result is float32 if all the input is, and float64 otherwise.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from kcpca._engine.operands import check_operands, check_out, in_own_order, prod
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._rows.gamma import RULES, gamma_by_rule
-from kcpca._typing import Array
+from kcpca._typing import Array, Gamma
 
 if TYPE_CHECKING:
     from kcpca._base.kernel_operator import KernelOperator
 
 __all__ = [
     "KernelOperator",
+    "blockwise",
     "estimate_gamma",
     "gram",
     "kernel_diagonal",
@@ -46,13 +48,46 @@ def __dir__() -> list[str]:
     return __all__
 
 
+@dataclass(frozen=True)
+class blockwise:
+    """Mark a function as one that takes two blocks of rows, to use it as a kernel.
+
+    That is far quicker than a function of two rows. Every `kernel` and `affinity` takes the result.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(X, Y)`` gives the matrix of shape (n_x, n_y), and is symmetric. The blocks are
+        dense or sparse as the rows are. To be pickled, it must have an importable name.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kcpca.pairwise import blockwise, gram
+    >>> def intersection(X, Y):
+    ...     return np.minimum(X[:, None], Y).sum(axis=2)
+    >>> gram([[1.0, 2.0], [3.0, 0.0]], kernel=blockwise(intersection))
+    array([[3., 1.],
+           [1., 3.]])
+    """
+
+    function: Callable[..., Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"blockwise takes a function, not {self.function!r}.")
+
+    def __call__(self, X: Any, Y: Any, **params: Any) -> Any:
+        return self.function(X, Y, **params)
+
+
 def gram(
     X: ArrayLike,
     Y: ArrayLike | None = None,
     *,
     out: Array | None = None,
     kernel: str | Callable[..., float] = "rbf",
-    gamma: float | None = None,
+    gamma: Gamma = None,
     degree: float = 3,
     coef0: float = 1,
     n_jobs: int | None = None,
@@ -69,15 +104,21 @@ def gram(
     kernel : str or callable, default="rbf"
         - "rbf": ``exp(-gamma |x - y|^2)``
         - "laplacian": ``exp(-gamma |x - y|_1)``
+        - "matern12", "matern32", "matern52": scikit-learn's ``Matern`` with `nu` 0.5, 1.5 and 2.5,
+          and ``length_scale = gamma ** -0.5``
+        - "chi2": ``exp(-gamma sum (x - y)^2 / (x + y))``, for entries that are not negative
+        - "tanimoto": ``x.y / (|x|^2 + |y|^2 - x.y)``, and 1 for two rows of zeros
         - "poly": ``(gamma x.y + coef0)^degree``
         - "sigmoid": ``tanh(gamma x.y + coef0)``
         - "linear": ``x.y``
         - "cosine": ``x.y / (|x| |y|)``, and 0 for a row of zeros
         - "precomputed": X is the kernel matrix itself
         - a symmetric function that takes two rows and returns a number
+        - a function of two blocks of rows, wrapped in :class:`blockwise`
         - a kernel object of :mod:`sklearn.gaussian_process.kernels`, such as ``Matern()``
-    gamma : float, default=None
-        None stands for ``1 / n_features``. See also :func:`estimate_gamma`.
+    gamma : float or array-like of shape (n_features,), default=None
+        An array weighs each column's term of the sum by its own gamma. None stands for
+        ``1 / n_features``, or for "chi2", 1. See also :func:`estimate_gamma`.
     degree : float, default=3
     coef0 : float, default=1
     n_jobs : int, default=None
@@ -108,7 +149,7 @@ def gram(
     return in_own_order(out)
 
 
-def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: float | None = None) -> Array:
+def rbf_kernel(X: ArrayLike, Y: ArrayLike | None = None, gamma: Gamma = None) -> Array:
     """Compute ``exp(-gamma |x - y|^2)``, as scikit-learn's function of this name does.
 
     Parameters
@@ -134,7 +175,7 @@ def polynomial_kernel(
     X: ArrayLike,
     Y: ArrayLike | None = None,
     degree: float = 3,
-    gamma: float | None = None,
+    gamma: Gamma = None,
     coef0: float = 1,
 ) -> Array:
     """Compute ``(gamma x.y + coef0)^degree``, as scikit-learn's function of this name does.
@@ -164,7 +205,7 @@ def kernel_matmul(
     *,
     out: Array | None = None,
     kernel: str | Callable[..., float] = "rbf",
-    gamma: float | None = None,
+    gamma: Gamma = None,
     degree: float = 3,
     coef0: float = 1,
     n_jobs: int | None = None,
@@ -196,7 +237,7 @@ def kernel_diagonal(
     X: ArrayLike,
     *,
     kernel: str | Callable[..., float] = "rbf",
-    gamma: float | None = None,
+    gamma: Gamma = None,
     degree: float = 3,
     coef0: float = 1,
     n_jobs: int | None = None,
@@ -295,7 +336,7 @@ def estimate_gamma(
         columns' variances. "median" is 1 over the median squared distance between rows that
         differ; above 2,048 rows, in a fixed sample of that many. Equal rows give 1.
     kernel : str, default="rbf"
-        For "laplacian", L1 distances replace the squared ones.
+        For "laplacian" and "chi2", their own distances replace the squared ones.
     sample_weight : array-like of shape (n_samples,), default=None
         A weight of 2 counts as the row given twice.
 
@@ -309,7 +350,7 @@ def estimate_gamma(
     >>> estimate_gamma([[0.0], [4.0]]), estimate_gamma([[0.0], [4.0]], "median")
     (0.25, 0.0625)
     """
-    rule, checked = _checks.check_word(rule, "rule", RULES), check_kernel(kernel, 1, 3, 1)
+    rule, checked = _checks.check_word(rule, "rule", RULES), check_kernel(kernel)
     if checked.name == "precomputed":
         raise ValueError("kernel='precomputed' has no gamma. Pass the rows themselves.")
     points = _checks.check_points(X)

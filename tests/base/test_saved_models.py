@@ -59,6 +59,7 @@ MODELS = {
     "monitor-frame": kcpca.KernelPCAMonitor(random_state=0),
     "lpp-sparse": kcpca.LocalityPreservingProjection(),
     "npe-frame": kcpca.NeighborhoodPreservingEmbedding(),
+    "nystroem-frame": kcpca.Nystroem("matern32", gamma=[1, 0.5, 0], n_components=9, random_state=0),
     "spectral_clustering-dense": kcpca.SpectralClustering(3, n_landmarks=20, random_state=0),
     "spectral_clustering-precomputed": kcpca.SpectralClustering(
         3, affinity="precomputed", random_state=0

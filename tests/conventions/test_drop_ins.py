@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import sklearn.cluster
+import sklearn.kernel_approximation
 import sklearn.manifold
 import sklearn.neighbors
 from reference import normal
@@ -50,6 +51,7 @@ def test_scikit_learns_tests_pass(module, tmp_path):
     [
         "cluster.SpectralClustering",
         "cluster.spectral_clustering",
+        "kernel_approximation.Nystroem",
         "manifold.SpectralEmbedding",
         "manifold.spectral_embedding",
         "manifold.Isomap",
@@ -65,6 +67,6 @@ def test_a_drop_in_has_scikit_learns_parameters_and_attributes(name):
     original = list(inspect.signature(theirs).parameters.values())
     assert mine[: len(original)] == original
     if inspect.isclass(ours):
-        X = normal(99, 3) * [3, 2, 1]
+        X = normal(101, 3) * [3, 2, 1]
         model = ours().fit(X)
         assert all(hasattr(model, a) for a in vars(theirs().fit(X)) if a.endswith("_"))

@@ -39,6 +39,7 @@ MODELS = [
     kcpca.LocalityPreservingProjection(),
     kcpca.LocallyLinearEmbedding(),
     kcpca.NeighborhoodPreservingEmbedding(),
+    kcpca.Nystroem(n_components=2, random_state=0),
     kcpca.SpectralClustering(random_state=0),
     kcpca.SpectralEmbedding(),
 ]
@@ -48,6 +49,7 @@ VARIANTS = [
     KernelPCA(2, kernel="rbf", gamma="variance", fit_inverse_transform=True),
     KernelPCA(2, kernel="precomputed"),
     kcpca.Isomap(n_landmarks=8),
+    kcpca.Nystroem(gamma="variance", n_components=4, landmarks="k-means", random_state=0),
     kcpca.SpectralClustering("auto", affinity="adaptive", random_state=0),
     kcpca.SpectralEmbedding(affinity="adaptive", n_landmarks=12, random_state=0),
     kcpca.SpectralEmbedding(affinity="rbf", gamma="variance"),

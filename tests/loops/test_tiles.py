@@ -1,5 +1,6 @@
 """Kernel values and their epilogues. test_process.py runs these on each other instruction set."""
 
+from decimal import Decimal, localcontext
 from functools import partial
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import KERNELS, LAYOUTS, dense_gram, dense_kpca, normal, precise_gram
+from reference import ALL_KERNELS, LAYOUTS, dense_gram, dense_kpca, in_domain, normal, precise_gram
 
 from kcpca import KernelPCA
 from kcpca._engine import Engine, Kernel
@@ -28,14 +29,15 @@ def assert_accurate(values, exact, dtype):
     n_y=st.integers(1, 210),
     depth=st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 33, 129]),
     n_columns=st.integers(1, 20),
-    kernel=st.sampled_from(KERNELS),
+    kernel=st.sampled_from(ALL_KERNELS),
     dtype=st.sampled_from(list(BOUNDS)),
     layout=st.sampled_from(list(LAYOUTS)),
-    gamma=st.sampled_from([None, 1e-3, 0.7]),
+    gamma=st.sampled_from([None, 1e-3, 0.7, "each"]),
 )
 def test_any_shape_layout_and_dtype(n_x, n_y, depth, n_columns, kernel, dtype, layout, gamma):
     arrays = normal(n_x, depth), normal(n_y, depth, 1), normal(n_y, n_columns, 2) / n_y
-    X, Y, V = (LAYOUTS[layout](array.astype(dtype)) for array in arrays)
+    X, Y, V = (LAYOUTS[layout](in_domain(array, kernel).astype(dtype)) for array in arrays)
+    gamma = np.arange(depth) % 3 / depth if gamma == "each" else gamma
     settings = {"kernel": kernel, "gamma": gamma}
     K, own = precise_gram(X, Y, **settings), precise_gram(Y, Y, **settings)
     assert_accurate(gram(X, Y, **settings), K, dtype)
@@ -46,7 +48,7 @@ def test_any_shape_layout_and_dtype(n_x, n_y, depth, n_columns, kernel, dtype, l
 
 
 @both_precisions
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", ALL_KERNELS)
 @pytest.mark.parametrize(
     "shape",
     [
@@ -61,7 +63,7 @@ def test_any_shape_layout_and_dtype(n_x, n_y, depth, n_columns, kernel, dtype, l
 )
 def test_awkward_shapes(shape, kernel, dtype):
     n_x, n_y, depth = shape
-    X, Y = normal(n_x, depth).astype(dtype), normal(n_y, depth, 1).astype(dtype)
+    X, Y = (in_domain(normal(n, depth, n), kernel).astype(dtype) for n in (n_x, n_y))
     K, V = precise_gram(X, Y, kernel), (normal(n_y, 7, 2) / n_y).astype(dtype)
     assert_accurate(gram(X, Y, kernel=kernel), K, dtype)
     for columns in V, np.asfortranarray(V):
@@ -92,15 +94,18 @@ def test_symmetric_schedule(n_rows, dtype):
 @both_precisions
 @pytest.mark.parametrize("depth", [3, 20, 300])
 @pytest.mark.parametrize("reach", [0.3, 3, 10, 100, 300, 1e4, 1e8])
-def test_close_pairs_far_from_the_centre(reach, depth, dtype):
+@pytest.mark.parametrize("kernel", ["rbf", "matern12", "matern32"])
+def test_close_pairs_far_from_the_centre(kernel, reach, depth, dtype):
     X = normal(120, depth) / np.sqrt(depth) / 10 + np.sqrt(reach / depth) * np.resize(
         [[1], [-1]], (120, 1)
     )
     X = X.astype(dtype)
-    assert_accurate(gram(X, X.copy(), gamma=1), precise_gram(X, X, gamma=1), dtype)
+    for gamma in [1, np.linspace(0.5, 1, depth)][: 1 + (reach < 1e8 or dtype == np.float32)]:
+        values = gram(X, X.copy(), kernel=kernel, gamma=gamma)
+        assert_accurate(values, precise_gram(X, X, kernel, gamma), dtype)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "matern12", "matern52"])
 def test_timestamps_and_distant_groups(kernel):
     for X in normal(200, 3) + 1.7e9, np.vstack([normal(100, 3), normal(100, 3, 1) + 1e8]):
         assert_accurate(gram(X, kernel=kernel), precise_gram(X, X, kernel), np.float64)
@@ -108,7 +113,7 @@ def test_timestamps_and_distant_groups(kernel):
 
 @both_precisions
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
-@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine", "matern32", "tanimoto"])
 def test_extreme_units(kernel, scale, dtype):
     X, gamma = (normal(30, 5) * scale).astype(dtype), 0.2 / scale**2
     X[0] = 0
@@ -196,6 +201,18 @@ def test_dropped_constant_keeps_its_digits(kernel, degree):
     X, slope = normal(20, 4), degree * 2 ** (degree - 1) if kernel == "poly" else np.cosh(2) ** -2
     values = Engine(Kernel(kernel, 1e-14, degree, 2, drop_constant=True)).gram(X, X)
     assert_allclose(values, slope * 1e-14 * X @ X.T, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 1e-5), (np.float64, 1e-13)])
+@pytest.mark.parametrize("order", [1, 3, 5])
+def test_matern_less_one_keeps_its_digits(order, dtype, bound):
+    lengths = np.geomspace(1e-9, 30, 200).astype(dtype)
+    with localcontext(prec=60):
+        roots = [Decimal(float(length)) * Decimal(order).sqrt() for length in lengths]
+        exact = [(1 + r * (order > 1) + r * r / 3 * (order > 3)) * (-r).exp() - 1 for r in roots]
+    engine = Engine(Kernel(f"matern{order}2", drop_constant=True), dtype == np.float32)
+    values = engine.gram(lengths[:, None], np.zeros((1, 1), dtype))
+    assert_allclose(values[:, 0], np.array(exact, float), rtol=bound)
 
 
 @pytest.mark.parametrize(("float32", "atol"), [(False, 1e-10), (True, 2e-3)])

@@ -202,6 +202,7 @@ MODELS = [
     kcpca.LocalityPreservingProjection(),
     kcpca.LocallyLinearEmbedding(n_neighbors=8),
     kcpca.NeighborhoodPreservingEmbedding(),
+    kcpca.Nystroem(gamma="variance", n_components=8, random_state=0),
     kcpca.SpectralClustering(2, gamma="variance", n_init=1, random_state=0),
     kcpca.SpectralEmbedding(n_neighbors=8),
 ]

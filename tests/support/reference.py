@@ -1,45 +1,85 @@
 """The definitions, computed densely from direct differences. Nothing here uses kcpca."""
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.sparse.linalg import eigsh
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import chi2_kernel
 
 KERNELS = ["rbf", "poly", "linear", "sigmoid", "cosine", "laplacian"]
+KERNELS += ["matern12", "matern32", "matern52", "tanimoto"]
+ALL_KERNELS = [*KERNELS, "chi2"]  # which takes no negative entry
 
 
 def normal(n_rows, n_columns, seed=0):
     return np.random.default_rng(seed).standard_normal((n_rows, n_columns))
 
 
+def words(n_rows, n_columns, n_words, seed=0):
+    """Sparse rows in which some columns are far commoner, with an empty row and two equal ones."""
+    rng = np.random.default_rng(seed)
+    columns = (n_columns * rng.random((n_rows, n_words)) ** 2).astype(int)
+    values = rng.normal(1, 1, columns.shape) / np.sqrt(n_words)
+    columns[-1], values[-1], values[n_rows // 2] = columns[0], values[0], 0
+    rows = np.repeat(np.arange(n_rows), n_words)
+    return csr_array((values.ravel(), (rows, columns.ravel())), (n_rows, n_columns))
+
+
+def in_domain(X, kernel):
+    return abs(X) if kernel == "chi2" else X
+
+
 def precise_gram(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1):
-    """In extended precision."""
+    """In extended precision. An array of gammas weighs the columns' terms."""
     X, Y = np.asarray(X, np.longdouble), np.asarray(Y, np.longdouble)
-    gamma = 1 / X.shape[1] if gamma is None else gamma
-    if kernel in ("rbf", "laplacian"):
-        power = 2 if kernel == "rbf" else 1
-        return np.exp(-gamma * np.array([(np.abs(x - Y) ** power).sum(axis=1) for x in X]))
-    if kernel == "cosine":
-        X, Y = (
-            A / np.sqrt((A * A).sum(axis=1, keepdims=True) + (A == 0).all(1)[:, None])
-            for A in (X, Y)
-        )
-    if kernel == "poly":
-        return (gamma * (X @ Y.T) + coef0) ** degree
-    return np.tanh(gamma * (X @ Y.T) + coef0) if kernel == "sigmoid" else X @ Y.T
+    gamma = (1 if kernel == "chi2" else 1 / X.shape[1]) if gamma is None else gamma
+
+    def sums(term):
+        return np.array([(gamma * term(x)).sum(axis=1) for x in X])
+
+    if kernel == "laplacian":
+        return np.exp(-sums(lambda x: np.abs(x - Y)))
+    if kernel == "chi2":
+        return np.exp(-sums(lambda x: (x - Y) ** 2 / np.where(x + Y, x + Y, 1)))
+    if kernel == "rbf" or kernel.startswith("matern"):
+        return _of_squares(kernel, sums(lambda x: (x - Y) ** 2))
+    return _of_products(kernel, X, Y, gamma, degree, coef0)
 
 
 def dense_gram(X, Y, kernel="rbf", gamma=None, degree=3, coef0=1):
     """In float64, for larger inputs."""
     X, Y = np.asarray(X, float), np.asarray(Y, float)
-    gamma = 1 / X.shape[1] if gamma is None else gamma
-    return {
-        "rbf": lambda: np.exp(-gamma * cdist(X, Y, "sqeuclidean")),
-        "laplacian": lambda: np.exp(-gamma * cdist(X, Y, "cityblock")),
-        "cosine": lambda: 1 - cdist(X, Y, "cosine"),
-        "poly": lambda: (gamma * (X @ Y.T) + coef0) ** degree,
-        "sigmoid": lambda: np.tanh(gamma * (X @ Y.T) + coef0),
-        "linear": lambda: X @ Y.T,
-    }[kernel]()
+    gamma = (1 if kernel == "chi2" else 1 / X.shape[1]) if gamma is None else gamma
+    weights, factor = ({"w": gamma}, 1) if np.ndim(gamma) else ({}, gamma)
+    if kernel == "chi2":
+        return chi2_kernel(X * gamma, Y * gamma)
+    if kernel == "laplacian":
+        return np.exp(-factor * cdist(X, Y, "cityblock", **weights))
+    if kernel == "rbf" or kernel.startswith("matern"):
+        return _of_squares(kernel, factor * cdist(X, Y, "sqeuclidean", **weights))
+    return _of_products(kernel, X, Y, gamma, degree, coef0)
+
+
+def _of_squares(kernel, squares):
+    if kernel == "rbf":
+        return np.exp(-squares)
+    r = np.sqrt(int(kernel[-2]) * squares)
+    return np.exp(-r) * {"matern12": 1, "matern32": 1 + r, "matern52": 1 + r + r**2 / 3}[kernel]
+
+
+def _of_products(kernel, X, Y, gamma, degree, coef0):
+    if kernel in ("poly", "sigmoid"):
+        inner = (gamma * X) @ Y.T + coef0
+        return inner**degree if kernel == "poly" else np.tanh(inner)
+    if kernel == "cosine":
+        X, Y = (
+            A / np.sqrt((A * A).sum(axis=1, keepdims=True) + (A == 0).all(1)[:, None])
+            for A in (X, Y)
+        )
+    if kernel != "tanimoto":
+        return X @ Y.T
+    either = (X * X).sum(axis=1)[:, None] + (Y * Y).sum(axis=1) - X @ Y.T
+    return np.where(either, X @ Y.T / np.where(either, either, 1), 1)
 
 
 def centred(K):

@@ -4,7 +4,8 @@ from contextlib import contextmanager
 from unittest import mock
 
 from kcpca import KCKPCA
-from kcpca._engine import costs
+from kcpca._engine import LowRank, SharedColumns, costs
+from kcpca._engine.narrow import NearBlocks
 from kcpca._kpca import methods
 from kcpca._neighbours.axes import main_axes
 from kcpca._neighbours.cells import CellSearch
@@ -85,3 +86,31 @@ def through_cells(cell_rows, n_axes=None, **choices):
         yield searches
     searches[:] = [search for search in searches if isinstance(search, CellSearch)]
     assert searches, "No search went through cells."
+
+
+@contextmanager
+def shortcuts_taken():
+    """Gives a list that gains a name for each product by a short cut."""
+    taken = []
+
+    def spy_on(kind):
+        def spy(*arguments, multiply=kind.multiply):
+            taken.append(kind.__name__)
+            return multiply(*arguments)
+
+        return mock.patch.object(kind, "multiply", spy)
+
+    with spy_on(LowRank), spy_on(NearBlocks), spy_on(SharedColumns):
+        yield taken
+
+
+def looking_hard():
+    """For structure, even where a plain product would be quicker."""
+    return mock.patch.multiple(
+        costs,
+        FEWEST_FOR_A_SHORTCUT=0,
+        prefers_looking=lambda *_: True,
+        most_skeleton=lambda *_: 600,
+        prefers_blocks=lambda _, share_seen, *__: share_seen < 0.5,
+        prefers_shared_columns=lambda *_: True,
+    )

@@ -14,6 +14,7 @@ MODULES = {
         "LocallyLinearEmbedding",
         "locally_linear_embedding",
     ],
+    "sklearn.tests.test_kernel_approximation": ["Nystroem"],
     "sklearn.neighbors.tests.test_graph": ["KNeighborsTransformer"],
     "sklearn.neighbors.tests.test_neighbors_pipeline": ["KNeighborsTransformer"],
 }
@@ -30,7 +31,8 @@ EXCEPTIONS = {
 
 
 def package(library, module):
-    return import_module(f"{library}.{module.split('.')[1]}")
+    name = module.replace(".tests.test_", ".").split(".")[1]
+    return import_module(f"{library}.{name}")
 
 
 def pytest_configure():

@@ -10,18 +10,18 @@ from sklearn.utils import Tags
 from kcpca import _checks
 from kcpca._base.estimator import Transformer
 from kcpca._checks import is_dask
-from kcpca._engine import Engine, Kernel, as_dense, check_kernel
+from kcpca._engine import Engine, Kernel, as_dense, check_kernel, given_gamma
 from kcpca._rows import Chunks, Rows, as_rows
-from kcpca._rows.gamma import RULES, resolved_gamma
-from kcpca._typing import Array, GramRows, Points
+from kcpca._rows.gamma import RULES, gamma_by_rule
+from kcpca._typing import Array, Gamma, GramRows, Points
 
 
 class KernelEstimator(Transformer):
     kernel: str | Callable[..., float]
-    gamma: float | str | None
+    gamma: Gamma | str
     gamma_scale: float
-    degree: float
-    coef0: float
+    degree: float | None
+    coef0: float | None
     n_jobs: int | None
     verbose: bool
     _kernel: Kernel
@@ -45,20 +45,29 @@ class KernelEstimator(Transformer):
 
     def _resolve_gamma(self, engine: Engine, rows: Rows) -> Engine:
         self.gamma_ = self._find_gamma(rows, engine.kernel, engine.n_jobs)
-        return engine._replace(kernel=engine.kernel._replace(gamma=self.gamma_ or 0.0))
+        gamma = 0.0 if self.gamma_ is None else self.gamma_
+        return engine._replace(kernel=engine.kernel.with_gamma(gamma))
 
     def _check_kernel(self) -> Kernel:
-        if isinstance(self.gamma, str):
-            _checks.check_word(self.gamma, "gamma", RULES, ", a number or None")
-        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
-        is_number = self.gamma is not None and not isinstance(self.gamma, str)
-        return check_kernel(self.kernel, self.gamma if is_number else 1, self.degree, self.coef0)
+        return check_kernel(self.kernel, self.degree, self.coef0)
 
-    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | None:
-        if isinstance(self.gamma, str) and not kernel.has_gamma:
-            return None
-        gamma = resolved_gamma(self.gamma, rows, kernel, n_jobs)
-        return _checks.check_number(gamma * float(self.gamma_scale), "gamma times gamma_scale")
+    def _gamma_parameter(self) -> Gamma | str:
+        return self.gamma
+
+    def _check_gamma(self, kernel: Kernel) -> str | float | Array:
+        """The name of a rule, or the value before it is scaled."""
+        _checks.check_number(self.gamma_scale, "gamma_scale", 0, strict=True)
+        if isinstance(gamma := self._gamma_parameter(), str):
+            return _checks.check_word(gamma, "gamma", RULES, ", numbers or None")
+        return given_gamma(gamma, kernel, self.n_features_in_)
+
+    def _find_gamma(self, rows: Rows, kernel: Kernel, n_jobs: int | None) -> float | Array | None:
+        if isinstance(gamma := self._check_gamma(kernel), str):
+            if not kernel.has_gamma:
+                return None
+            gamma = gamma_by_rule(rows, gamma, kernel, n_jobs)
+        _checks.check_number(float(np.max(gamma)) * self.gamma_scale, "gamma times gamma_scale")
+        return gamma * float(self.gamma_scale)
 
     def _check_new_rows(self, X: Any, in_chunks: bool = True) -> tuple[Points | Chunks, Engine]:
         """With the engine of the fit."""

@@ -12,7 +12,7 @@ from kcpca._checks import check_flag, check_number, plain_array, unmasked
 from kcpca._engine.operands import check_operands, product
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array, GramRows
+from kcpca._typing import Array, Gamma, GramRows
 
 
 class KernelOperator(LinearOperator):
@@ -54,7 +54,7 @@ class KernelOperator(LinearOperator):
         center: bool = False,
         alpha: float = 0,
         kernel: str | Callable[..., float] = "rbf",
-        gamma: float | None = None,
+        gamma: Gamma = None,
         degree: float = 3,
         coef0: float = 1,
         n_jobs: int | None = None,

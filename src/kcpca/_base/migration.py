@@ -54,7 +54,22 @@ def from_version_1(state: Stored) -> Stored:
     if isinstance(matrix, dict) and max(len(matrix["parts"][0]), *matrix["shape"]) < 2**31:
         values, *indices = matrix["parts"]  # much of scikit-learn takes only short ones
         ours["matrix"] = matrix | {"parts": (values, *(each.astype(np.int32) for each in indices))}
-    return state | {OURS + name: value for name, value in ours.items()}
+    if similarity.get("kernel_name"):  # chi2, which had no tile
+        kernel = {"name": "chi2", "gamma": similarity["gamma"], "degree": 3.0, "coef0": 1.0}
+        kernel |= {KIND: "kernel", "function": None, "row_type": "float64", "origin": None}
+        kernel |= dict.fromkeys(["has_matrix_rows", "drop_constant", "drop_limit"], False)
+        given = {"kernel": kernel, "points": similarity["points"], "weights": None}
+        ours["similarity"] = {KIND: "kernel similarity"} | given
+    return state | {OURS + name: _with_column_gammas(value) for name, value in ours.items()}
+
+
+def _with_column_gammas(value: Any) -> Any:
+    """In every kernel, however deep it lies."""
+    if not isinstance(value, dict) or KIND not in value:
+        return value
+    if value[KIND] == "kernel":
+        return value | {"column_gammas": None}
+    return {name: _with_column_gammas(field) for name, field in value.items()}
 
 
 def _with_expansion(record: Stored, points: Any, coefficients: Any, offset: Any) -> Stored:

@@ -10,7 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 from kcpca import _checks
 from kcpca._base.estimator import Estimator
 from kcpca._checks.narrowing import with_short_indices
-from kcpca._engine import Engine, Kernel, Progress, own_copy, precision
+from kcpca._engine import (
+    AFFINITY_KERNELS,
+    Engine,
+    Kernel,
+    Progress,
+    given_gamma,
+    own_copy,
+    precision,
+)
 from kcpca._graph.anchors import AnchorSimilarity, between_landmarks
 from kcpca._graph.diffusion import density_scales
 from kcpca._graph.landmark_error import landmark_error
@@ -29,9 +37,9 @@ from kcpca._graph.weights import WEIGHTS, AdaptiveWeighting, Weighting
 from kcpca._neighbours import Index, check_metric
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._rows.gamma import RULES, resolved_gamma
+from kcpca._rows.gamma import RULES, gamma_by_rule
 from kcpca._subsets import spread_landmarks
-from kcpca._typing import Array, Matrix, Sparse
+from kcpca._typing import Array, Gamma, Matrix, Sparse
 
 GRAPHS = ("adaptive", "nearest_neighbors", "radius", "precomputed_nearest_neighbors", "precomputed")
 LEAST_TYPICAL_DEGREE = 1e-16  # beside a row's affinity of 1 to itself
@@ -46,7 +54,7 @@ class BuiltGraph(NamedTuple):
 
 class SpectralEstimator(Estimator):
     affinity: str | Callable[..., Any]
-    gamma: float | str | None
+    gamma: Gamma | str
     eigen_solver: str | None
     eigen_tol: float | str
     n_neighbors: int | None
@@ -200,8 +208,9 @@ class SpectralEstimator(Estimator):
         if self.affinity == "adaptive":
             return AdaptiveWeighting()
         weight, gamma = _checks.check_word(self.weight, "weight", WEIGHTS), None
-        if weight == "heat" and self.gamma != "auto":
-            gamma = self._resolve_gamma(index.points, Kernel("rbf"))
+        if weight == "heat" and not (isinstance(self.gamma, str) and self.gamma == "auto"):
+            found = self._resolve_gamma(index.points, Kernel("rbf"))
+            gamma = _checks.check_number(found, "For heat weights, gamma")
         if weight == "cosine" and self.affinity == "precomputed_nearest_neighbors":
             raise ValueError("weight='cosine' needs the rows, not precomputed distances.")
         return Weighting(weight, gamma)
@@ -222,16 +231,16 @@ class SpectralEstimator(Estimator):
         _checks.check_recall(self.recall)
         if not callable(self.affinity):
             _checks.check_word(self.affinity, "affinity", names + GRAPHS, " or a callable")
-        if self.n_landmarks is not None and self.affinity not in ("rbf", "laplacian", "adaptive"):
-            raise ValueError(
-                "n_landmarks is for affinity='rbf', 'laplacian' or 'adaptive', "
-                f"not {self.affinity!r}."
-            )
+        if self.n_landmarks is not None and self.affinity not in (
+            allowed := (*AFFINITY_KERNELS, "adaptive")
+        ):
+            raise ValueError(f"n_landmarks is for the affinities {allowed}, not {self.affinity!r}.")
 
-    def _resolve_gamma(self, points: Matrix, kernel: Kernel) -> float:
-        if isinstance(self.gamma, str):
-            _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
-        return resolved_gamma(self.gamma, Rows(points), kernel, self.n_jobs)
+    def _resolve_gamma(self, points: Matrix, kernel: Kernel) -> float | Array:
+        if not isinstance(self.gamma, str):
+            return given_gamma(self.gamma, kernel, points.shape[1])
+        _checks.check_word(self.gamma, "gamma", RULES, ", a number, or for heat weights 'auto'")
+        return gamma_by_rule(Rows(points), self.gamma, kernel, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

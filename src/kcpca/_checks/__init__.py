@@ -15,6 +15,7 @@ from kcpca._checks.missing import plain_array, plain_labels, unmasked
 from kcpca._checks.parameters import (
     check_count,
     check_flag,
+    check_gamma,
     check_n_jobs,
     check_number,
     check_params,
@@ -42,6 +43,7 @@ from kcpca._checks.points import (
     check_square,
     check_symmetric,
     float_type,
+    is_readable,
     largest_entry,
     stored_values,
 )

@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from kcpca._checks.missing import plain_array
+from kcpca._typing import Array
+
 
 def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool = False) -> float:
     if type(value) not in (float, int) and (not isinstance(value, Real) or type(value) is bool):
@@ -17,6 +20,21 @@ def check_number(value: Any, name: str, minimum: float = -math.inf, strict: bool
         bound = "above" if strict else "at least"
         raise ValueError(f"{name} must be {bound} {minimum}: {value!r}.")
     return float(value)
+
+
+def check_gamma(gamma: Any, n_features: int) -> float | Array:
+    """A number, or a copy of one for each column."""
+    if type(gamma) is float or not np.iterable(gamma) or isinstance(gamma, str | dict | set):
+        return check_number(gamma, "gamma", 0)
+    values = plain_array(gamma, "gamma")
+    if values.shape != (n_features,) or values.dtype.kind not in "iuf":
+        raise ValueError(
+            f"gamma must be a number, or one for each of the {n_features} columns, not "
+            f"{values.dtype} of shape {values.shape}."
+        )
+    for extreme in values.min(), values.max():
+        check_number(float(extreme), "Each gamma", 0)
+    return values.astype(np.float64)
 
 
 def check_tol(value: Any, name: str, usual: float) -> float:

@@ -35,6 +35,11 @@ def as_points(X: Any, name: str = "X") -> Matrix:
     return values.astype(float, copy=False) if is_listed else _native_floats(values)
 
 
+def is_readable(X: Any) -> bool:
+    """Whether the engine reads it in place. Taking it in parts would cost a copy of the result."""
+    return type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.aligned
+
+
 def _native_floats(values: Array) -> Array:
     dtype = float_type(values.dtype)
     values = values.astype(dtype, copy=not values.flags.aligned)

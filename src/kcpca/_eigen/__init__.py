@@ -1,5 +1,6 @@
 """Symmetric eigenproblems: the largest of a matrix or an operator, the smallest of a sparse one."""
 
+from kcpca._eigen.block_lanczos import block_lanczos
 from kcpca._eigen.ceiling import vectors_above
 from kcpca._eigen.cholesky import Cholesky
 from kcpca._eigen.dense import (

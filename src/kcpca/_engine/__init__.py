@@ -1,7 +1,16 @@
 """The tile engine as Python sees it: one interface for every kernel and every kind of row."""
 
 from kcpca._engine.engine import Engine
-from kcpca._engine.kernel import PRECOMPUTED, TILED_KERNELS, Kernel, check_kernel
+from kcpca._engine.kernel import (
+    AFFINITY_KERNELS,
+    PRECOMPUTED,
+    TILED_KERNELS,
+    Kernel,
+    NotFiniteError,
+    check_kernel,
+    given_gamma,
+)
+from kcpca._engine.low_rank import LowRank
 from kcpca._engine.points import (
     as_dense,
     as_matrix,
@@ -18,3 +27,5 @@ from kcpca._engine.points import (
 )
 from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
+from kcpca._engine.sharing import SharedColumns
+from kcpca._engine.shortcuts import foreseen_share

@@ -8,12 +8,21 @@ right within a factor of two. `python -m quality.tuning`, in asv_bench, times bo
 import math
 from typing import Any
 
+import numpy as np
+
 from kcpca._checks import usable_memory
 from kcpca._engine.kernel import Kernel
-from kcpca._typing import GramRows, Points, is_dense
+from kcpca._engine.points import stored_values_per_row
+from kcpca._typing import GramRows, Matrix, Points, is_dense
 
 USUAL_STORE_BYTES, EXACT_STORE_BYTES = 250e6, 2e9  # for a kernel matrix; KernelPCA has the second
 MOST_VALUES_IN_HAND = 1 << 18  # of Y, of which each thread may keep a copy
+
+MOST_DENSE_VALUES = 1 << 25  # of sparse rows that are made dense at once
+FEWEST_FOR_A_SHORTCUT, MOST_SHORTCUT_WIDTH = 200_000, 64  # values of K; columns of a sparse V
+MOST_SKELETON = 2500  # the rank of a low-rank short cut
+USUAL_USES = 6  # of a kernel matrix that is used again
+MAP_COST, TERM_COST = 10, 40  # of a kernel's function, and of a column that two sparse rows share
 
 DENSE_ROWS = 5000  # where LAPACK and block Krylov take equally long, for wide rows and a tight tol
 DENSE_COPIES = 5  # of a matrix, at LAPACK's peak
@@ -46,7 +55,72 @@ def value_cost(kernel: Kernel, points: Points) -> float:
         return 500 + 12 * points.shape[1] if kernel.takes_blocks else 2e5
     if kernel.name == "precomputed" or isinstance(points, GramRows):
         return 20
-    return points.shape[1] + 8 if is_dense(points) else 100 + 3 * points.nnz / points.shape[0]
+    n_stored = stored_values_per_row(points)
+    if prefers_dense_tile(points, points):
+        return points.shape[1] * (8 if kernel.sum == "chi2" else 1) + 8
+    return 100 + 3 * n_stored + TERM_COST * n_stored**2 / points.shape[1]
+
+
+def prefers_dense_tile(X: Matrix, Y: Matrix) -> bool:
+    """To sums over the shared columns. Y is then made dense whole, and X a block at a time."""
+    if not is_dense(Y) and Y.shape[0] * Y.shape[1] > MOST_DENSE_VALUES:
+        return False
+    n_terms = stored_values_per_row(X) * stored_values_per_row(Y) / X.shape[1]
+    return X.shape[1] <= 200 + TERM_COST / 2 * n_terms
+
+
+def product_cost(n_x: int, n_y: int, is_symmetric: bool, value: float, width: int) -> float:
+    return n_x * n_y * ((value + MAP_COST) / (1 + is_symmetric) + width)
+
+
+def stored_product_cost(n_rows: int, width: int) -> float:
+    """With its share of what it costs to store the matrix."""
+    return n_rows**2 * (40 + width)
+
+
+def prefers_looking(plainly: float) -> bool:
+    """For structure in K, to products on the tile that cost that much. It takes a millisecond."""
+    return plainly > 3e9
+
+
+def shared_columns_cost(n_terms: float, width: int, is_symmetric: bool) -> float:
+    """For each pair of rows, which on average have that many columns in common."""
+    return (TERM_COST * n_terms + 250 * min(n_terms, 1)) / (1 + is_symmetric) + (
+        6 * max(width, 8) * min(n_terms, 1)
+    )
+
+
+def prefers_shared_columns(n_terms: float, width: int, is_symmetric: bool) -> bool:
+    """A product over the pairs that share a column, to one that makes every value."""
+    return shared_columns_cost(n_terms, width, is_symmetric) < TERM_COST * n_terms + 150 + width
+
+
+def prefers_mirroring(points: Matrix) -> bool:
+    """Half the matrix of sparse rows, to making the other half too."""
+    return stored_values_per_row(points) > 50
+
+
+def sparse_block_rows(n_terms: float, n_rows: int) -> int:
+    """A pair of blocks takes some milliseconds, and there are enough of them for the threads."""
+    return int(max(64, min(math.sqrt(2e7 / (n_terms + 1)), n_rows / 8)))
+
+
+def most_skeleton(plainly: float, n_rows: int, each_row: float, is_screened: bool) -> int:
+    """The rank at which the low-rank products, with their checks, cost half of the plain ones."""
+    by_products = plainly / (6 * n_rows * each_row)
+    by_checks = math.sqrt(plainly / n_rows / (0.3 if is_screened else 2))
+    return int(min(by_products, by_checks, (plainly / 30) ** (1 / 3), MOST_SKELETON))
+
+
+def prefers_blocks(plainly: float, share_seen: float, n_x: int, n_y: int, value: float) -> bool:
+    """To sort the rows into blocks, if only that share of the values is within the tolerance."""
+    sorting = (n_x + n_y) * (3e4 + 600 * value) + n_x * n_y * (value + 100) / 40
+    return share_seen < 0.5 and sorting < plainly * (0.5 if share_seen < 0.1 else 0.1)
+
+
+def prefers_skipping(share_kept: float) -> bool:
+    """To a plain product, whose blocks are larger and need no reordering."""
+    return share_kept < 0.75
 
 
 def prefers_storing(kernel: Kernel, points: Points, n_bytes: int, most_bytes: float) -> bool:
@@ -59,6 +133,8 @@ def prefers_storing(kernel: Kernel, points: Points, n_bytes: int, most_bytes: fl
 def prefers_factored_product(X: Points, Y: Points, width: int, float32: bool) -> bool:
     """X (Y' V) to (X Y') V, for a V of that width."""
     n_pairs, n_features = X.shape[0] * Y.shape[0], X.shape[1]
+    if not is_dense(X) and is_dense(Y) and len(Y) <= 2 * width + 2:  # as on a model's axes
+        return True
     if not (is_dense(X) and is_dense(Y)):
         return n_features * width <= max(1 << 20, min(n_pairs, 1 << 25))
     # Not if rows are narrowed to float32: a row's result would visibly depend on its batch.
@@ -73,6 +149,14 @@ def prefers_covariance(points: Points, n_rows: int, count: int) -> bool:
     """To the kernel matrix, for a linear kernel. Few components of wide sparse rows do not."""
     n_features = points.shape[1]
     return n_features <= n_rows and (is_dense(points) or n_features <= max(256, 14 * count))
+
+
+def prefers_sparse_scatter(points: Any, count: int) -> bool:
+    """Lanczos on the columns' side, to any solver on the rows' side or with a covariance."""
+    n_rows, n_features = points.shape
+    if n_features <= max(256, 14 * count) or n_rows <= max(2000, 14 * count):
+        return False
+    return 14 * count + 256 < len(np.unique(points.indices[: 50 * n_rows])) <= 8 * n_rows
 
 
 def dense_solver_bytes(order: int) -> int:
@@ -91,9 +175,15 @@ def prefers_dense_solver(n_rows: int, count: int, tol: float, value: float) -> b
     return 14 * count > n_rows and dense_solver_bytes(n_rows) < usable_memory() / 2
 
 
-def nystrom_landmarks(n_rows: int, count: int) -> int:
-    """Those of a preconditioner that costs about a third of a pass over K."""
-    return max(min(round(2.2 * n_rows**0.5), MOST_NYSTROM_VALUES // n_rows), 3 * count + 16)
+def prefers_trying_float32(kernel: Kernel, points: Points, count: int) -> bool:
+    """For a matrix to decompose: its values take most of the time."""
+    return is_dense(points) and value_cost(kernel, points) > 200 + 10 * count
+
+
+def nystrom_landmarks(n_rows: int, count: int, share: float = 1) -> int:
+    """Those of a preconditioner that costs about a third of a pass over that share of K."""
+    size = min(round(2.2 * (share * n_rows) ** 0.5), MOST_NYSTROM_VALUES // n_rows)
+    return max(size, 3 * count + 16)
 
 
 def ridge_pass_cost(n_rows: int, n_targets: int, value: float) -> float:
@@ -169,10 +259,13 @@ def width_cost(n_rows: int, size: int, widths: Any, n_witnesses: Any, value: flo
     return 2 * n_rows * size * widths + n_witnesses**2 * (2 * value + 130)
 
 
-def exact_solver_cost(n_rows: int, count: int, value: float, is_stored: bool) -> float:
-    each_pair = EXACT_PASSES * (value / 2 + count + 8)
+def exact_solver_cost(
+    n_rows: int, count: int, value: float, is_stored: bool, share: float
+) -> float:
+    """If a short cut leaves that share of a pass."""
+    each_pair = EXACT_PASSES * (value / 2 + count + 8) * min(1, 2 * share)
     if is_stored:
-        each_pair = value + EXACT_PASSES * (count + 28)
+        each_pair = min(value + EXACT_PASSES * (count + 28), each_pair if share < 1 else math.inf)
     return n_rows**2 * each_pair + n_rows * 200 * (count + 8) ** 2
 
 

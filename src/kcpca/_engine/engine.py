@@ -1,19 +1,20 @@
 """The things that can be done with a kernel matrix without holding it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from kcpca._checks import largest_entry
-from kcpca._engine import costs, strips
+from kcpca._engine import costs, precision, strips
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
-from kcpca._engine.points import as_dense
+from kcpca._engine.points import as_dense, each_block
 from kcpca._engine.products import factored_product
 from kcpca._engine.progress import Progress
+from kcpca._engine.shortcuts import Prepared, Shortcut, find_shortcut
 from kcpca._kernels import KernelMatrix
 from kcpca._loops.select import Selector
-from kcpca._typing import Array, Points, StoredGram, is_dense
+from kcpca._typing import Array, GramRows, Points, StoredGram, is_dense
 
 
 class Assignment(NamedTuple):
@@ -31,6 +32,11 @@ class Engine(NamedTuple):
     progress: Progress = Progress()
     skips_diagonal: bool = False  # `matmul` and `select` then leave out each entry (i, i)
     store_bytes: float = costs.USUAL_STORE_BYTES  # the most that a stored kernel matrix may take
+    # The mean error that a short cut may leave in a row's values, relative to their sizes. None
+    # keeps each value as accurate as on the tile, and small sums to their own digits.
+    tolerance: float | None = None
+    takes_shortcuts: bool = True
+    prepared: Prepared | None = None
 
     @classmethod
     def euclidean(cls, n_jobs: int | None) -> Engine:  # for rows that are their own features
@@ -44,9 +50,15 @@ class Engine(NamedTuple):
         With `is_upper_only` and Y as X, what is below the diagonal may be left unset.
         """
         if self.has_tile(X, Y):
-            matrix = self._matrix(self.kernel, X, Y)
-            out = np.empty((X.shape[0], Y.shape[0]), matrix.dtype) if out is None else out
-            matrix.store(out, is_upper_only)
+            for rows, x, y in self._dense_blocks(X, Y):
+                matrix = self._matrix(self.kernel, x, y)
+                dtype = matrix.dtype if x is X else np.float32 if self.float32 else np.float64
+                out = np.empty((X.shape[0], Y.shape[0]), dtype) if out is None else out
+                if matrix.dtype == out.dtype or x is X:
+                    matrix.store(out[rows], is_upper_only)
+                else:
+                    out[rows] = self.gram(x, y)
+            assert out is not None
         else:
             if out is None:
                 out = np.empty((X.shape[0], Y.shape[0]), np.float32 if self.float32 else np.float64)
@@ -55,18 +67,17 @@ class Engine(NamedTuple):
                     raise self.kernel.not_finite_error()
                 out[rows, columns] = values
                 self.progress.advance(values.size)
-        if X is Y and self.kernel.name == "rbf":
+        if X is Y and self.kernel.decays:
             np.fill_diagonal(out, not self.kernel.drop_constant)
         return out
 
     def diagonal(self, X: Points) -> Array:
         """k(x, x) for each row, in float64."""
-        if self.kernel.has_gamma and self.kernel.distance_power:
+        self.kernel.check_domain(X)
+        if self.kernel.decays or self.kernel.sum == "tanimoto":
             return np.full(X.shape[0], float(not self.kernel.drop_constant))
-        if self.has_tile(X, X):
-            return KernelMatrix(
-                self.kernel, x := as_dense(X), x, False, self.n_jobs, None
-            ).diagonal()
+        if is_dense(X) and self.has_tile(X, X):
+            return KernelMatrix(self.kernel, X, X, False, self.n_jobs, None).diagonal()
         return strips.diagonal(self.kernel, X)
 
     def matmul(
@@ -94,6 +105,12 @@ class Engine(NamedTuple):
         ):
             self.progress.advance(X.shape[0] * Y.shape[0])
             return product
+        if factors is None and (shortcut := find_shortcut(self, X, Y, V.shape[1])):
+            with np.errstate(over="ignore", invalid="ignore"):
+                np.subtract(shortcut.multiply(self, V), 0 if offset is None else offset, product)
+            if not largest_entry(product) < np.inf:
+                raise self.kernel.not_finite_error()
+            return product
         self._sweep(
             X,
             Y,
@@ -102,8 +119,26 @@ class Engine(NamedTuple):
         )
         return product
 
+    def matmul_rows(self, X: Points, rows: Array, Y: Points, V: Array) -> Array:
+        """Some rows of the product."""
+        if not self.skips_diagonal:
+            return self.matmul(X[rows], Y, V)
+        # With these first, the diagonal is again the place of each one's own value.
+        order = np.append(rows, np.delete(np.arange(Y.shape[0]), rows))
+        return self.matmul(X[rows], Y[order], V[order])
+
+    def matmul_blocks(self, X: Array, Y: Array, V: Array, is_kept: Array, size: int) -> Array:
+        """K V, from only those pairs of blocks of `size` rows that are kept."""
+        product = np.zeros((len(X), V.shape[1]))
+        self._sweep(X, Y, lambda matrix, _: matrix.keep(is_kept, size).multiply(V, None, product))
+        return product
+
     def matmul_sparse(self, X: Points, Y: Points, columns: Array, values: Array, n: int) -> Array:
         """K(X, Y) V, where row j of V has `n` columns, with values[:, j] in columns[:, j]."""
+        if n <= costs.MOST_SHORTCUT_WIDTH and (shortcut := find_shortcut(self, X, Y, n)):
+            V = np.zeros((Y.shape[0], n))
+            np.add.at(V, (np.arange(len(V)), columns), values)
+            return shortcut.multiply(self, V)
         product = np.empty((X.shape[0], n))
         self._sweep(
             X, Y, lambda matrix, rows: matrix.multiply_sparse(columns, values, product[rows])
@@ -183,18 +218,61 @@ class Engine(NamedTuple):
         n_bytes = n_rows**2 * (4 if self.float32 else 8)
         return costs.prefers_storing(self.kernel, X, n_bytes, self.store_bytes)
 
-    def for_reuse(self, X: Points) -> tuple[Engine, Points]:
-        """An engine and rows with the same K(X, X), which is stored if that is worth it."""
-        if not self.would_store(X, X.shape[0]):
-            return self, X
+    def for_reuse(self, X: Points, width: int = 12) -> tuple[Engine, Points]:
+        """An engine and rows with the same K(X, X), for several products of about that width.
+
+        It has a short cut ready, or else stores the matrix if that is worth it.
+        """
+        engine = self.with_shortcut(X, width)
+        cost = engine.shortcut.cost if engine.shortcut else np.inf
+        if cost < costs.stored_product_cost(X.shape[0], width) or not self.would_store(
+            X, X.shape[0]
+        ):
+            return engine, X
         self.progress.start("kernel matrix", X.shape[0] ** 2)
-        return self._replace(kernel=PRECOMPUTED), StoredGram(self.gram(X, X), dtype=X.dtype)
+        stored = StoredGram(self.gram(X, X), dtype=X.dtype)
+        return self._replace(kernel=PRECOMPUTED, prepared=None), stored
+
+    def with_shortcut(self, X: Points, width: int) -> Engine:
+        """Looks once for structure in K(X, X), for several products of about that width."""
+        shortcut = find_shortcut(self, X, X, width, costs.USUAL_USES)
+        return self._replace(prepared=Prepared(self.kernel, X, shortcut))
+
+    def for_parts(self) -> Engine:
+        """For the products of which a short cut is made."""
+        return Engine(self.kernel, self.float32, self.n_jobs, takes_shortcuts=False)
+
+    @property
+    def shortcut(self) -> Shortcut | None:
+        """The one that is ready."""
+        return self.prepared.shortcut if self.prepared else None
+
+    @property
+    def value_tolerance(self) -> float:
+        return self.tolerance or precision.value_tolerance(self.float32)
+
+    @property
+    def keeps_small_values(self) -> bool:
+        return self.tolerance is None and self.kernel.decays and not self.kernel.drop_constant
 
     def has_tile(self, X: Points, Y: Points) -> bool:
-        return is_dense(X) and is_dense(Y) and self.kernel.function is None
+        if self.kernel.function or isinstance(X, GramRows) or isinstance(Y, GramRows):
+            return False
+        return (is_dense(X) and is_dense(Y)) or costs.prefers_dense_tile(X, Y)
+
+    def _dense_blocks(self, X: Points, Y: Points) -> Iterator[tuple[slice, Array, Array]]:
+        """For rows that have a tile. One block is all of X, if that is dense or if it is Y."""
+        y = as_dense(Y)
+        if X is Y or is_dense(X):
+            yield slice(0, None), y if X is Y else as_dense(X), y
+            return
+        for rows, block in each_block(X, strips.STRIP_VALUES / X.shape[1]):
+            yield rows, as_dense(block), y
 
     def _matrix(self, kernel: Kernel, X: Points, Y: Points | None) -> KernelMatrix:
         y = None if Y is None else as_dense(Y)
+        for points in (X,) if y is None or y is X else (X, y):
+            kernel.check_domain(points)
         return KernelMatrix(
             kernel, as_dense(X), y, self.float32, self.n_jobs, self.progress.advance
         )
@@ -210,7 +288,7 @@ class Engine(NamedTuple):
 
         try:
             if self.has_tile(X, Y):
-                return [run(self.kernel, X, Y)]
+                return [run(self.kernel, x, y, rows) for rows, x, y in self._dense_blocks(X, Y)]
             if X is Y and isinstance(X, StoredGram):
                 return [run(PRECOMPUTED, X.matrix, X.matrix)]
             return [

@@ -4,14 +4,34 @@ import copy
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse
 
-from kcpca._checks import check_number, check_word, given_type, is_a
-from kcpca._typing import Array, saved_as
+from kcpca._checks import check_gamma, check_number, check_word, given_type, is_a, stored_values
+from kcpca._loops.tiles import kernel_traits
+from kcpca._typing import Array, GramRows, Points, saved_as
 
-TILED_KERNELS = ("rbf", "poly", "linear", "sigmoid", "cosine", "laplacian")
+
+class Traits(NamedTuple):
+    """What follows from a kernel's line in _loops/tiles.pyx."""
+
+    is_public: bool
+    sum: str  # over the columns
+    has_gamma: bool
+    is_smooth: bool
+
+
+TRAITS = {name: Traits(*traits) for name, traits in kernel_traits().items()}
+TRAITS["callable"] = TRAITS["precomputed"]
+TILED_KERNELS = tuple(name for name, traits in TRAITS.items() if traits.is_public)
 KERNEL_NAMES = (*TILED_KERNELS, "polynomial", "precomputed")
 KERNEL_OBJECTS = "sklearn.gaussian_process.kernels"
+# For each sum that is a distance: its power, and the kernel that is the sum itself.
+DISTANCES = {
+    "squares": (2, "minus_sqeuclidean"),
+    "absolute": (1, "minus_cityblock"),
+    "chi2": (1, "additive_chi2"),
+}
 
 
 class NotFiniteError(ValueError):
@@ -20,13 +40,14 @@ class NotFiniteError(ValueError):
 
 @saved_as(
     "kernel",
-    "name gamma degree coef0 function row_type has_matrix_rows drop_constant drop_limit origin",
+    "name gamma degree coef0 function row_type has_matrix_rows drop_constant drop_limit origin "
+    "column_gammas",
 )
 class Kernel(NamedTuple):
     """A kernel function.
 
-    Three more names serve us: "minus_sqeuclidean", "minus_cityblock", and "screening", which is
-    -|gamma (x - y)|^2 / 2 by the quick formula that cancels.
+    Some more names serve us: the DISTANCES, and "screening", which is -|gamma (x - y)|^2 / 2 by the
+    quick formula that cancels.
 
     Distances in feature space survive three changes that keep large constants out of the values:
     `drop_constant` subtracts the kernel's value at gamma = 0, `drop_limit` subtracts 1 from the
@@ -43,15 +64,48 @@ class Kernel(NamedTuple):
     drop_constant: bool = False
     drop_limit: bool = False
     origin: Array | None = None
+    column_gammas: Array | None = None  # each column's own, over gamma: the largest is 1
+
+    @property
+    def sum(self) -> str:
+        return TRAITS[self.name].sum
 
     @property
     def has_gamma(self) -> bool:
-        return self.name in ("rbf", "laplacian", "poly", "sigmoid")
+        return TRAITS[self.name].has_gamma
+
+    @property
+    def decays(self) -> bool:
+        """Whether it falls from 1 to 0 with a distance."""
+        return self.has_gamma and self.sum in DISTANCES
+
+    @property
+    def splits(self) -> bool:
+        """Whether rows that share no column have a value a a' + b + b', in numbers of their own."""
+        return self.name in TILED_KERNELS and not self.name.startswith("matern")
+
+    @property
+    def may_have_low_rank(self) -> bool:
+        """Its matrix is positive but for a constant, and its eigenvalues may fall fast."""
+        is_positive = self.decays or (self.name == "poly" and self.coef0 >= 0)
+        return is_positive and self.is_smooth
+
+    @property
+    def column_scales(self) -> Array | None:
+        """By which the rows are multiplied, so that one gamma serves."""
+        if self.column_gammas is None:
+            return None
+        return self.column_gammas ** (1 / (self.distance_power or 2))
+
+    @property
+    def is_object(self) -> bool:
+        """Whether the function is one of scikit-learn's kernel objects."""
+        return is_a(self.function, KERNEL_OBJECTS, "Kernel")
 
     @property
     def takes_blocks(self) -> bool:
-        """Whether the function is a kernel object of scikit-learn's, and not one of two rows."""
-        return is_a(self.function, KERNEL_OBJECTS, "Kernel")
+        """Whether the function gives a matrix, and not the value for two rows."""
+        return self.is_object or is_a(self.function, "kcpca.pairwise", "blockwise")
 
     @property
     def is_linear(self) -> bool:
@@ -68,7 +122,7 @@ class Kernel(NamedTuple):
 
     @property
     def is_smooth(self) -> bool:
-        return self.name not in ("callable", "laplacian") and not self.is_fractional
+        return TRAITS[self.name].is_smooth and not self.is_fractional
 
     @property
     def is_fractional(self) -> bool:
@@ -77,20 +131,46 @@ class Kernel(NamedTuple):
 
     @property
     def distance_power(self) -> int:
-        """p, if the kernel is a function of the sum of |x - y|^p; else 0."""
-        if self.name in ("rbf", "minus_sqeuclidean"):
-            return 2
-        return int(self.name in ("laplacian", "minus_cityblock"))
+        """p, if the kernel is a function of a distance that grows as the rows to the p; else 0."""
+        return DISTANCES.get(self.sum, (0,))[0]
+
+    @property
+    def distance(self) -> Kernel:
+        """Minus that distance; or if there is none, the squared Euclidean one."""
+        name = DISTANCES.get(self.sum, DISTANCES["squares"])[1]
+        return Kernel(name, column_gammas=self.column_gammas)
+
+    def usual_gamma(self, n_features: int) -> float:
+        """What None stands for, as in scikit-learn."""
+        return 1.0 if self.name == "chi2" else 1 / n_features
+
+    def with_gamma(self, gamma: float | Array) -> Kernel:
+        if not isinstance(gamma, np.ndarray):
+            return self._replace(gamma=gamma, column_gammas=None)
+        largest = float(gamma.max())
+        is_uneven = self.has_gamma and gamma.min() < largest
+        return self._replace(gamma=largest, column_gammas=gamma / largest if is_uneven else None)
+
+    def check_domain(self, points: Points) -> None:
+        if self.sum != "chi2" or isinstance(points, GramRows):
+            return
+        if (least := stored_values(points).min(initial=0)) < 0:
+            raise ValueError(
+                f"X contains negative values, such as {least:g}. The {self.name} kernel takes none."
+            )
 
     def with_params(self, params: dict[str, Any]) -> Kernel:
-        """Keyword arguments, which only a function of two rows takes."""
-        if params and self.takes_blocks:
+        """Keyword arguments, which only a function takes."""
+        if params and self.is_object:
             raise ValueError(
                 f"kernel_params is for a function. Set {list(params)} on {self.function!r} itself."
             )
         if not (self.function and params):
             return self
-        return self._replace(function=partial(self.function, **params))
+        function = partial(self.function, **params)
+        return self._replace(
+            function=type(self.function)(function) if self.takes_blocks else function
+        )
 
     def for_rows(self, X: Any) -> Kernel:
         """Notes the form of the user's rows, which are valid, if a callable is to see them."""
@@ -122,16 +202,23 @@ class Kernel(NamedTuple):
 
 
 PRECOMPUTED = Kernel("precomputed")
+# Those that are largest between equal rows.
+AFFINITY_KERNELS = (*(name for name in TILED_KERNELS if Kernel(name).decays), "tanimoto")
 
 
-def check_kernel(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> Kernel:
-    gamma = check_number(gamma, "gamma", 0)
+def check_kernel(kernel: Any, degree: Any = 3, coef0: Any = 1) -> Kernel:
+    """All but its gamma, which may depend on the rows."""
     degree, coef0 = check_number(degree, "degree", 0), check_number(coef0, "coef0")
     if callable(kernel):
         is_object = is_a(kernel, KERNEL_OBJECTS, "Kernel")
         return Kernel("callable", function=_noiseless_copy(kernel) if is_object else kernel)
     name = check_word(kernel, "kernel", KERNEL_NAMES, " or a callable")
-    return Kernel("poly" if name == "polynomial" else name, gamma, degree, coef0)
+    return Kernel("poly" if name == "polynomial" else name, 1.0, degree, coef0)
+
+
+def given_gamma(gamma: Any, kernel: Kernel, n_features: int) -> float | Array:
+    """For a parameter that is not the name of a rule."""
+    return kernel.usual_gamma(n_features) if gamma is None else check_gamma(gamma, n_features)
 
 
 def _noiseless_copy(kernel: Any) -> Any:

@@ -8,7 +8,7 @@ import scipy.sparse
 from kcpca import _checks
 from kcpca._engine import precision
 from kcpca._engine.engine import Engine
-from kcpca._engine.kernel import check_kernel
+from kcpca._engine.kernel import check_kernel, given_gamma
 from kcpca._engine.points import as_dense
 from kcpca._typing import Array, GramRows, Points
 
@@ -19,7 +19,8 @@ def check_operands(
     """The engine, and the rows. They are one object if Y is None."""
     x = _checks.check_points(X)
     y = x if Y is None or Y is X else _checks.check_points(Y, "Y")
-    checked = check_kernel(kernel, 1 / x.shape[1] if gamma is None else gamma, degree, coef0)
+    checked = check_kernel(kernel, degree, coef0)
+    checked = checked.with_gamma(given_gamma(gamma, checked, x.shape[1]))
     engine = Engine(
         checked.for_rows(X), precision.float32_as_given(x, y), _checks.check_n_jobs(n_jobs)
     )

@@ -98,7 +98,11 @@ def features(kernel: Kernel, points: Points) -> Array:
 
 def sparse_features(kernel: Kernel, points: Points) -> Sparse:
     """As `features`, but sparse."""
+    kernel.check_domain(points)
     rows = shifted(points, kernel.origin)
+    if (scales := kernel.column_scales) is not None:
+        values = rows.data * scales[rows.indices]
+        return scipy.sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
     if kernel.name != "cosine":
         return rows
     # hypot neither overflows nor underflows

@@ -25,6 +25,16 @@ def zero_level(largest: float, dtype: np.dtype[Any]) -> float:
     return float(largest) * (2e-7 if dtype == np.float32 else 1e-12)
 
 
+def value_tolerance(float32: bool) -> float:
+    """What a short cut may add to the error of a kernel value, within the manual's bound."""
+    return 1e-6 if float32 else 5e-13
+
+
+def whitening_floor(largest_value: float, dtype: np.dtype[Any]) -> float:
+    """For the eigenvalues of a kernel matrix, whose inverse root will multiply such values."""
+    return float(largest_value) * (1e-6 if dtype == np.float32 else 1e-12)
+
+
 def float32_as_given(*arrays: Points) -> bool:
     """For results that are exact but for rounding: only the user's own data may make it coarse."""
     return all(array.dtype == np.float32 for array in arrays)
@@ -60,8 +70,8 @@ def float32_for_corrections(magnitude: float, smallest: float) -> bool:
     return _resolves(magnitude, 1e-2 * smallest)
 
 
-def float32_for_projection(rows: Points, magnitude: float, smallest: float) -> bool:
-    """For an exact model's `transform`."""
+def float32_for_exact_model(rows: Points, magnitude: float, smallest: float) -> bool:
+    """For an exact model of float32 rows, which needs only float32's accuracy."""
     return float32_as_given(rows) and _resolves(magnitude, 1e-4 * smallest)
 
 

@@ -9,9 +9,16 @@ import numpy as np
 
 from kcpca._checks import largest_entry
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
-from kcpca._engine.points import each_block, features, sparse_features, stored_values_per_row
+from kcpca._engine.points import (
+    each_block,
+    features,
+    shifted,
+    sparse_features,
+    stored_values_per_row,
+)
 from kcpca._engine.strips import STRIP_VALUES
 from kcpca._kernels import KernelMatrix
+from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Matrix, Points, is_dense
 
 
@@ -51,6 +58,8 @@ def factored_product(
 ) -> bool:
     """Fills `out` with K V - offset, unless Y' V is out of range."""
     are_dense = is_dense(X) and is_dense(Y)
+    if is_dense(Y) and not are_dense and len(Y) <= 2 * V.shape[1] + 2:
+        return _on_few_rows(kernel, X, Y, V, offset, out, n_jobs)
     if X is Y and not are_dense:  # once for both sides; a dense copy would be too large
         X = Y = sparse_features(kernel, X)
         kernel = Kernel("linear")
@@ -77,3 +86,33 @@ def factored_product(
     except NotFiniteError:
         return False
     return True
+
+
+def _on_few_rows(
+    kernel: Kernel,
+    X: Points,
+    Y: Array,
+    V: Array,
+    offset: Array | None,
+    out: Array,
+    n_jobs: int | None,
+) -> bool:
+    """As (X Y') V, for sparse X and a dense Y that may be too wide to copy at each call."""
+    if kernel.name == "cosine":
+        lengths = np.sqrt(np.einsum("ij,ij->i", Y, Y, dtype=float))
+        if not 1e-100 < lengths.min() <= lengths.max() < 1e100:
+            return False
+        V = V / lengths[:, None]
+    if kernel.origin is None and (some := shifted(X)).size < Y.shape[1] / 8:
+        used = np.unique(np.append(some.indices, 0))
+        X, Y = some[:, used], Y[:, used]
+    columns = np.ascontiguousarray((Y if kernel.origin is None else features(kernel, Y)).T, float)
+
+    def multiply(rows: slice) -> None:
+        dot(sparse_features(kernel, X[rows]) @ columns, V, n_jobs, offset, out[rows])
+
+    try:
+        list(over_blocks(multiply, X.shape[0], X.shape[0] * len(Y) // 200_000, n_jobs))
+    except NotFiniteError:
+        return False
+    return bool(np.isfinite(out).all())

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import largest_entry
+from kcpca._engine import costs
 from kcpca._engine.kernel import Kernel
 from kcpca._engine.points import (
     as_dense,
@@ -20,18 +21,20 @@ from kcpca._engine.points import (
     sparse_features,
     stored_values_per_row,
 )
-from kcpca._engine.sparse import SparseRows, sparse_diagonal, sparse_gram
+from kcpca._engine.sparse import SparseRows, sparse_gram
 from kcpca._typing import Array, GramRows, Points, is_dense
 
 STRIP_VALUES = 1 << 21
 STRIP_WORK = 1 << 28  # multiplications in a sparse strip: Ctrl-C waits for these
 STRIP_CALLS = 1 << 18
+DIAGONAL_ROWS = 64  # in the squares from which a function of blocks gives its diagonal
 
 
 def submatrices(
     kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array
 ) -> Iterator[tuple[tuple[Any, Any], Array]]:
     """Parts of K(X, Y) and their places. A callable sees each pair of X's own rows once."""
+    in_place = out if out.itemsize == 8 else None
     if X is Y and kernel.takes_blocks:
         for rows in row_blocks(X.shape[0], STRIP_CALLS // X.shape[0]):
             rest = slice(rows.start, None)
@@ -42,8 +45,11 @@ def submatrices(
         for i, x in enumerate(xs):
             values = _call(kernel, ((x, y) for y in xs[i:]))
             yield from (((i, slice(i, None)), values), ((slice(i, None), i), values))
+    elif X is Y and not isinstance(X, GramRows) and costs.prefers_mirroring(X):
+        for rows, columns, values in _sparse_strips(kernel, X, X, n_jobs, in_place, True):
+            yield from (((rows, columns), values), ((columns, rows), values.T))
     else:
-        for rows, values in strips(kernel, X, Y, n_jobs, out if out.itemsize == 8 else None):
+        for rows, values in strips(kernel, X, Y, n_jobs, in_place):
             yield (rows, slice(None)), values
 
 
@@ -67,25 +73,38 @@ def strips(
         for rows, block in each_block(X, X.shape[0] if is_whole else STRIP_CALLS // Y.shape[0]):
             yield rows, _called(kernel, block, Y)
     else:
-        indexed = SparseRows(sparse_features(kernel, Y))
-        height = min(height, int(STRIP_WORK / (1 + stored_values_per_row(Y) * Y.shape[0])))
-        for rows, block in each_block(
-            X, min(height, STRIP_VALUES / (1 + stored_values_per_row(X)))
-        ):
-            sparse_rows = SparseRows(sparse_features(kernel, block))
-            values = np.empty((block.shape[0], Y.shape[0])) if out is None else out[rows]
-            yield rows, sparse_gram(kernel, sparse_rows, indexed, n_jobs, values)
+        for rows, _, values in _sparse_strips(kernel, X, Y, n_jobs, out, False):
+            yield rows, values
+
+
+def _sparse_strips(
+    kernel: Kernel, X: Points, Y: Points, n_jobs: int | None, out: Array | None, is_upper: bool
+) -> Iterator[tuple[slice, slice, Array]]:
+    """If they are upper, X is Y, and they leave out the blocks to the left of the diagonal."""
+    n_y, n_stored = Y.shape[0], stored_values_per_row(Y)
+    indexed = SparseRows(kernel, sparse_features(kernel, Y)).indexed(512 if is_upper else 8192)
+    n_terms = min(n_stored, 10 * n_stored * stored_values_per_row(X) / X.shape[1])
+    height = min(STRIP_VALUES / n_y, STRIP_WORK / (1 + n_terms * n_y))
+    for rows, block in each_block(X, min(height, STRIP_VALUES / (1 + stored_values_per_row(X)))):
+        first = rows.start // indexed.block_rows * indexed.block_rows * is_upper
+        values = np.empty((block.shape[0], n_y - first)) if out is None else out[rows, first:]
+        own = SparseRows(kernel, sparse_features(kernel, block))
+        yield rows, slice(first, None), sparse_gram(own, indexed, first, n_jobs, values)
 
 
 def diagonal(kernel: Kernel, X: Points) -> Array:
     if isinstance(X, GramRows):
         return np.asarray(X.matrix.diagonal()[X.index], np.float64)
-    if kernel.takes_blocks:
-        parts = [kernel.function.diag(x) for _, x in _dense_blocks(kernel, X)]
+    if kernel.is_object:
+        parts = [kernel.function.diag(x) for _, x in _blocks_to_call(kernel, X)]
         return _block_values(kernel, np.concatenate(parts), X.shape[:1])
+    if kernel.takes_blocks:
+        squares = (_call_on_blocks(kernel, x, x) for _, x in each_block(X, DIAGONAL_ROWS))
+        return np.concatenate([square.diagonal() for square in squares])
     if kernel.name == "callable":
         return _call(kernel, ((x, x) for x in _each_row(kernel, X)))
-    return sparse_diagonal(kernel, SparseRows(sparse_features(kernel, X)))
+    rows = SparseRows(kernel, sparse_features(kernel, X))
+    return rows.mapped(rows.sizes * (not kernel.distance_power))
 
 
 def _as_slice(index: Array) -> slice | Array:
@@ -102,6 +121,11 @@ def _gather(matrix: Any, rows: slice | Array, columns: slice | Array) -> Array:
 
 
 def _each_row(kernel: Kernel, points: Points) -> list[Any]:
+    X = _as_given(kernel, points)
+    return list(X) if is_dense(X) else [X[i : i + 1] for i in range(X.shape[0])]
+
+
+def _as_given(kernel: Kernel, points: Points) -> Any:
     """In the type and the container that the user gave."""
     X: Any = as_matrix(points)
     if kernel.row_type in ("int64", "uint64") and largest_entry(X) >= 2**53:
@@ -110,10 +134,7 @@ def _each_row(kernel: Kernel, points: Points) -> list[Any]:
         with np.errstate(invalid="ignore"):
             whole = X.astype(kernel.row_type)
         X = X if (whole != X).sum() else whole
-    if is_dense(X):
-        return list(X)
-    X = scipy.sparse.csr_matrix(X) if kernel.has_matrix_rows else X
-    return [X[i : i + 1] for i in range(X.shape[0])]
+    return scipy.sparse.csr_matrix(X) if kernel.has_matrix_rows and not is_dense(X) else X
 
 
 def _called(kernel: Kernel, X: Points, Y: Points) -> Array:
@@ -126,21 +147,25 @@ def _called(kernel: Kernel, X: Points, Y: Points) -> Array:
     return values
 
 
-def _dense_blocks(kernel: Kernel, X: Points) -> Iterator[tuple[slice, Array]]:
-    for rows in row_blocks(X.shape[0], STRIP_VALUES // X.shape[1]):
-        yield rows, features(kernel, X[rows])
+def _blocks_to_call(kernel: Kernel, X: Points) -> Iterator[tuple[slice, Any]]:
+    """Copies, which a function may spoil. A kernel object takes only dense float64."""
+    width = X.shape[1] if kernel.is_object else 1 + stored_values_per_row(X)
+    for rows in row_blocks(X.shape[0], STRIP_VALUES / width):
+        block = X[rows]
+        yield rows, features(kernel, block) if kernel.is_object else _as_given(kernel, block).copy()
 
 
 def _call_on_blocks(kernel: Kernel, X: Points, Y: Points) -> Array:
     values = np.empty((X.shape[0], Y.shape[0]))
-    for rows, x in _dense_blocks(kernel, X):
-        for columns, y in _dense_blocks(kernel, Y):
-            values[rows, columns] = _block_values(kernel, kernel.function(x, y), (len(x), len(y)))
+    for columns, y in _blocks_to_call(kernel, Y):
+        for rows, x in _blocks_to_call(kernel, X):
+            shape = x.shape[0], y.shape[0]
+            values[rows, columns] = _block_values(kernel, kernel.function(x, y), shape)
     return values
 
 
 def _block_values(kernel: Kernel, result: Any, shape: tuple[int, ...]) -> Array:
-    values = np.asarray(result)
+    values = np.asarray(result.toarray() if scipy.sparse.issparse(result) else result)
     if values.shape != shape or values.dtype.kind not in "biuf":
         raise TypeError(
             f"kernel={kernel.function!r} must give real numbers of shape {shape} here, not "

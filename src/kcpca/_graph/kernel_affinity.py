@@ -27,6 +27,8 @@ class KernelAffinity:
     def __init__(self, engine: Engine, points: Points, loops: Array | None = None) -> None:
         if not engine.has_tile(points, points):
             engine, points = engine.for_reuse(points)
+        elif points.shape[0] > costs.DENSE_AFFINITY_ROWS:
+            engine = engine.with_shortcut(points, 12)
         self.plain, self.engine = engine, engine._replace(skips_diagonal=True)
         self.points, self.n_rows = points, points.shape[0]
         self.loops = np.zeros(self.n_rows) if loops is None else loops
@@ -54,9 +56,7 @@ class KernelAffinity:
     def averages(self, nodes: Array, columns: Array) -> Array:
         if 20 * len(nodes) > self.n_rows:
             return self._times(columns, "light rows")[nodes] / self.degrees[nodes, None]
-        # With these first, the diagonal is again the place of each one's own value.
-        order = np.append(nodes, np.delete(np.arange(self.n_rows), nodes))
-        sums = self.engine.matmul(self.points[nodes], self.points[order], columns[order])
+        sums = self.engine.matmul_rows(self.points, nodes, self.points, columns)
         return (sums + self.loops[nodes, None] * columns[nodes]) / self.degrees[nodes, None]
 
     def smallest(self, masses: Array, known: Array, count: int, tol: float) -> Eigenpairs:

@@ -35,11 +35,8 @@ def landmark_error(
     )
     columns = np.column_stack([units, np.ones(len(units))])
     engine.progress.start("measuring the error", len(probes) * len(units))
-    if row_scales is None:  # the probes meet each other apart, so that none meets itself
-        own = points[probes]
-        sums = engine._replace(skips_diagonal=True).matmul(own, own, columns[probes])
-        columns[probes] = 0
-        sums += engine.matmul(own, points, columns)
+    if row_scales is None:
+        sums = engine._replace(skips_diagonal=True).matmul_rows(points, probes, points, columns)
     else:
         sums = engine.matmul(points[probes], points, columns * row_scales[:, None])
     is_linked = sums[:, -1] >= LEAST_DEGREE

@@ -109,28 +109,25 @@ class KernelSimilarity(NamedTuple):
         return Links(sums, nearest, np.zeros(X.shape[0], bool))
 
 
-@saved_as("given similarity", "points function kernel_name gamma marks")
+@saved_as("given similarity", "points function marks")
 class GivenSimilarity(NamedTuple):
     """W is the user's own: given outright, or made from the rows by a function."""
 
     points: Matrix | None = None
     function: Callable[[Any], Any] | None = None  # of all the rows at once
-    kernel_name: str | None = None  # or one of scikit-learn's kernels, with its gamma
-    gamma: float | None = None
     fingerprints: Array | None = None  # a few sums of each given row, by which it is known again
 
     def matrix(self, X: Matrix) -> Matrix:
-        if self.points is None:
+        if self.function is None:
             return X
         way_out = "Use affinity='rbf' or 'nearest_neighbors'."
         check_memory(16 * X.shape[0] ** 2, "This affinity", way_out)
-        if self.function is None:
-            return self._between(X, self.points)
         return check_square(check_points(self.function(X), "affinity"), "affinity")
 
     def links(self, X: Matrix, columns: Array, n_jobs: int | None) -> Links:
         if self.points is not None:
-            return Links(self._between(X, self.points) @ columns, *_closest(self.points, X, n_jobs))
+            between = self.matrix(stack([self.points, X]))[-X.shape[0] :, : self.points.shape[0]]
+            return Links(between @ columns, *_closest(self.points, X, n_jobs))
         assert self.fingerprints is not None
         fingerprints = fingerprints_of(X, n_jobs)
         distances, nearest, _ = Index(self.fingerprints).nearest(fingerprints, 2, n_jobs)
@@ -138,13 +135,6 @@ class GivenSimilarity(NamedTuple):
         # Rounding is allowed for only as far as it leaves no doubt which row this is.
         allowed = np.clip(distances[:, 1] / 100, 1e-12 * sizes, GIVEN_NOISE * sizes)
         return Links(X @ columns, nearest[:, 0], distances[:, 0] <= allowed)
-
-    def _between(self, X: Matrix, Y: Matrix) -> Matrix:
-        if self.function is not None:
-            return self.matrix(stack([Y, X]))[-X.shape[0] :, : Y.shape[0]]
-        from sklearn.metrics.pairwise import pairwise_kernels
-
-        return pairwise_kernels(X, Y, self.kernel_name, filter_params=True, gamma=self.gamma)
 
 
 Similarity = NeighbourSimilarity | AnchorSimilarity | KernelSimilarity | GivenSimilarity

@@ -8,7 +8,7 @@ from kcpca._kpca.inverse import Inverse, fit_inverse, tuned_inverse
 from kcpca._kpca.linear import is_plain_pca, plain_pca
 from kcpca._kpca.methods import growing_to_tol, on_fixed_landmarks, papers_method, solve
 from kcpca._kpca.overlap import Overlap, has_gradient
-from kcpca._kpca.preimage import Denoiser
+from kcpca._kpca.preimage import denoiser
 from kcpca._kpca.start import Approximation
 from kcpca._kpca.subspace import Subspace, leverage_sampler
 from kcpca._kpca.target import ALL, Target

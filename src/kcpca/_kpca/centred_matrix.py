@@ -27,10 +27,24 @@ class CentredKernelMatrix:
         self._constant = abs(float(pilot.gram.mean())) * rows.total_weight - min(diagonal.min(), 0)
         self._n_passes = 0
 
-    def store(self, float32: bool) -> None:
-        """Holds K from now on, if that is worth it."""
-        engine, self.points = self.engine.in_float32(float32).for_reuse(self.points)
+    def store(self, float32: bool, width: int = 12, allowed: float | None = None) -> None:
+        """Readies a short cut, which may move an eigenvalue as much as is allowed; or holds K."""
+        if self.points is not self.whole.points:
+            return
+        engine = self.engine.in_float32(float32)
+        if allowed is not None and engine.has_tile(self.points, self.points):
+            size = max(abs(self.trace), self._constant) / self.total_weight * len(self.mean)
+            engine = engine._replace(tolerance=max(allowed / (size or 1), 1e-300), prepared=None)
+        engine, self.points = engine.for_reuse(self.points, width)
         self.engine = engine.in_float64()
+
+    def forget_products(self) -> None:
+        """Before they are made again, more accurately."""
+        self._lacks_mean = self.center
+
+    @property
+    def is_truncated(self) -> bool:
+        return bool(self.engine.shortcut and self.engine.tolerance)
 
     def store_if_dear(self) -> None:
         """Values that have no tile are too dear to make twice. Call it before a preconditioner."""
@@ -47,12 +61,12 @@ class CentredKernelMatrix:
             self.pilot.engine.kernel, self.whole.points, self.magnitude(largest)
         )
 
-    def dense(self) -> Array:
+    def dense(self, float32: bool = False) -> Array:
         """In Fortran order. With centring, only its lower triangle is set."""
         self.engine.progress.start("kernel matrix", len(self.mean) ** 2)
-        matrix = self.engine.gram(
-            self.points, self.points, None, self.center and not self.is_weighted
-        ).T
+        is_half = self.center and not self.is_weighted and not float32
+        matrix = self.engine.in_float32(float32).gram(self.points, self.points, None, is_half)
+        matrix = matrix.T.astype(np.float64, copy=False)
         self.mean_products = products = blas.dsymv(1, matrix, self.mean, lower=True)
         if self.center:
             halves, ones = products - products @ self.mean / 2, np.ones(len(matrix))

@@ -6,11 +6,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
+from kcpca._engine import LowRank
 from kcpca._kpca.compression import OnRows, can_compress, fewest_landmarks, with_mean_of
 from kcpca._kpca.exact import exact
+from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.fit import Fit, residual
 from kcpca._kpca.forecast import with_forecast
-from kcpca._kpca.growth import MOST_UNCOMPRESSED_ROWS, most_components
+from kcpca._kpca.growth import MOST_UNCOMPRESSED_ROWS, Growth, most_components
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Holdout, Steps
 from kcpca._rows import Rows
@@ -19,10 +21,15 @@ from kcpca._typing import Array
 
 
 def solve_exactly(
-    steps: Steps, rows: Rows, start: Start | None = None, compresses: bool = True
+    steps: Steps,
+    rows: Rows,
+    start: Start | None = None,
+    compresses: bool = True,
+    growth: Growth | None = None,
+    least: float = 0,
 ) -> Approximation:
-    """On the steps' rows, or the distinct ones among them."""
-    growth, are_ours = steps.growth(), rows is steps.rows
+    """On the steps' rows, or the distinct ones among them. `least` is as for `exact`."""
+    growth, are_ours = growth or steps.growth(), rows is steps.rows
     most = growth.most_compressed(rows.n_rows) if compresses else 0
     target = steps.target._replace(keeps_scores=most > 0 or steps.target.keeps_scores)
     if are_ours:
@@ -30,16 +37,36 @@ def solve_exactly(
     else:
         target = target._replace(most=max(target.most, most_components(rows.n_rows)))
     steps.announce(growth.exact_cost(rows.n_rows, target.n_components), "exactly")
-    fit = exact(rows, steps.pilot, target, steps.rng, center=steps.recipe.center, measured=True)
+    center = steps.recipe.center
+    fit = exact(rows, steps.pilot, target, steps.rng, center=center, measured=True, least=least)
     if (error := target.kept(fit).error()) > (target.tol or math.inf):
         warn(
             f"The exact solver reached an error of {error:.2g}, not tol={target.tol:g}: the "
             "last components are close to rounding. Lower n_components, or raise tol.",
             ConvergenceWarning,
         )
-    result = _compressed(steps, target.kept(fit), rows, most) or _whole(steps, fit, rows, start)
+    result = _on_skeleton(steps, fit, rows) if most else None
+    fit = fit._replace(engine=fit.engine._replace(prepared=None))
+    result = result or _compressed(steps, target.kept(fit), rows, most)
+    result = result or _whole(steps, fit, rows, start)
     keeps_scores = steps.target.keeps_scores and are_ours
     return result if keeps_scores else result._replace(fit=result.fit._replace(scores=None))
+
+
+def _on_skeleton(steps: Steps, fit: Fit, rows: Rows) -> Approximation | None:
+    """If the kernel's rank is low, and `tol` is tighter than a regression on landmarks can hold."""
+    low_rank, engine = fit.engine.shortcut, fit.engine.for_parts().in_float64()
+    if not (isinstance(low_rank, LowRank) and steps.tol < 1e-3 and steps.recipe.is_automatic):
+        return None
+    expansion = fit.expansion.with_mean()
+    points, weights, constants = low_rank.written(engine, expansion.coefficients)
+    offset, mean = expansion.offset - constants, weights[:, -1] * steps.recipe.center
+    expansion = Expansion(points, weights[:, :-1], offset[:-1], mean, 2 * float(offset[-1]))
+    sample = rows.take(np.sort(rows.choose(20 * len(points), steps.rng)))
+    nearest = engine.assign(sample, points, None, engine.diagonal(points)).labels
+    shares = np.bincount(nearest, minlength=len(points)) + 0.01
+    on_skeleton = fit._replace(engine=engine._replace(takes_shortcuts=True), expansion=expansion)
+    return Approximation.of_one_subset(on_skeleton, shares / shares.sum())
 
 
 def _whole(steps: Steps, fit: Fit, rows: Rows, start: Start | None) -> Approximation:

@@ -15,6 +15,7 @@ MOST_COMPONENTS = MOST_LANDMARKS // 4
 UNLIMITED_ROWS = 10_000  # of which a fraction may take any number of components
 MOST_UNCOMPRESSED_ROWS = 2000
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
+SHORTCUT_ALLOWANCE = 4  # times that work, where a kernel is too narrow for landmarks
 MOST_SPARE = 1200  # directions beyond those asked for
 HOLDOUT_ROWS, HOLDOUT_PER_LANDMARK = 3000, 12
 DRIFT_MARGIN = 1.35  # for the directions that a holdout does not follow
@@ -41,7 +42,7 @@ class Growth:
         self.value_cost = costs.value_cost(engine.kernel, rows.example)
         n_features = stored_values_per_row(rows.example)
         self.most_exact_rows = math.sqrt(MOST_EXACT_WORK / (n_features + 16))
-        self.may_be_exact = rows.n_rows <= self.most_exact_rows
+        self.pass_share = 1.0  # of its cost, that a short cut leaves to a pass over K
         self._is_stored = engine.would_store(rows.example, rows.n_rows)
 
         self.most_held_out = most_held_out(rows) / rows.n_rows
@@ -56,6 +57,11 @@ class Growth:
         self.n_doubted = 0  # the witnesses that a try may take, once one has been left in doubt
         self._may_guide, self._is_hopeless = may_move, False
         self._last: tuple[int, float] | None = None
+
+    @property
+    def may_be_exact(self) -> bool:
+        share = 1 if self.pass_share == 1 else self.pass_share / SHORTCUT_ALLOWANCE
+        return self.n_rows * math.sqrt(share) <= self.most_exact_rows
 
     @property
     def width(self) -> int:
@@ -93,7 +99,7 @@ class Growth:
 
     def exact_cost(self, n_rows: int, count: int = 0) -> float:
         return costs.exact_solver_cost(
-            n_rows, count or self.count, self.value_cost, self._is_stored
+            n_rows, count or self.count, self.value_cost, self._is_stored, self.pass_share
         )
 
     def most_compressed(self, n_rows: int) -> int:

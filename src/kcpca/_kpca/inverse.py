@@ -13,6 +13,7 @@ from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.ridge import solve_ridge
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
+from kcpca._rows.gamma import gamma_by_rule
 from kcpca._typing import Array, Points, saved_as
 
 MOST_TUNED_ROWS = 1500
@@ -42,6 +43,9 @@ def fit_inverse(
         return Inverse(engine.kernel, Expansion(np.eye(len(primal)), primal, -mean)), dual
 
     fitted = Rows(scores, weights)
+    if engine.kernel.sum == "chi2" or engine.kernel.column_gammas is not None:  # not for scores
+        rbf = Kernel("rbf")
+        engine = engine._replace(kernel=rbf.with_gamma(gamma_by_rule(fitted, "variance", rbf, 1)))
     matrix = CentredKernelMatrix(condition(fitted, engine, rng, center=False), fitted, center=False)
     targets *= matrix.roots
     dual = solve_ridge(matrix, targets, alpha, rng)
@@ -49,8 +53,15 @@ def fit_inverse(
     return Inverse(engine.kernel, Expansion(scores, dual, -mean)), dual
 
 
-def tuned_inverse(engine: Engine, expansion: Expansion, rows: Rows) -> Inverse:
+def tuned_inverse(
+    engine: Engine, expansion: Expansion, landmarks: Points, shares: Array
+) -> Inverse:
     """On a few rows, with a kernel that suits the scores and the ridge that validates best."""
+    if not shares.any():  # they are axes, along which the scores go straight back
+        both = expansion.with_mean().coefficients.T @ features(engine.kernel, landmarks)
+        axes = both[:-1] if expansion.width else 0 * both
+        return Inverse(Kernel("linear"), Expansion(np.eye(len(axes)), axes, -both[-1]))
+    rows = Rows(landmarks, shares)
     points, weights, _ = rows.whole()
     if rows.n_rows > MOST_TUNED_ROWS:
         drawn = rows.choose(MOST_TUNED_ROWS, np.random.default_rng(0))

@@ -15,14 +15,18 @@ from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.galerkin import Refined
 from kcpca._kpca.growth import SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
+from kcpca._kpca.linear import is_wide_and_sparse, plain_pca
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Steps
 from kcpca._kpca.target import ALL, UNSURE, Excess, Target
+from kcpca._kpca.truncation import measured_share, pass_share
 from kcpca._rows import Rows
 from kcpca._subsets import Recipe
 
 MOST_PASSES = 4  # on one set of landmarks
+TIGHT_TOL = 1e-3  # below which landmarks may be dearer than an exact solve of low rank
+NARROW_LANDMARKS = 1024  # if so many fail, the kernel may be narrow enough for a short cut
 MANY_COMPONENTS = 64  # beside which a forecast costs little
 
 
@@ -69,8 +73,15 @@ def on_fixed_landmarks(size: int, steps: Steps) -> Approximation:
 
 def growing_to_tol(steps: Steps) -> Approximation:
     """More landmarks until the fit is accepted, or until the exact solver is the cheaper way."""
+    if _takes_axes(steps):
+        fit = plain_pca(steps.rows, steps.pilot, steps.target)
+        # The cosine kernel's points are axes, which stand for no rows and so have no weight.
+        weights = fit.expansion.mean * (steps.engine.kernel.name == "linear")
+        return Approximation.of_one_subset(fit, weights)
     growth, start, found = steps.growth(), None, None
-    steps.may_skip_correction = growth.has_cheap_passes
+    steps.may_skip_correction, least = growth.has_cheap_passes, 0.0
+    if growth.tol < TIGHT_TOL or not steps.engine.has_tile(steps.rows.example, steps.rows.example):
+        growth.pass_share = pass_share(steps.engine, steps.rows, growth.count, growth.tol)
     while not growth.exact_is_cheaper():
         growth.check_count()
         steps.announce(growth.cost(growth.size), f"to tol={growth.tol:g}")
@@ -91,12 +102,23 @@ def growing_to_tol(steps: Steps) -> Approximation:
         most_distinct = growth.most_distinct_rows(len(landmarks.weights))
         if (distinct := steps.distinct_rows(most_distinct)) is not None:
             return solve_exactly(steps, distinct, start)
+        if not least and growth.size >= NARROW_LANDMARKS and len(found.variances) >= growth.count:
+            least = float(found.variances[growth.count - 1])
+            share = measured_share(steps.engine, steps.rows, growth.count, growth.tol, least)
+            growth.pass_share = min(growth.pass_share, share)
         if growth.is_last:
             _report_limit(steps.target.kept(fit).error(), growth)
             return start.result(fit, found)
         growth.grow(excess, found.variances)
         steps.may_skip_correction = False
-    return solve_exactly(steps, steps.distinct_rows() or steps.rows, start)
+    rows = steps.distinct_rows() or steps.rows
+    return solve_exactly(steps, rows, start, growth=growth, least=least / 2)
+
+
+def _takes_axes(steps: Steps) -> bool:
+    """Sparse rows as landmarks would span little of a wide linear model."""
+    is_plain = steps.engine.kernel.is_linear and steps.recipe.is_automatic and steps.recipe.center
+    return is_plain and is_wide_and_sparse(steps.rows, steps.target)
 
 
 def _on_holdouts(steps: Steps, growth: Growth, start: Start) -> tuple[Refined | None, int]:

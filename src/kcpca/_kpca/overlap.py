@@ -14,7 +14,7 @@ COEFFICIENT_VALUES = 1 << 21  # that are held at once
 def has_gradient(kernel: Kernel) -> bool:
     """Whether `Overlap` takes it."""
     is_smooth_power = kernel.name == "poly" and kernel.degree >= 1 and kernel.coef0 >= 0
-    return kernel.name in ("rbf", "linear") or is_smooth_power
+    return (kernel.name in ("rbf", "linear") or is_smooth_power) and kernel.column_gammas is None
 
 
 class Overlap:

@@ -1,6 +1,7 @@
 """The row whose image is nearest to a projection in feature space (Mika et al., 1999)."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,6 +15,20 @@ from kcpca._typing import Array, Points
 LAST_STEP = 1e-5  # a step that is shorter, beside the spread of the data, is the last
 MOST_DESCENT_STEPS = 300
 OUT_OF_SIGHT = 1e-4  # an rbf kernel value
+
+
+def denoiser(engine: Engine, expansion: Expansion) -> Callable[[Points], Array]:
+    """With a gamma for each column, it works on scaled rows. Columns that have none stay."""
+    if (scales := engine.kernel.column_scales) is None:
+        return Denoiser(engine, expansion)
+    plain = engine._replace(kernel=engine.kernel._replace(column_gammas=None))
+    scaled = Denoiser(plain, expansion._replace(points=dense_copy(expansion.points) * scales))
+
+    def denoise(X: Points) -> Array:
+        rows = dense_copy(X)
+        return np.divide(scaled(rows * scales), scales, out=rows, where=scales > 0).astype(X.dtype)
+
+    return denoise
 
 
 class Denoiser:

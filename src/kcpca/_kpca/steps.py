@@ -12,11 +12,11 @@ from kcpca._checks.warning import warn
 from kcpca._eigen import Eigenpairs
 from kcpca._engine import Engine, costs
 from kcpca._kpca.distinct import distinct_rows
-from kcpca._kpca.exact import SPARE_COLUMNS
 from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
 from kcpca._kpca.galerkin import Refined, galerkin
 from kcpca._kpca.growth import Growth, most_held_out
+from kcpca._kpca.iteration import SPARE_COLUMNS
 from kcpca._kpca.measuring import measuring_pass
 from kcpca._kpca.placing import Guide, place_landmarks
 from kcpca._kpca.power_step import PowerStep, power_step

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from kcpca._loops.tiles cimport (
-    MAP_EXP, MAP_NONE, SUM_PRODUCTS, Matrix, Operand, Tiles, ceil_divide, load_lanes,
+    MAP_NONE, SUM_PRODUCTS, SUM_TANIMOTO, Matrix, Operand, Tiles, ceil_divide, decays, load_lanes,
     load_rows, past, round_up, set_value, some_rows, tile_formula, transposed, value_at)
 from kcpca._loops.walk cimport (
     BAND_STRIDE, MOST_LANES, Walk, band_rows, evaluate_band, next_band, next_lanes, start_walk,
@@ -119,7 +119,8 @@ cdef void multiply_few(const Plan* plan, Workspace* space, const Task* task) noe
     cdef Py_ssize_t size = band_rows(tiles), band, first, count, i
     cdef Matrix y, v
     cdef Operand rows, columns
-    cdef bint is_plain = not (plan.frame.shift or plan.frame.unit_rows) and plan.frame.scale == 1
+    cdef bint is_plain = plan.frame.scale == 1 and not (
+        plan.frame.shift or plan.frame.scales or plan.frame.unit_rows)
     load_rows(&plan.frame, plan.x, &space.panels)
     for band in range(ceil_divide(task.y_count, size)):
         first, count = task.y_first + band * size, min(size, task.y_count - band * size)
@@ -128,7 +129,7 @@ cdef void multiply_few(const Plan* plan, Workspace* space, const Task* task) noe
         if not (is_plain and read_in_place(tiles, y, &rows)):
             load_rows(&plan.frame, y, &rows)
         if not read_in_place(tiles, v, &columns):
-            tiles.convert(&v, NULL, 1, &columns)
+            tiles.convert(&v, NULL, NULL, 1, &columns)
         columns.count = plan.n_outputs
         for i in range(plan.x.n_rows):
             tiles.pair(
@@ -207,11 +208,14 @@ cdef void diagonal(const Plan* plan, Workspace* space, const Task* task) noexcep
     cdef const Tiles* tiles = plan.frame.tiles
     cdef void* out = past(tiles, plan.out.data, task.x_first)
     cdef bint has_products = plan.frame.formula.sum == SUM_PRODUCTS
+    cdef double own = plan.frame.formula.sum == SUM_TANIMOTO  # a distance is 0
     cdef Py_ssize_t i
     if has_products:
         load_rows(&plan.frame, some_rows(plan.x, task.x_first, task.x_count), &space.rows)
     for i in range(task.x_count):
-        set_value(tiles, out, i, -2 * value_at(tiles, space.rows.biases, i) if has_products else 0)
+        if has_products:
+            own = -2 * value_at(tiles, space.rows.biases, i)
+        set_value(tiles, out, i, own)
     space.all_finite &= tiles.map(&plan.frame.formula, out, task.x_count)
 
 
@@ -225,7 +229,7 @@ cdef void multiply_lanes(Walk* walk) noexcept nogil:
     cdef Matrix v = some_rows(plan.v, walk.x_first, walk.n_x)
     cdef Py_ssize_t i
     if walk.task.has_mirror and plan.v.data:
-        tiles.convert(&v, NULL, 1, &space.v_lanes)
+        tiles.convert(&v, NULL, NULL, 1, &space.v_lanes)
     memset(space.sums, 0, plan.n_outputs * MOST_LANES * tiles.item_size)
     while next_band(walk):
         evaluate_band(walk, 0)
@@ -265,7 +269,7 @@ cdef inline void add_product(
 cdef inline bint sums_are_finite(const Plan* plan, void* sums, Py_ssize_t count) noexcept nogil:
     """Finite kernel values can have an infinite sum, unless they are bounded."""
     cdef tile_formula unchanged = tile_formula(SUM_PRODUCTS, MAP_NONE, False, 1, 0, 1)
-    return plan.frame.formula.map == MAP_EXP or plan.frame.tiles.map(&unchanged, sums, count)
+    return decays(plan.frame.formula.map) or plan.frame.tiles.map(&unchanged, sums, count)
 
 
 cdef inline void scale(

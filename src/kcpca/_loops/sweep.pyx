@@ -10,7 +10,7 @@ from kcpca._loops.epilogues cimport diagonal, multiply, multiply_few, store
 from kcpca._loops.schedule cimport (
     ALONG_X, ALONG_Y, ANY_ORDER, ROUND_ROBIN, Split, Task, find_task, schedule, split)
 from kcpca._loops.tiles cimport (
-    MAP_POWER, PRECOMPUTED, TILE_ROWS, ceil_divide, choose_frame, round_up, set_entry)
+    MAP_POWER, PRECOMPUTED, SUM_CHI2, TILE_ROWS, ceil_divide, choose_frame, round_up, set_entry)
 from kcpca._loops.walk cimport FEATURES_IN_LANES, FEW_ROWS, NO_LANES, Y_IN_LANES, lay_out
 from kcpca._parallel.crowding cimport team_size
 
@@ -61,7 +61,13 @@ cdef void plan_product(Plan* plan, Matrix out) noexcept nogil:
     plan.n_outputs, plan.out, plan.back = out.n_columns, out, out
     cdef Py_ssize_t n_y = plan.y.n_rows, most_slots = slots_within(plan, plan.x.n_rows)
     cdef Split y = split(n_y, max(1024, n_y // 2 + 1) if n_y < 16384 else 8192, TILE_ROWS)
-    if plan.has_few_rows and plan.v.data:
+    cdef Py_ssize_t size = plan.kept_size
+    if plan.is_kept:
+        plan.epilogue, plan.schedule = multiply, schedule(
+            ROUND_ROBIN if plan.is_symmetric else ALONG_Y,
+            Split(plan.x.n_rows, size, ceil_divide(plan.x.n_rows, size)),
+            Split(n_y, size, ceil_divide(n_y, size)), 1)
+    elif plan.has_few_rows and plan.v.data:
         plan.epilogue, plan.layout = multiply_few, FEATURES_IN_LANES
         plan.schedule = schedule(ALONG_Y, split_x(plan), y, min(y.n_blocks, most_slots))
     else:
@@ -112,6 +118,7 @@ cdef double work_per_value(const Plan* plan) noexcept nogil:
     cdef double degree = plan.frame.formula.degree
     cdef bint is_scalar = plan.frame.formula.map == MAP_POWER and (degree % 1 or degree > 64)
     cdef Py_ssize_t n_features = 0 if plan.is_precomputed else plan.x.n_columns
+    n_features *= 8 if plan.frame.formula.sum == SUM_CHI2 else 1
     cdef double work = n_features + plan.v.n_columns + (500 if is_scalar else 16)
     return 12 * work if plan.layout == FEATURES_IN_LANES else work  # mostly, reading Y and V
 
@@ -123,7 +130,11 @@ cdef Py_ssize_t try_task(
     cdef Task task
     if not find_task(&plan.schedule, round, index, &task):
         return 0
-    plan.epilogue(plan, space, &task)
+    task.is_first &= not plan.is_kept  # then the result starts as zeros
+    if not plan.is_kept or plan.is_kept[
+        task.x_first // plan.kept_size * plan.schedule.y.n_blocks + task.y_first // plan.kept_size
+    ]:
+        plan.epilogue(plan, space, &task)
     return task.x_count * task.y_count * (1 + task.has_mirror)
 
 

@@ -7,10 +7,13 @@ cdef extern from "tile.h" nogil:
     enum: TILE_ROWS, PATH_LANES, CACHED_PANEL_BYTES
 
     ctypedef enum tile_sum:
-        SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE
+        SUM_PRODUCTS, SUM_EXPANDED, SUM_SQUARES, SUM_ABSOLUTE, SUM_CHI2, SUM_TANIMOTO
 
     ctypedef enum tile_map:
-        MAP_NONE, MAP_EXP, MAP_POWER, MAP_TANH, MAP_TANH_LESS_ONE
+        MAP_NONE, MAP_EXP, MAP_MATERN, MAP_POWER, MAP_TANH, MAP_TANH_LESS_ONE
+
+    bint takes_biases "tile_takes_biases"(tile_sum sum)
+    bint decays "tile_decays"(tile_map map)
 
     ctypedef struct tile_formula:
         tile_sum sum
@@ -44,7 +47,8 @@ cdef extern from "tile.h" nogil:
 
     ctypedef struct Tiles "tile_functions":
         ptrdiff_t item_size, width, lanes
-        void (*convert)(const Matrix*, const double*, double, const Operand*) noexcept nogil
+        void (*convert)(
+            const Matrix*, const double*, const double*, double, const Operand*) noexcept nogil
         void (*transpose)(
             const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t, void*, ptrdiff_t) noexcept nogil
         bint (*evaluate)(
@@ -72,8 +76,8 @@ cdef extern from "tile.h" nogil:
         bint (*relax)(const Graph*, ptrdiff_t, void*) noexcept nogil
 
 
-ctypedef enum KernelKind:  # an index into RECIPES in tiles.pyx; only these need a name
-    COSINE = 4, PRECOMPUTED = 6
+ctypedef enum KernelKind:  # an index into FORMULAS in tiles.pyx; only these need a name
+    PRECOMPUTED = -1, COSINE = 4
 
 # _engine.kernel.Kernel, for code that runs without Python.
 ctypedef struct KernelSpec:
@@ -81,12 +85,14 @@ ctypedef struct KernelSpec:
     double gamma, degree, coef0
     bint drop_constant, drop_limit
     const double* origin  # or NULL
+    const double* scales  # of the columns, or NULL
 
-# How one call evaluates its kernel: rows become (x - shift) scale, and meet in `formula`.
+# How one call evaluates its kernel: rows become (x - shift) scales scale, and meet in `formula`.
 ctypedef struct Frame:
     const Tiles* tiles
     tile_formula formula
     const double* shift  # or NULL
+    const double* scales  # or NULL
     double scale
     bint unit_rows  # scale each row to length 1 instead
     bint widens  # the rows and the result may be float32, but the work is float64
@@ -96,6 +102,7 @@ ctypedef struct Frame:
 cdef const Tiles* float_tiles() noexcept nogil
 cdef const Tiles* double_tiles() noexcept nogil
 cdef Matrix view(object array) except *
+cdef bint is_published(int kind) noexcept nogil
 cdef KernelSpec specify(object kernel) except *
 cdef tile_formula formula_on_sums(object kernel) except *
 cdef bint choose_frame(

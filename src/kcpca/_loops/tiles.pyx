@@ -66,31 +66,60 @@ ctypedef struct KernelFormula:
     const char* name
     tile_sum sum
     tile_map map
+    double degree  # of the map, or 0 if that is the user's
+    bint is_smooth  # in the rows, also where two are equal
 
-# Each kernel is a map of a sum over the features. The first six have the numbers that
-# cython_api.pxd publishes, and KernelKind has two numbers too: add new ones at the end.
-cdef KernelFormula* FORMULAS = [
-    KernelFormula(b"rbf", SUM_SQUARES, MAP_EXP),
-    KernelFormula(b"poly", SUM_PRODUCTS, MAP_POWER),
-    KernelFormula(b"linear", SUM_PRODUCTS, MAP_NONE),
-    KernelFormula(b"sigmoid", SUM_PRODUCTS, MAP_TANH),
-    KernelFormula(b"cosine", SUM_PRODUCTS, MAP_NONE),
-    KernelFormula(b"laplacian", SUM_ABSOLUTE, MAP_EXP),
-    KernelFormula(b"precomputed", SUM_PRODUCTS, MAP_NONE),
-    KernelFormula(b"minus_sqeuclidean", SUM_SQUARES, MAP_NONE),
-    KernelFormula(b"minus_cityblock", SUM_ABSOLUTE, MAP_NONE),
-    KernelFormula(b"screening", SUM_EXPANDED, MAP_NONE),
-    KernelFormula(NULL, SUM_PRODUCTS, MAP_NONE)]
+# Each kernel is a map of a sum over the features, and all that the library knows of it follows
+# from its line here. A new one goes at the end, since cython_api.pxd publishes their numbers.
+cdef KernelFormula* ALL_FORMULAS = [
+    KernelFormula(b"screening", SUM_EXPANDED, MAP_NONE, 0, True),
+    KernelFormula(b"minus_sqeuclidean", SUM_SQUARES, MAP_NONE, 0, True),
+    KernelFormula(b"minus_cityblock", SUM_ABSOLUTE, MAP_NONE, 0, False),
+    KernelFormula(b"additive_chi2", SUM_CHI2, MAP_NONE, 0, False),
+    KernelFormula(b"precomputed", SUM_PRODUCTS, MAP_NONE, 0, False),
+    # The public ones, from 0.
+    KernelFormula(b"rbf", SUM_SQUARES, MAP_EXP, 0, True),
+    KernelFormula(b"poly", SUM_PRODUCTS, MAP_POWER, 0, True),
+    KernelFormula(b"linear", SUM_PRODUCTS, MAP_NONE, 0, True),
+    KernelFormula(b"sigmoid", SUM_PRODUCTS, MAP_TANH, 0, True),
+    KernelFormula(b"cosine", SUM_PRODUCTS, MAP_NONE, 0, True),
+    KernelFormula(b"laplacian", SUM_ABSOLUTE, MAP_EXP, 0, False),
+    KernelFormula(b"matern12", SUM_SQUARES, MAP_MATERN, 1, False),
+    KernelFormula(b"matern32", SUM_SQUARES, MAP_MATERN, 3, True),
+    KernelFormula(b"matern52", SUM_SQUARES, MAP_MATERN, 5, True),
+    KernelFormula(b"chi2", SUM_CHI2, MAP_EXP, 0, False),
+    KernelFormula(b"tanimoto", SUM_TANIMOTO, MAP_NONE, 0, False),
+    KernelFormula(NULL, SUM_PRODUCTS, MAP_NONE, 0, False)]
+cdef int FIRST_KIND = -5
+cdef const KernelFormula* FORMULAS = ALL_FORMULAS - FIRST_KIND
 cdef dict KINDS = {}
-while FORMULAS[len(KINDS)].name:
-    KINDS[FORMULAS[len(KINDS)].name.decode()] = len(KINDS)
+while ALL_FORMULAS[len(KINDS)].name:
+    KINDS[ALL_FORMULAS[len(KINDS)].name.decode()] = FIRST_KIND + len(KINDS)
+cdef int N_PUBLISHED = FIRST_KIND + len(KINDS)
+
+
+def kernel_traits():
+    """For each name: whether it is public; its sum; whether it has a map; whether it is smooth."""
+    sums = {
+        SUM_SQUARES: "squares", SUM_ABSOLUTE: "absolute", SUM_CHI2: "chi2",
+        SUM_TANIMOTO: "tanimoto"}
+    cdef int kind
+    return {
+        name: (
+            kind >= 0, sums.get(FORMULAS[kind].sum, "products"), FORMULAS[kind].map != MAP_NONE,
+            FORMULAS[kind].is_smooth)
+        for name, kind in KINDS.items()}
+
+
+cdef bint is_published(int kind) noexcept nogil:
+    return 0 <= kind < N_PUBLISHED
 
 
 cdef KernelSpec specify(object kernel) except *:
-    """All but the origin, which needs an owner."""
+    """All but the origin and the scales, which need an owner."""
     return KernelSpec(
         KINDS[kernel.name], kernel.gamma, kernel.degree, kernel.coef0, kernel.drop_constant,
-        kernel.drop_limit, NULL)
+        kernel.drop_limit, NULL, NULL)
 
 
 cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) noexcept nogil:
@@ -99,14 +128,16 @@ cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) n
     cdef double gamma = kernel.gamma
     cdef tile_formula* formula = &frame.formula
     formula[0] = tile_formula(
-        named.sum, named.map, kernel.drop_constant, gamma, kernel.coef0, kernel.degree)
+        named.sum, named.map, kernel.drop_constant, gamma, kernel.coef0,
+        named.degree or kernel.degree)
     if named.map == MAP_TANH and kernel.drop_limit:
         formula.map = MAP_TANH_LESS_ONE
     frame.shift, frame.owned, frame.unit_rows = kernel.origin, NULL, kernel.kind == COSINE
+    frame.scales = kernel.scales
     frame.scale = gamma if named.sum == SUM_EXPANDED else 1
 
     # Rows take most of gamma, so that sums stay in range; as a power of two, which is exact.
-    cdef int power = 1 if formula.sum == SUM_ABSOLUTE else 2
+    cdef int power = 1 if formula.sum in (SUM_ABSOLUTE, SUM_CHI2) else 2
     cdef int exponent
     if scale_rows and formula.map != MAP_NONE and gamma > 0:
         exponent = ilogb(gamma) // power
@@ -114,6 +145,8 @@ cdef void set_formula(Frame* frame, const KernelSpec* kernel, bint scale_rows) n
         formula.factor = ldexp(gamma, -power * exponent)
     if formula.map == MAP_EXP:
         formula.factor *= M_LOG2E
+    elif formula.map == MAP_MATERN:
+        formula.factor *= formula.degree
 
 
 cdef void find_centre(Matrix rows, double* centre) noexcept nogil:
@@ -125,10 +158,20 @@ cdef void find_centre(Matrix rows, double* centre) noexcept nogil:
             centre[j] += entry(rows, i * (rows.n_rows // count), j) * (1.0 / count)
 
 
+cdef double unit_of(Matrix rows) noexcept nogil:
+    """A power of two that brings a few of the rows to about 1."""
+    cdef Py_ssize_t count = min(rows.n_rows, 4), i, j
+    cdef double largest = 0
+    for i in range(count):
+        for j in range(rows.n_columns):
+            largest = max(largest, fabs(entry(rows, i * (rows.n_rows // count), j)))
+    return ldexp(1, -ilogb(largest)) if largest > 1e-300 else 1
+
+
 cdef double largest_square(
-    const Tiles* tiles, Matrix rows, const double* centre, double scale
+    const Tiles* tiles, Matrix rows, const double* centre, const Frame* frame
 ) noexcept nogil:
-    """The largest |(row - centre) scale|^2; or infinity, if memory is short."""
+    """The largest |row - centre|^2, as the frame scales it; or infinity, if memory is short."""
     cdef Py_ssize_t count = min(rows.n_rows, 16), stride = round_up(rows.n_columns, tiles.width)
     cdef Py_ssize_t index, i
     cdef double biases[16]
@@ -140,7 +183,7 @@ cdef double largest_square(
         return INFINITY
     for index in range(ceil_divide(rows.n_rows, count)):
         block = some_rows(rows, index * count, min(count, rows.n_rows - index * count))
-        tiles.convert(&block, centre, scale, &converted)
+        tiles.convert(&block, centre, frame.scales, frame.scale, &converted)
         for i in range(block.n_rows):
             largest = max(largest, -2 * value_at(tiles, biases, i))
     free(converted.values)
@@ -161,9 +204,9 @@ cdef bint magnifies_rounding(
     if formula.map not in (MAP_TANH, MAP_TANH_LESS_ONE):
         return False
     # The error is absolute: it grows with the rows, and the kernel's values do not.
-    x_square = y_square = largest_square(frame.tiles, x, NULL, frame.scale)
+    x_square = y_square = largest_square(frame.tiles, x, NULL, frame)
     if not is_symmetric:
-        y_square = largest_square(frame.tiles, y, NULL, frame.scale)
+        y_square = largest_square(frame.tiles, y, NULL, frame)
     return not formula.factor * sqrt(x_square * y_square) <= most
 
 
@@ -184,22 +227,31 @@ cdef bint choose_frame(
 
     cdef Py_ssize_t n_features = x.n_columns
     cdef bint narrows = float32 and (x.is_double or y.is_double)
-    cdef bint may_expand = frame.formula.sum == SUM_SQUARES and n_features > 2 and not is_brief
-    if kernel.origin or frame.formula.map != MAP_EXP or not (narrows or may_expand):
+    cdef bint rounds_rows = narrows or frame.scales != NULL
+    cdef bint may_expand = (  # not where a root would magnify what that loses
+        frame.formula.sum == SUM_SQUARES and n_features > 2 and not is_brief
+        and FORMULAS[<int>kernel.kind].is_smooth)
+    if frame.formula.sum == SUM_TANIMOTO:  # which no common scale changes
+        frame.scale = unit_of(y)
+    if kernel.origin or not decays(frame.formula.map) or not (rounds_rows or may_expand):
         return True
 
     # Rounding matters only for pairs that are close, so the spread of either side bounds it.
     # Y is asked unless it is long, so that a row's result does not depend on its batch.
     cdef Matrix anchor = x if y.n_rows > max(4096, x.n_rows) else y
-    frame.owned = <double*>malloc(8 * n_features)
-    if not frame.owned:
-        return False
-    find_centre(anchor, frame.owned)
-    cdef double reach = largest_square(chosen.float64, anchor, frame.owned, frame.scale)
+    if frame.formula.sum != SUM_CHI2:  # which a shift would change
+        frame.owned = <double*>malloc(8 * n_features)
+        if not frame.owned:
+            return False
+        find_centre(anchor, frame.owned)
+    cdef double reach = largest_square(chosen.float64, anchor, frame.owned, frame)
     reach *= frame.formula.factor / M_LOG2E  # gamma |y - centre|^2
 
-    if narrows and reach * (n_features if frame.formula.sum == SUM_ABSOLUTE else 1) > 1e4:
-        frame.tiles, float32, narrows = chosen.float64, False, False
+    if float32 and rounds_rows and reach * (
+        1 if frame.formula.sum == SUM_SQUARES else n_features
+    ) > (1e8 if frame.formula.sum == SUM_CHI2 else 1e4):
+        frame.tiles, frame.widens, float32 = chosen.float64, not narrows, False
+        rounds_rows = frame.scales != NULL
     cdef double rounding = reach * (4 + sqrt(min(n_features, 128)))
     if may_expand and rounding < (
         FLOAT32_VALUE_ERROR / FLT_EPSILON if float32 else FLOAT64_VALUE_ERROR / DBL_EPSILON
@@ -207,7 +259,7 @@ cdef bint choose_frame(
         frame.formula.sum = SUM_EXPANDED
         frame.scale *= sqrt(2 * frame.formula.factor)  # which rounds no more than the shift does
         frame.formula.factor = 1
-    if narrows or frame.formula.sum == SUM_EXPANDED:
+    if rounds_rows or frame.formula.sum == SUM_EXPANDED:
         frame.shift = frame.owned
     return True
 
@@ -237,13 +289,13 @@ cdef void load_rows(const Frame* frame, Matrix source, Operand* rows) noexcept n
     cdef Py_ssize_t i
     cdef double norm
     rows.count = source.n_rows
-    tiles.convert(&source, frame.shift, frame.scale, rows)
+    tiles.convert(&source, frame.shift, frame.scales, frame.scale, rows)
     for i in range(source.n_rows if frame.unit_rows else 0):
         row = some_rows(source, i, 1)
         one = Operand(past(tiles, rows.values, i * rows.stride), past(tiles, rows.biases, i), 1, 0)
         norm = -2 * value_at(tiles, rows.biases, i)
         tiles.convert(
-            &row, NULL, 1 / sqrt(norm) if 1e-24 < norm < 1e24 else inverse_length(row), &one)
+            &row, NULL, NULL, 1 / sqrt(norm) if 1e-24 < norm < 1e24 else inverse_length(row), &one)
 
 
 cdef void load_lanes(

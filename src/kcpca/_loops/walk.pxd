@@ -40,7 +40,8 @@ cdef struct Plan:
     bint is_upper_only  # a store may leave what is below the diagonal of a symmetric K
     bint rounds_values  # a store makes float64 values for a float32 `out`
     bint skips_diagonal  # a walk leaves out each entry (i, first_column + i)
-    Py_ssize_t first_column, n_layers
+    const char* is_kept  # for each pair of blocks of `kept_size` rows, in a product; or NULL
+    Py_ssize_t kept_size, first_column, n_layers
     Py_ssize_t n_outputs  # the columns of V
     const ptrdiff_t* v_columns  # (n_layers, len(y))
     const double* v_values  # (n_layers, len(y))

@@ -14,8 +14,8 @@ from libc.string cimport memset
 
 from kcpca._loops.schedule cimport ALONG_X, ROUND_ROBIN
 from kcpca._loops.tiles cimport (
-    CACHED_PANEL_BYTES, SUM_EXPANDED, ceil_divide, load_lanes, load_rows, past, round_up,
-    row_stride, set_value, some_columns, some_rows)
+    CACHED_PANEL_BYTES, ceil_divide, load_lanes, load_rows, past, round_up, row_stride, set_value,
+    some_columns, some_rows, takes_biases)
 
 cdef extern from *:
     void __builtin_prefetch(const void* address, int is_written, int locality) nogil
@@ -29,7 +29,7 @@ cdef Walk start_walk(const Plan* plan, Workspace* space, const Task* task) noexc
         if not plan.is_precomputed:
             load_rows(&plan.frame, some_rows(plan.y, task.y_first, task.y_count), &space.rows)
         if plan.v.data:
-            plan.frame.tiles.convert(&v, NULL, 1, &space.v_rows)
+            plan.frame.tiles.convert(&v, NULL, NULL, 1, &space.v_rows)
         space.y_loaded = task.y_first
     if sends_back and space.back_sums:
         memset(space.back_sums, 0, plan.n_outputs * space.back_stride * plan.frame.tiles.item_size)
@@ -104,7 +104,7 @@ cdef inline void read_values(const Walk* walk) noexcept nogil:
     cdef Matrix k = walk.plan.x
     if walk.plan.schedule.order == ROUND_ROBIN:  # K' is K
         k = some_columns(some_rows(k, walk.y_first, walk.n_y), walk.x_first, walk.n_x)
-        frame.tiles.convert(&k, NULL, 1, &values)
+        frame.tiles.convert(&k, NULL, NULL, 1, &values)
         return
     if frame.shift:
         frame.shift += walk.y_first
@@ -152,7 +152,7 @@ cdef Py_ssize_t lay_out(const Plan* plan, Workspace* space, char* memory) noexce
     cdef Py_ssize_t stride = row_stride(tiles, n_features)
     cdef Py_ssize_t n_rows = plan.schedule.x.size, n_lanes = round_up(y_size, tiles.lanes)
     cdef bint has_biases = (
-        plan.frame.formula.sum == SUM_EXPANDED or plan.frame.unit_rows or plan.layout == NO_LANES)
+        takes_biases(plan.frame.formula.sum) or plan.frame.unit_rows or plan.layout == NO_LANES)
     if plan.is_precomputed:
         n_rows = n_lanes = 0
     elif plan.layout == X_IN_LANES:

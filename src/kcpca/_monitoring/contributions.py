@@ -67,9 +67,12 @@ def _within_sight(gauge: Gauge, rows: Array) -> Array:
     power, gamma = gauge.kernel.distance_power, gauge.kernel.gamma
     if not power or not gamma:
         return rows
-    lengths = np.linalg.norm(gauge.points[:: 1 + len(gauge.points) // 256], power, axis=1)
+    scales = 1 if gauge.kernel.column_gammas is None else gauge.kernel.column_scales
+    lengths = np.linalg.norm(gauge.points[:: 1 + len(gauge.points) // 256] * scales, power, axis=1)
     reach = lengths.max() + gamma ** (-1 / power) / 2
-    return rows * (reach / np.maximum(np.linalg.norm(rows, power, axis=1, keepdims=True), reach))
+    return rows * (
+        reach / np.maximum(np.linalg.norm(rows * scales, power, axis=1, keepdims=True), reach)
+    )
 
 
 def _gains_at_the_mean(gauge: Gauge, column: int, n_jobs: int | None, rows: Array) -> Array:

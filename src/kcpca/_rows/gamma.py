@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from kcpca._checks import check_number
-from kcpca._engine import Engine, Kernel
+from kcpca._engine import Engine, Kernel, NotFiniteError
 from kcpca._rows.block import Block, add_fields
 from kcpca._rows.rows import Rows
 from kcpca._typing import Array, Points
@@ -14,24 +13,15 @@ RULES = ("variance", "median")
 MEDIAN_ROWS = 2048
 
 
-def resolved_gamma(
-    gamma: str | float | None, rows: Rows, kernel: Kernel, n_jobs: int | None
-) -> float:
-    """For an estimator's checked parameter."""
-    if isinstance(gamma, str):
-        return gamma_by_rule(rows, gamma, kernel, n_jobs)
-    return 1 / rows.points.shape[1] if gamma is None else check_number(gamma, "gamma", 0)
-
-
 def gamma_by_rule(rows: Rows, rule: str, kernel: Kernel, n_jobs: int | None) -> float:
-    is_squared = kernel.distance_power != 1
-    engine = Engine(Kernel("minus_sqeuclidean" if is_squared else "minus_cityblock"), n_jobs=n_jobs)
+    engine = Engine(kernel.distance, n_jobs=n_jobs)
     try:
         spread = _median_distance(rows, engine) if rule == "median" else 0
         if not spread:
-            _, mean, variance = rows.moments()
-            spread = variance if is_squared else _mean_distance(rows, np.array([mean]), engine)
-    except ValueError:
+            _, mean, spread = rows.moments()
+            if engine.kernel.distance_power != 2:
+                spread = _mean_distance(rows, np.array([mean]), engine)
+    except NotFiniteError:
         spread = math.inf
     if spread and not 1e-300 < spread < 1e300:
         raise ValueError(f"gamma={rule!r} is out of float64's range for these rows. Rescale X.")

@@ -20,7 +20,7 @@ def dense_sums(points, const double[::1] weights, const double[::1] origin):
         for index in range(ceil_divide(x.n_rows, size)):
             first, some = index * size, 0
             block = some_rows(x, first, min(size, x.n_rows - first))
-            tiles.convert(&block, &origin[0], 1, &shifted)
+            tiles.convert(&block, &origin[0], NULL, 1, &shifted)
             tiles.multiply(
                 &weights[first], 0, 1, 1, &rows[0], stride, block.n_rows, stride, &sums[0], 0)
             for i in range(block.n_rows):

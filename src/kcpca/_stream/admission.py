@@ -22,6 +22,7 @@ def check_batch(batch: Weighted, summary: Summary, engine_for: Callable[[Rows], 
             f"sample_weight now adds up to {summary.moments.weight:.1g}, too much for the "
             f"eigenvalues of {batch.points.dtype} rows."
         )
+    summary.kernel.check_domain(batch.points)
     if summary.kernel.is_unbounded or summary.kernel.function:
         engine = engine_for(summary.few_rows())
         if engine.kernel.is_fractional:

@@ -83,7 +83,7 @@ class Cells:
             moves += ((wanted.rest - own.rest * growth[:, None]) * shares)[labels]
         if self._engine.kernel.name == "cosine":  # a row of zeros is near no other
             moves[~points.any(axis=1)] = 0
-        if self._engine.kernel.name == "rbf":  # a cell may span far groups, which must not slip
+        if self._engine.kernel.decays:  # a cell may span far groups, which must not slip
             squares = self._engine.kernel.gamma * np.einsum("ij,ij->i", moves, moves)
             is_too_long = np.bincount(labels, squares > LONGEST_MOVE**2) > 0
             if is_too_long.any():

@@ -16,7 +16,7 @@ from kcpca._engine import Engine, Progress, own_copy, precision
 from kcpca._rows import Chunks, Rows, is_dask, map_rows, sum_rows
 from kcpca._rows.conditioning import condition, for_all_rows
 from kcpca._subsets import Clustering, Exemplars, KMeansParams, cluster_all_rows, landmark_kmeans
-from kcpca._typing import Array, Points, Seed
+from kcpca._typing import Array, Gamma, Points, Seed
 
 MOST_EXACT_ROWS = 20_000
 
@@ -62,7 +62,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         Where those rows are in X.
     n_iter_ : int
         The steps taken over all the rows.
-    gamma_ : float or None
+    gamma_ : float, ndarray or None
         The gamma in use; None for a kernel without one.
     n_landmarks_ : int
         How many points a new row is compared with.
@@ -88,7 +88,7 @@ class KernelKMeans(ClusterMixin, KernelEstimator):
         n_clusters: int = 8,
         *,
         kernel: str | Callable[..., float] = "rbf",
-        gamma: float | str | None = "variance",
+        gamma: Gamma | str = "variance",
         gamma_scale: float = 1.0,
         degree: float = 3,
         coef0: float = 1,

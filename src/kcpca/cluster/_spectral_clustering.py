@@ -10,14 +10,13 @@ from sklearn.base import ClusterMixin
 from kcpca import _checks
 from kcpca._base.spectral import GRAPHS, SpectralEstimator
 from kcpca._checks.warning import warn
-from kcpca._engine import TILED_KERNELS, check_kernel, own_copy
+from kcpca._engine import TILED_KERNELS, check_kernel
 from kcpca._graph.labels import LABELLERS
-from kcpca._graph.similarity import GivenSimilarity, Similarity
+from kcpca._graph.similarity import Similarity
 from kcpca._graph.spectrum import Spectrum, clusters_by_gap
 from kcpca._graph.weights import AdaptiveWeighting
-from kcpca._typing import Array, Matrix, Seed
+from kcpca._typing import Array, Gamma, Matrix, Seed
 
-OTHER_KERNELS = ("chi2", "additive_chi2")
 CLUSTERING_TOL = 1e-5
 MOST_CLUSTERS = 20  # that "auto" considers
 STRAY_SHARE = 0.02  # of the rows, in all the clusters but the largest
@@ -42,11 +41,12 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         For the labels and the landmarks. The eigenvectors of a graph do not depend on it.
     n_init : int, default=10
         Starts of k-means.
-    gamma : float or str, default=1.0
-        Of the kernel, or of heat weights: a number, "variance" or "median". For heat weights,
-        "auto" is 1 over the mean squared distance between neighbours.
+    gamma : float, array-like or str, default=1.0
+        Of the kernel, or of heat weights: a number, "variance" or "median". A kernel also takes one
+        for each column. For heat weights, "auto" is 1 over the mean squared distance between
+        neighbours.
     affinity : str or callable, default="rbf"
-        - a kernel of :func:`kcpca.pairwise.gram`, "chi2", or a function of two rows
+        - a kernel of :func:`kcpca.pairwise.gram`, or a function of two rows
         - a kernel object of scikit-learn's, such as ``Matern()``
         - "nearest_neighbors" or "radius": a sparse graph
         - "adaptive": neighbours, weighted by their own scales, which needs no gamma
@@ -125,7 +125,7 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
         n_components: int | None = None,
         random_state: Seed = None,
         n_init: int = 10,
-        gamma: float | str = 1.0,
+        gamma: Gamma | str = 1.0,
         affinity: str | Callable[..., float] = "rbf",
         n_neighbors: int = 10,
         eigen_tol: float | str = "auto",
@@ -244,15 +244,12 @@ class SpectralClustering(ClusterMixin, SpectralEstimator):
     def _choose_similarity(
         self, X: Any, points: Matrix, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
-        self._check_affinity((*TILED_KERNELS, "polynomial", *OTHER_KERNELS))
+        self._check_affinity((*TILED_KERNELS, "polynomial"))
         params = _checks.check_params(self.kernel_params, "kernel_params")
         if self.affinity in GRAPHS:
             return self._graph_similarity(points, self.n_neighbors, n_jobs, rng)
-        if self.affinity in OTHER_KERNELS:
-            gamma = _checks.check_number(self.gamma, "gamma", 0)
-            return GivenSimilarity(own_copy(points), None, str(self.affinity), gamma)
-        kernel = check_kernel(self.affinity, 1, self.degree, self.coef0).with_params(params)
-        kernel = kernel._replace(gamma=self._resolve_gamma(points, kernel)).for_rows(X)
+        kernel = check_kernel(self.affinity, self.degree, self.coef0).with_params(params)
+        kernel = kernel.with_gamma(self._resolve_gamma(points, kernel)).for_rows(X)
         return self._kernel_similarity(points, kernel, n_jobs, rng)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from kcpca import _checks
 from kcpca._base.kernel_estimator import KernelEstimator, diagonal_of
 from kcpca._engine import Engine, Progress
-from kcpca._kpca import Denoiser, Expansion, Fit, Inverse, Target, first_columns
+from kcpca._kpca import Expansion, Fit, Inverse, Target, denoiser, first_columns
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._rows import Chunks, Rows, is_dask, map_rows, open_rows, sum_rows
 from kcpca._typing import Array, Points
@@ -44,10 +44,8 @@ class KernelComponents(KernelEstimator):
             float32 if X is, and float64 otherwise. Lazy if X is a Dask array.
         """
         self._refuse_to_gather(X)
-        # The engine reads such an array in place, and parts would cost a copy of the result.
-        is_ready = type(X) is np.ndarray and X.dtype in (np.float32, np.float64) and X.flags.aligned
         model = self._snapshot()
-        points, engine = model._check_new_rows(X, in_chunks=not is_ready)
+        points, engine = model._check_new_rows(X, in_chunks=not _checks.is_readable(X))
         if not model.verbose:
             return model._project(engine, points)
         with model._showing("projecting", engine, points) as engine:
@@ -101,7 +99,7 @@ class KernelComponents(KernelEstimator):
         """
         model = self._snapshot()
         points, engine = model._check_new_rows(X)
-        return map_rows(points, Denoiser(engine, model._expansion), points.dtype, points.shape[1])
+        return map_rows(points, denoiser(engine, model._expansion), points.dtype, points.shape[1])
 
     def score_samples(self, X: ArrayLike, diagonal: ArrayLike | None = None) -> Array:
         """Find how well the components describe each row.

@@ -20,7 +20,7 @@ from kcpca._parallel.turns import reading, writing
 from kcpca._rows import Rows
 from kcpca._stream import Stream
 from kcpca._subsets import PARTITIONS, Recipe
-from kcpca._typing import Array, Matrix, Seed
+from kcpca._typing import Array, Gamma, Matrix, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
 
@@ -38,10 +38,9 @@ class KCKPCA(KernelComponents):
         How many components, or in (0, 1), the share of the variance in feature space that they
         must explain. Components that do not exist are columns of zeros.
     kernel : str or callable, default="rbf"
-        "rbf", "poly", "linear", "sigmoid", "cosine", "laplacian", "precomputed", a function of
-        two rows, or a kernel object of scikit-learn's. :func:`kcpca.pairwise.gram` defines them.
-    gamma : float, "variance", "median" or None, default="variance"
-        A rule of :func:`kcpca.pairwise.estimate_gamma`, a number, or None for ``1 / n_features``.
+        Any kernel of :func:`kcpca.pairwise.gram`: a name such as "rbf", or a callable.
+    gamma : float, array-like, "variance", "median" or None, default="variance"
+        As for :func:`kcpca.pairwise.gram`, or a rule of :func:`kcpca.pairwise.estimate_gamma`.
     gamma_scale : float, default=1.0
         Multiplies gamma. Vary this in a grid search.
     degree : float, default=3
@@ -90,7 +89,7 @@ class KCKPCA(KernelComponents):
         An estimate of ``|Kc Z / diag(Z'Z) - Z| / |Z|``, for the scores Z and the centred kernel
         matrix Kc. It is zero for exact kernel PCA.
     n_components_ : int
-    gamma_ : float or None
+    gamma_ : float, ndarray or None
         The gamma in use; None if a rule was named for a kernel without one.
     landmarks_ : ndarray or sparse array of shape (n_landmarks_, n_features)
         The points that a row is compared with: all the rows after an exact solve, unless "auto"
@@ -149,7 +148,7 @@ class KCKPCA(KernelComponents):
         n_components: float = 2,
         *,
         kernel: str | Callable[..., float] = "rbf",
-        gamma: float | str | None = "variance",
+        gamma: Gamma | str = "variance",
         gamma_scale: float = 1.0,
         degree: float = 3,
         coef0: float = 1,
@@ -295,9 +294,9 @@ class KCKPCA(KernelComponents):
                     "inverse_transform has no rows to go back to: the kernel is precomputed."
                 )
             if (inverse := model._inverse) is None:
-                landmarks = Rows(model.landmarks_, model._landmark_weights)
+                landmarks = model.landmarks_, model._landmark_weights
                 engine = Engine(model._kernel, model._float32, model._n_jobs())
-                inverse = _kpca.tuned_inverse(engine, model._expansion, landmarks)
+                inverse = _kpca.tuned_inverse(engine, model._expansion, *landmarks)
                 state["_inverse"] = inverse
         return model, inverse
 
@@ -397,6 +396,7 @@ class KCKPCA(KernelComponents):
     def _check_for_stream(self, dtype: np.dtype[Any]) -> None:
         if not isinstance(self.partition, str):
             raise ValueError("partial_fit takes no labels as partition, since more rows will come.")
+        self._check_gamma(self._check_kernel())
         self._check_target(dtype)
         self._check_recipe(None)
         self._check_n_landmarks()

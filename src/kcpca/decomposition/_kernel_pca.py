@@ -13,7 +13,7 @@ from kcpca._engine import Engine, Kernel, costs, own_copy
 from kcpca._kpca import ALL, Inverse, Target, first_columns
 from kcpca._rows import Rows
 from kcpca._rows.conditioning import condition
-from kcpca._typing import Array, GramRows, Points, Seed
+from kcpca._typing import Array, Gamma, GramRows, Points, Seed
 from kcpca.decomposition._components import KernelComponents, check_target
 
 SOLVERS = ("auto", "dense", "arpack", "randomized")
@@ -34,10 +34,9 @@ class KernelPCA(KernelComponents):
         must explain. None takes all that have a positive eigenvalue, which unless the kernel is
         linear or cosine needs memory for five N x N matrices.
     kernel : str or callable, default="linear"
-        "linear", "rbf", "poly", "sigmoid", "cosine", "laplacian", "precomputed", a function of
-        two rows, or a kernel object of scikit-learn's. :func:`kcpca.pairwise.gram` defines them.
-    gamma : float, "variance", "median" or None, default=None
-        A number, a rule of :func:`kcpca.pairwise.estimate_gamma`, or None for ``1 / n_features``.
+        Any kernel of :func:`kcpca.pairwise.gram`: a name such as "rbf", or a callable.
+    gamma : float, array-like, "variance", "median" or None, default=None
+        As for :func:`kcpca.pairwise.gram`, or a rule of :func:`kcpca.pairwise.estimate_gamma`.
     degree : float, default=3
         Of the polynomial kernel.
     coef0 : float, default=1
@@ -85,7 +84,7 @@ class KernelPCA(KernelComponents):
         Each component's share of the variance in feature space. The total counts any negative
         eigenvalues; where that leaves less than the components hold, the shares are NaN.
     n_components_ : int
-    gamma_ : float or None
+    gamma_ : float, ndarray or None
         The gamma in use; None if a rule was named for a kernel without one.
     X_fit_ : ndarray or sparse array of shape (n_samples, n_features)
     X_transformed_fit_ : ndarray of shape (n_samples, n_components_)
@@ -119,7 +118,7 @@ class KernelPCA(KernelComponents):
         n_components: float | None = None,
         *,
         kernel: str | Callable[..., float] = "linear",
-        gamma: float | str | None = None,
+        gamma: Gamma | str = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,

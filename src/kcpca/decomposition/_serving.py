@@ -58,6 +58,8 @@ def for_serving(model: Any, tol: float) -> KCKPCA:
             "This kernel has negative eigenvalues, so compress cannot bound the error."
         )
     new, labels, ranks, weights, *_ = _smallest(compression, _landmark_weights(model))
+    if new.expansion.points is compression.fit.expansion.points:
+        weights = vars(model).get("_landmark_weights", weights)
 
     served = _blank_like(model, tol)
     expansion = new.expansion._replace(points=own_copy(new.expansion.points))
@@ -79,6 +81,8 @@ def _smallest(compression: Compression, weights: Array) -> Approximation:
     if engine.kernel.name == "linear" and is_dense(expansion.points):
         fit = fit._replace(engine=engine.in_float64(), expansion=on_axes(engine.kernel, expansion))
         return Approximation.of_one_subset(fit, np.ones(len(fit.expansion.mean)))
+    if engine.kernel.is_linear and size <= len(fit.eigenvalues) + 1:  # no fewer would span them
+        return Approximation.of_one_subset(fit, weights)
     if found := fewest_landmarks(compression, min(size - 1, MOST_LANDMARKS), rng):
         blocks = BlockMatrix(engine, found[0], Recipe(center=expansion.is_centred), 0, rng)
         new = with_mean_of(fit, found[1], blocks.span(found[1].engine.float32))

@@ -11,7 +11,7 @@ from kcpca._checks.narrowing import saturated
 from kcpca._engine import Progress
 from kcpca._graph.diffusion import ScaledAffinity, density_scales
 from kcpca._graph.spectrum import spectrum
-from kcpca._typing import Array, Matrix, Seed
+from kcpca._typing import Array, Gamma, Matrix, Seed
 from kcpca.manifold._spectral_embedding import EMBEDDING_TOL, GraphEmbedding
 
 
@@ -70,7 +70,7 @@ class DiffusionMap(GraphEmbedding):
         affinity: str | Callable[[Any], Any] = "adaptive",
         alpha: float = 1.0,
         diffusion_time: float = 1,
-        gamma: float | str | None = None,
+        gamma: Gamma | str = None,
         random_state: Seed = None,
         eigen_tol: float | str = "auto",
         n_neighbors: int | None = None,

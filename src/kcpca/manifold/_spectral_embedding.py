@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from kcpca import _checks
 from kcpca._base.spectral import SpectralEstimator, check_solver
 from kcpca._checks.narrowing import saturated
-from kcpca._engine import Kernel, Progress, check_kernel, own_copy
+from kcpca._engine import AFFINITY_KERNELS, Progress, check_kernel, own_copy
 from kcpca._graph.similarity import GivenSimilarity, Similarity, as_affinity, symmetrised
 from kcpca._graph.spectrum import spectrum
 from kcpca._parallel.blas import one_blas_thread
-from kcpca._typing import Array, Matrix, Seed
+from kcpca._typing import Array, Gamma, Matrix, Seed
 from kcpca.manifold._embedding import Embedding
 
 EMBEDDING_TOL = 1e-6
@@ -28,14 +28,14 @@ class GraphEmbedding(Embedding, SpectralEstimator):
     def _choose_similarity(
         self, points: Matrix, n_jobs: int | None, rng: np.random.Generator
     ) -> Similarity:
-        self._check_affinity(("rbf",))
+        self._check_affinity(AFFINITY_KERNELS)
         if callable(self.affinity):
-            if (kernel := check_kernel(self.affinity, 1, 3, 1)).takes_blocks:
+            if (kernel := check_kernel(self.affinity)).takes_blocks:
                 return self._kernel_similarity(points, kernel, n_jobs, rng)
             return GivenSimilarity(own_copy(points), self.affinity)
-        if self.affinity == "rbf":
-            self.gamma_ = self._resolve_gamma(points, Kernel("rbf"))
-            return self._kernel_similarity(points, Kernel("rbf", self.gamma_), n_jobs, rng)
+        if self.affinity in AFFINITY_KERNELS:
+            self.gamma_ = self._resolve_gamma(points, kernel := check_kernel(self.affinity))
+            return self._kernel_similarity(points, kernel.with_gamma(self.gamma_), n_jobs, rng)
         count = self._usual_neighbours(points) if self.n_neighbors is None else self.n_neighbors
         if self.affinity.endswith(("neighbors", "adaptive")):
             self.n_neighbors_ = count
@@ -57,15 +57,15 @@ class SpectralEmbedding(GraphEmbedding):
     affinity : str or callable, default="nearest_neighbors"
         - "nearest_neighbors" or "radius": a sparse graph
         - "adaptive": neighbours, weighted by their own scales, which needs no gamma
-        - "rbf", which is not stored
+        - "rbf", "laplacian", a Matérn kernel, "chi2" or "tanimoto", which are not stored
         - "precomputed": X is the affinity, dense or sparse
         - "precomputed_nearest_neighbors": X holds distances, dense or sparse
         - a kernel object of scikit-learn's, such as ``Matern()``
         - a function that takes all the rows and returns their affinity
-    gamma : float or str, default=None
-        Of the rbf kernel, or of heat weights: a number, "variance", "median", or None for
-        ``1 / n_features``. For heat weights, "auto" is 1 over the mean squared distance between
-        neighbours.
+    gamma : float, array-like or str, default=None
+        Of the kernel, or of heat weights: a number, "variance", "median", or None for
+        ``1 / n_features``. A kernel also takes one for each column. For heat weights, "auto" is 1
+        over the mean squared distance between neighbours.
     random_state : int, Generator, RandomState or None, default=None
         For the landmarks. The eigenvectors of a graph do not depend on it.
     eigen_solver : {"arpack", "lobpcg", "amg"} or None, default=None
@@ -116,7 +116,7 @@ class SpectralEmbedding(GraphEmbedding):
         n_components: int = 2,
         *,
         affinity: str | Callable[[Any], Any] = "nearest_neighbors",
-        gamma: float | str | None = None,
+        gamma: Gamma | str = None,
         random_state: Seed = None,
         eigen_solver: str | None = None,
         eigen_tol: float | str = "auto",

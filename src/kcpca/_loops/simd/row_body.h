@@ -31,25 +31,31 @@ static TARGET double NAMED(distance)(const void *a, const void *b, int is_double
                           : NAMED(between)(SUM_SQUARES, 0, a, b, n_columns));
 }
 
-INLINE void NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,
-                           ptrdiff_t stride, ptrdiff_t n_columns, real *out) {
-    for (ptrdiff_t i = 0; i < n_rows; i += WIDTH) {
-        vec sums[WIDTH] = {{0}};
-        for (ptrdiff_t k = 0; k < n_columns; k += WIDTH)
-            UNROLLED for (int r = 0; r < WIDTH; r++)
-                sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
-                                          load(rows + LEAST(i + r, n_rows - 1) * stride + k));
-        store(out + i, NAMED(totals)(sums));
-    }
+/* With the first WIDTH of the rows. */
+INLINE vec NAMED(pair_by)(tile_sum sum, const real *one, const real *rows, ptrdiff_t n_rows,
+                          ptrdiff_t stride, ptrdiff_t n_columns) {
+    vec sums[WIDTH] = {{0}};
+    for (ptrdiff_t k = 0; k < n_columns; k += WIDTH)
+        UNROLLED for (int r = 0; r < WIDTH; r++)
+            sums[r] = NAMED(add_term)(sums[r], sum, load(one + k),
+                                      load(rows + LEAST(r, n_rows - 1) * stride + k));
+    return NAMED(totals)(sums);
 }
 
 static TARGET void NAMED(pair)(tile_sum sum, const void *one, const tile_operand *rows,
                                ptrdiff_t n_columns, void *out) {
-#define PAIR(sum) NAMED(pair_by)(sum, one, rows->values, rows->count, rows->stride, n_columns, out)
+    const ptrdiff_t count = rows->count, stride = rows->stride;
+    const real *const values = rows->values;
+#define SUMS(sum) NAMED(pair_by)(sum, one, values + i * stride, count - i, stride, n_columns)
+#define PAIR(sums) for (ptrdiff_t i = 0; i < count; i += WIDTH) store((real *)out + i, sums)
     switch (sum) { /* with no default, so that the compiler asks for each sum */
-    case SUM_SQUARES: PAIR(SUM_SQUARES); break;
-    case SUM_ABSOLUTE: PAIR(SUM_ABSOLUTE); break;
-    case SUM_PRODUCTS: case SUM_EXPANDED: PAIR(SUM_PRODUCTS);
+    case SUM_SQUARES: PAIR(SUMS(SUM_SQUARES)); break;
+    case SUM_ABSOLUTE: PAIR(SUMS(SUM_ABSOLUTE)); break;
+    case SUM_CHI2: PAIR(SUMS(SUM_CHI2)); break;
+    case SUM_TANIMOTO:
+        PAIR(NAMED(tanimoto)(SUMS(SUM_PRODUCTS), 2 * SUMS(SUM_PRODUCTS) - SUMS(SUM_SQUARES)));
+        break;
+    case SUM_PRODUCTS: case SUM_EXPANDED: PAIR(SUMS(SUM_PRODUCTS));
     }
 }
 

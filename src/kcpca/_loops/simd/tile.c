@@ -2,6 +2,7 @@
  * target, so the file needs no compiler flags of its own. */
 #include "tile.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>

@@ -17,17 +17,25 @@ typedef enum {
     SUM_PRODUCTS, /* x.y */
     SUM_EXPANDED, /* -|x - y|^2 / 2, as x.y and two biases: fast, but it cancels. Its factor is 1 */
     SUM_SQUARES,  /* -|x - y|^2, from differences */
-    SUM_ABSOLUTE  /* -|x - y|_1 */
+    SUM_ABSOLUTE, /* -|x - y|_1 */
+    SUM_CHI2,     /* -sum (x - y)^2 / (x + y), of entries that are not negative */
+    SUM_TANIMOTO  /* x.y / (|x|^2 + |y|^2 - x.y), from the biases; 1 for two rows of zeros */
 } tile_sum;
 
 /* What it then makes of the sum s, with t = factor s. */
 typedef enum {
     MAP_NONE,  /* s */
     MAP_EXP,   /* 2^t */
+    MAP_MATERN, /* Matern's function of order degree / 2, at the root of -t */
     MAP_POWER, /* (t + coef0)^degree */
     MAP_TANH,  /* tanh(t + coef0) */
     MAP_TANH_LESS_ONE
 } tile_map;
+
+static inline int tile_takes_biases(tile_sum s) { return s == SUM_EXPANDED || s == SUM_TANIMOTO; }
+
+/* Whether the map falls from 1 to 0 with a distance, so that its values are always finite. */
+static inline int tile_decays(tile_map map) { return map == MAP_EXP || map == MAP_MATERN; }
 
 typedef struct {
     tile_sum sum;
@@ -68,10 +76,10 @@ typedef struct {
 typedef struct {
     ptrdiff_t item_size, width, lanes; /* bytes a value, values a vector, rows a panel */
 
-    /* rows = (source - shift) scale, padded with zeros to a multiple of `width`.
-     * `shift` and `rows->biases` may be NULL. */
-    void (*convert)(const tile_matrix *source, const double *shift, double scale,
-                    const tile_operand *rows);
+    /* rows = (source - shift) scales scale, padded with zeros to a multiple of `width`.
+     * `shift` and `scales` have an entry for each column. They and `rows->biases` may be NULL. */
+    void (*convert)(const tile_matrix *source, const double *shift, const double *scales,
+                    double scale, const tile_operand *rows);
 
     /* out = in' */
     void (*transpose)(const void *in, ptrdiff_t in_stride, ptrdiff_t n_rows, ptrdiff_t n_columns,

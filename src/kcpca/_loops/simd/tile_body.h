@@ -12,18 +12,19 @@ typedef double NAMED(doubles) __attribute__((vector_size(8 * PIECE), aligned(8),
 typedef float NAMED(floats) __attribute__((vector_size(4 * PIECE), aligned(4), may_alias));
 
 INLINE void NAMED(convert_piece)(int is_double, const char *from, const double *shift,
-                                 double scale, real *to, ptrdiff_t k) {
+                                 const double *scales, double scale, real *to, ptrdiff_t k) {
     typedef BY_PRECISION(NAMED(floats), NAMED(doubles)) reals;
     double values[PIECE]; /* element by element, as GCC would widen a vector in two halves */
     UNROLLED for (int v = 0; v < PIECE; v++)
         values[v] = is_double ? ((const double *)from)[k + v] : ((const float *)from)[k + v];
     NAMED(doubles) piece = *(const NAMED(doubles) *)values;
     if (shift) piece -= *(const NAMED(doubles) *)(shift + k);
+    if (scales) piece *= *(const NAMED(doubles) *)(scales + k);
     *(reals *)(to + k) = __builtin_convertvector(piece * scale, reals);
 }
 
 INLINE void NAMED(convert_rows)(int is_double, const tile_matrix *source, const double *shift,
-                                double scale, const tile_operand *rows) {
+                                const double *scales, double scale, const tile_operand *rows) {
     const tile_matrix x = *source;
     const ptrdiff_t size = is_double ? 8 : 4, stride = rows->stride;
     const int has_pieces = x.column_step == size && x.n_columns >= PIECE;
@@ -37,26 +38,26 @@ INLINE void NAMED(convert_rows)(int is_double, const tile_matrix *source, const 
             for (ptrdiff_t k = 0; k < x.n_columns; k++) {
                 const char *at = from + k * x.column_step;
                 const double value = is_double ? *(const double *)at : *(const float *)at;
-                to[k] = (value - (shift ? shift[k] : 0)) * scale;
+                to[k] = (value - (shift ? shift[k] : 0)) * (scales ? scales[k] : 1) * scale;
             }
             continue;
         }
         for (ptrdiff_t k = 0; k < x.n_columns - PIECE; k += PIECE) {
             __builtin_prefetch(from + ahead + k * size);
-            NAMED(convert_piece)(is_double, from, shift, scale, to, k);
+            NAMED(convert_piece)(is_double, from, shift, scales, scale, to, k);
         }
         /* The last piece may overlap the one before. */
         __builtin_prefetch(from + ahead + (x.n_columns - 1) * size);
-        NAMED(convert_piece)(is_double, from, shift, scale, to, x.n_columns - PIECE);
+        NAMED(convert_piece)(is_double, from, shift, scales, scale, to, x.n_columns - PIECE);
     }
 }
 
-static TARGET void NAMED(convert)(const tile_matrix *source, const double *shift, double scale,
-                                  const tile_operand *rows) {
+static TARGET void NAMED(convert)(const tile_matrix *source, const double *shift,
+                                  const double *scales, double scale, const tile_operand *rows) {
     const ptrdiff_t n_rows = source->n_rows, n_columns = source->n_columns, stride = rows->stride;
     real *const values = rows->values, *const biases = rows->biases;
-    if (source->is_double) NAMED(convert_rows)(1, source, shift, scale, rows);
-    else NAMED(convert_rows)(0, source, shift, scale, rows);
+    if (source->is_double) NAMED(convert_rows)(1, source, shift, scales, scale, rows);
+    else NAMED(convert_rows)(0, source, shift, scales, scale, rows);
 
     for (ptrdiff_t i = 0; biases && i < n_rows; i += WIDTH) {
         const ptrdiff_t count = LEAST(WIDTH, n_rows - i);
@@ -124,7 +125,7 @@ INLINE int NAMED(tiles)(tile_sum sum, tile_map map, int whole_degree, int drop_c
         real bias[TILE_ROWS];
         UNROLLED for (int r = 0; r < TILE_ROWS; r++) { /* a short tile repeats its last row */
             row[r] = row_values + LEAST(i + r, n_rows - 1) * rows->stride;
-            bias[r] = sum == SUM_EXPANDED ? row_biases[LEAST(i + r, n_rows - 1)] : 0;
+            bias[r] = tile_takes_biases(sum) ? row_biases[LEAST(i + r, n_rows - 1)] : 0;
         }
         for (ptrdiff_t j = start; j < LEAST(n_lanes, start + cached); j += LANES) {
             const real *panel = lane_values + j * stride;
@@ -148,11 +149,14 @@ INLINE int NAMED(tiles)(tile_sum sum, tile_map map, int whole_degree, int drop_c
             const ptrdiff_t to_stride = is_whole ? out_stride : LANES;
             vec checks[TILE_VECTORS] = {{0}};
             EACH_SUM(TILE_ROWS) {
+                if (sum == SUM_TANIMOTO)
+                    sums[r][v] = NAMED(tanimoto)(
+                        sums[r][v], -2 * (bias[r] + load(lane_biases + j + v * WIDTH)));
                 vec value = NAMED(value)(sums[r][v], c, map, whole_degree, drop_constant);
-                if (map != MAP_EXP) checks[v] += value * 0;
+                if (!tile_decays(map)) checks[v] += value * 0;
                 store(to + r * to_stride + v * WIDTH, value);
             }
-            if (map != MAP_EXP)
+            if (!tile_decays(map))
                 UNROLLED for (int v = 0; v < TILE_VECTORS; v++) unless_infinite += checks[v];
             for (ptrdiff_t r = 0; !is_whole && r < LEAST(TILE_ROWS, n_rows - i); r++)
                 memcpy(corner + r * out_stride, edge + r * LANES,
@@ -185,11 +189,17 @@ static TARGET int NAMED(map)(const tile_formula *formula, void *sums, ptrdiff_t 
     X(gaussian_minus_one, SUM_EXPANDED, MAP_EXP, 0, 1)                                           \
     X(gaussian_direct, SUM_SQUARES, MAP_EXP, 0, 0)                                               \
     X(laplacian, SUM_ABSOLUTE, MAP_EXP, 0, 0)                                                    \
+    X(chi2, SUM_CHI2, MAP_EXP, 0, 0)                                                             \
+    X(matern12, SUM_SQUARES, MAP_MATERN, 1, 0)                                                   \
+    X(matern32, SUM_EXPANDED, MAP_MATERN, 3, 0)                                                  \
+    X(matern52, SUM_EXPANDED, MAP_MATERN, 5, 0)                                                  \
     X(cubic, SUM_PRODUCTS, MAP_POWER, 3, 0)                                                      \
     X(polynomial, SUM_PRODUCTS, MAP_POWER, c.whole_degree, 0)                                    \
     X(products, SUM_PRODUCTS, MAP_NONE, 0, 0)                                                    \
     X(expanded, SUM_EXPANDED, MAP_NONE, 0, 0)                                                    \
     X(squares, SUM_SQUARES, MAP_NONE, 0, 0)                                                      \
+    X(chi2_sums, SUM_CHI2, MAP_NONE, 0, 0)                                                       \
+    X(tanimotos, SUM_TANIMOTO, MAP_NONE, 0, 0)                                                   \
     X(absolutes, SUM_ABSOLUTE, MAP_NONE, 0, 0)
 
 /* Each gets a function, and so the registers, to itself. */
@@ -212,7 +222,7 @@ static TARGET int NAMED(evaluate)(const tile_formula *f, const tile_operand *row
     const int whole_degree = c.whole_degree;
 #define TRY(name, SUM, MAP, DEGREE, DROP)                                                        \
     if (f->sum == SUM && f->map == MAP && (MAP == MAP_NONE || !f->drop_constant == !DROP) &&     \
-        (MAP != MAP_POWER || (whole_degree && whole_degree == DEGREE)))                          \
+        (MAP == MAP_NONE || MAP == MAP_EXP || (whole_degree && whole_degree == DEGREE)))         \
         return NAMED(name)(f, rows, panels, n_features, out, out_stride);
     EACH_FUSED(TRY)
 

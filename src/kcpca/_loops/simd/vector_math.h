@@ -50,7 +50,14 @@ INLINE uint64_t NAMED(signs)(vec v) {
 
 INLINE vec NAMED(add_term)(vec total, tile_sum sum, vec x, vec y) {
     if (sum == SUM_SQUARES) return total - (x - y) * (x - y);
+    if (sum == SUM_CHI2)
+        return total - (x - y) * ((x - y) / (x + (y + BY_PRECISION(FLT_MIN, DBL_MIN))));
     return sum == SUM_ABSOLUTE ? total - absolute(x - y) : total + x * y;
+}
+
+INLINE vec NAMED(tanimoto)(vec product, vec both_squares) {
+    const vec either = both_squares - product;
+    return choose((bits)(either == 0), splat(1), product / either);
 }
 
 INLINE real NAMED(total)(vec v) {
@@ -110,7 +117,8 @@ INLINE vec NAMED(totals)(vec v[WIDTH]) {
 }
 
 #define EXPONENT_BIAS BY_PRECISION(127, 1023)
-#define TWO_LOG2_E 2.8853900817779268
+#define LOG2_E 1.4426950408889634
+#define TWO_LOG2_E (2 * LOG2_E)
 
 /* A tile_formula's numbers as vectors. Sums below `lowest` underflow an exponential. */
 typedef struct {
@@ -156,6 +164,23 @@ INLINE vec NAMED(exp2)(vec s, vec factor, vec lowest, int minus_one) {
     return series * (whole * f) + (minus_one ? whole - 1 : whole);
 }
 
+/* (1 + a r + b r^2) e^-r, or that less 1, for the orders 1/2, 3/2 and 5/2. */
+INLINE vec NAMED(matern)(vec square, int twice_order, int minus_one) {
+    const real a = twice_order > 1, b = twice_order > 3 ? 1.0 / 3 : 0;
+    real roots[WIDTH];
+    store(roots, NAMED(greater)(NAMED(lesser)(square, splat(1e6)), splat(0)));
+    UNROLLED for (int i = 0; i < WIDTH; i++) roots[i] = BY_PRECISION(sqrtf, sqrt)(roots[i]);
+    const vec r = load(roots);
+    const vec fall = NAMED(exp2)(-r, splat(LOG2_E), splat(-EXPONENT_BIAS / LOG2_E), 0);
+    const vec value = twice_order == 1 ? fall : (1 + r * (a + r * b)) * fall;
+    if (!minus_one) return value;
+    /* Near 0, that would cancel: take what the series of e^r has beyond the polynomial. */
+    vec beyond = splat(1);
+    UNROLLED for (int n = BY_PRECISION(9, 15); n > 3; n--) beyond = 1 + beyond * r * (real)(1.0 / n);
+    beyond = r * (1 - a + r * ((real)0.5 - b + r * beyond * (real)(1.0 / 6)));
+    return choose((bits)(r < (real)0.5), -beyond * fall, value - 1);
+}
+
 INLINE vec NAMED(tanh)(vec t) {
     vec m = NAMED(exp2)(-absolute(t), splat(TWO_LOG2_E), splat(-EXPONENT_BIAS / TWO_LOG2_E), 1);
     vec unless_infinite = t * 0; /* NaN marks a sum that overflowed */
@@ -187,6 +212,8 @@ INLINE vec NAMED(value)(vec s, const NAMED(constants) *c, tile_map map, int whol
     switch (map) {
     case MAP_EXP:
         return NAMED(exp2)(s, c->factor, c->lowest, drop_constant);
+    case MAP_MATERN:
+        return NAMED(matern)(-t, whole_degree, drop_constant);
     case MAP_POWER:
         return NAMED(power)(t, c, whole_degree, drop_constant);
     case MAP_TANH:
