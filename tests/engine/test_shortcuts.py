@@ -85,28 +85,62 @@ def test_narrow_sparse_rows_take_the_dense_tile_by_blocks(monkeypatch):
     assert_product(kernel_matmul(X, Y, V), K, V)
 
 
-def few_columns(kind, n_rows, seed):
+def few_columns(kind, n_rows, seed, route="LowRank"):
+    """For a skeleton, they lie in a plane among more columns than a grid takes."""
     X = normal(n_rows, 2, seed)
+    X = X if route == "Grid" else X @ [[0.6, 0, 0.8, 0], [0, 0.6, 0, 0.8]]
     if kind == "strays":
         X[::500] *= 40
     if kind == "far":
-        X += 1e9
+        X = (X * 1024).round() / 1024 + 1e9 if route == "Grid" else X + 1e4
     if kind == "one off the plane":
         X = np.column_stack([X, 1e-3 * (np.arange(n_rows) == 1234)])
-    return X if kind != "ties" else X.round(1)
+    return X if kind != "ties" else X[np.arange(n_rows) % 300]
 
 
 @pytest.mark.parametrize("kind", ["plain", "strays", "far", "one off the plane", "ties"])
 @pytest.mark.parametrize("gamma", [1e-3, 0.2])
-def test_low_rank(kind, gamma):
-    X, Y = few_columns(kind, 3000, 0), few_columns(kind, 2000, 1)
+@pytest.mark.parametrize("route", ["Grid", "LowRank"])
+def test_few_columns(route, kind, gamma):
+    X, Y = few_columns(kind, 3000, 0, route), few_columns(kind, 2000, 1, route)
     V = np.column_stack([normal(3000, 2), np.ones(3000), np.arange(3000) == 1234])
     with looking_hard(), shortcuts_taken() as taken:
         own, across = (kernel_matmul(rows, X, V, gamma=gamma) for rows in (X, Y))
-    assert taken == ["LowRank"] * 2
+    assert taken == [route] * 2
     assert_product(own, K := dense_gram(X, X, gamma=gamma), V)
     assert_product(across, dense_gram(Y, X, gamma=gamma), V)
     assert_allclose(own[:, 2], K.sum(axis=1), rtol=1e-8)
+
+
+@settings(max_examples=15)
+@given(
+    n_columns=st.integers(1, 3),
+    gammas=st.lists(st.sampled_from([0, 1e-8, 0.1, 1]), min_size=3, max_size=3),
+    width=st.sampled_from([1, 5, 30]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_any_grid(n_columns, gammas, width, dtype):
+    X, Y, V = (normal(*shape, 3).astype(dtype) / 2 for shape in [(300, 3), (900, 3), (900, width)])
+    X, Y, gamma = X[:, :n_columns] + 1, Y[:, :n_columns], np.array(gammas[:n_columns])
+    with looking_hard(), shortcuts_taken() as taken:
+        products = [kernel_matmul(X, Y, V, gamma=gamma, n_jobs=n) for n in (1, 2)]
+    assert taken == ["Grid"] * 2
+    assert products[0].dtype == dtype
+    bound = 1e-12 if dtype == np.float64 else 1e-5
+    assert_product(products[0], dense_gram(X, Y, gamma=gamma), V, bound)
+    assert_array_equal(*products)
+
+
+@pytest.mark.parametrize(
+    ("X", "route"),
+    [(normal(2000, 3), "Grid"), (few_columns("plain", 2000, 0), "LowRank")],
+    ids=["grid", "low rank"],
+)
+def test_each_value_keeps_the_manuals_bound(X, route):
+    with looking_hard(), shortcuts_taken() as taken:
+        values = kernel_matmul(X, None, np.eye(2000)[:, ::40], gamma=0.3)
+    assert taken == [route]
+    assert_allclose(values, dense_gram(X, X[::40], gamma=0.3), rtol=0, atol=1e-12)
 
 
 def test_a_polynomial_has_a_finite_rank():
@@ -151,10 +185,15 @@ def test_a_narrow_kernel_skips_far_blocks(kernel, gamma, monkeypatch):
     ("X", "gamma", "route"),
     [
         (few_columns("strays", 3000, 0) / 9, 9, "LowRank"),
+        (few_columns("strays", 3000, 0, "Grid") / 9, 9, "Grid"),
         (clumps(3000, 0), 2, "NearBlocks"),
-        (scipy.sparse.vstack([words(460, 1000, 3), 0 * words(1, 1000, 3)], "csr"), 9, "SharedColumns"),
+        (
+            scipy.sparse.vstack([words(460, 1000, 3), 0 * words(1, 1000, 3)], "csr"),
+            9,
+            "SharedColumns",
+        ),
     ],
-    ids=["low rank", "narrow", "sparse"],
+    ids=["low rank", "grid", "narrow", "sparse"],
 )
 def test_tiny_degrees_keep_their_digits(X, gamma, route):
     engine, ones = Engine(Kernel("rbf", gamma), skips_diagonal=True), np.ones((X.shape[0], 1))

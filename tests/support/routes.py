@@ -4,8 +4,11 @@ from contextlib import contextmanager
 from unittest import mock
 
 from kcpca import KCKPCA
-from kcpca._engine import LowRank, SharedColumns, costs
+from kcpca._engine import costs
+from kcpca._engine.grid import Grid
+from kcpca._engine.low_rank import LowRank
 from kcpca._engine.narrow import NearBlocks
+from kcpca._engine.sharing import SharedColumns
 from kcpca._kpca import methods
 from kcpca._neighbours.axes import main_axes
 from kcpca._neighbours.cells import CellSearch
@@ -93,14 +96,21 @@ def shortcuts_taken():
     """Gives a list that gains a name for each product by a short cut."""
     taken = []
 
-    def spy_on(kind):
-        def spy(*arguments, multiply=kind.multiply):
+    def spy_on(kind, name):
+        method = getattr(kind, name)
+
+        def spy(*arguments):
             taken.append(kind.__name__)
-            return multiply(*arguments)
+            return method(*arguments)
 
-        return mock.patch.object(kind, "multiply", spy)
+        return mock.patch.object(kind, name, spy)
 
-    with spy_on(LowRank), spy_on(NearBlocks), spy_on(SharedColumns):
+    with (
+        spy_on(Grid, "times"),
+        spy_on(LowRank, "times"),
+        spy_on(NearBlocks, "multiply"),
+        spy_on(SharedColumns, "multiply"),
+    ):
         yield taken
 
 
@@ -110,6 +120,7 @@ def looking_hard():
         costs,
         FEWEST_FOR_A_SHORTCUT=0,
         prefers_looking=lambda *_: True,
+        prefers_approximation=lambda *_: True,
         most_skeleton=lambda *_: 600,
         prefers_blocks=lambda _, share_seen, *__: share_seen < 0.5,
         prefers_shared_columns=lambda *_: True,

@@ -10,7 +10,7 @@ from kcpca._engine.kernel import (
     check_kernel,
     given_gamma,
 )
-from kcpca._engine.low_rank import LowRank
+from kcpca._engine.low_rank import Skeleton, anchor_among, worst_and_others
 from kcpca._engine.points import (
     as_dense,
     as_matrix,
@@ -27,5 +27,4 @@ from kcpca._engine.points import (
 )
 from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
-from kcpca._engine.sharing import SharedColumns
 from kcpca._engine.shortcuts import foreseen_share

@@ -109,7 +109,21 @@ def most_skeleton(plainly: float, n_rows: int, each_row: float, is_screened: boo
     """The rank at which the low-rank products, with their checks, cost half of the plain ones."""
     by_products = plainly / (6 * n_rows * each_row)
     by_checks = math.sqrt(plainly / n_rows / (0.3 if is_screened else 2))
-    return int(min(by_products, by_checks, (plainly / 30) ** (1 / 3), MOST_SKELETON))
+    return int(min(by_products, by_checks, (plainly / 200) ** (1 / 3), MOST_SKELETON))
+
+
+def grid_cost(n_rows: int, n_intervals: Any, n_pairs: Any, width: int) -> float:
+    """Of a product, for both sides' rows. Each degree along the last column has so many pairs."""
+    n_terms, n_degrees = n_pairs.sum(), len(n_pairs)
+    each_row = 2.5 * (n_terms + 8 * n_degrees) * width + 20 * n_pairs[0] + 3000
+    n_cells, n_nodes = min(2 * n_intervals.prod(), n_rows), n_intervals * n_degrees
+    coupling = n_nodes.prod() * width * (200 + 2 * n_nodes.max())
+    return float(n_rows * each_row + n_cells * (1e6 + 100 * n_terms * width) + coupling)
+
+
+def prefers_approximation(cost: float, plainly: float) -> bool:
+    """To a plain product, whose cost is the better known."""
+    return cost < 0.6 * plainly
 
 
 def prefers_blocks(plainly: float, share_seen: float, n_x: int, n_y: int, value: float) -> bool:

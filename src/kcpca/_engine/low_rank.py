@@ -1,7 +1,7 @@
 """A short cut for a kernel matrix whose numerical rank is low, as with a few columns.
 
 Pivoted Cholesky picks a *skeleton* of rows, whose features span those of the others. Each row's
-distance from that span is checked, and the few that fail are the *fringe*, which is taken in full.
+distance from that span is checked, and the few that fail are the fringe, which is taken in full.
 All this is about one of the rows, the *anchor*, so that a kernel may lack its constant.
 """
 
@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kcpca._engine import costs
+from kcpca._engine.fringe import Fringed
 from kcpca._engine.points import row_blocks
 from kcpca._parallel.blas import one_blas_thread
 from kcpca._typing import Array
@@ -21,12 +22,11 @@ if TYPE_CHECKING:
 
 FIRST_ROWS, SCOUTING_RANK = 200, 40
 MARGIN = 16  # by which the pivots go below the tolerance, for the rows that they have not met
-MOST_ROUNDS = 3
+MOST_ROUNDS = 4
 GROUP_ROWS, N_PROBES = 128, 6
 LEAST_SCREENED = 5e-12  # a lower tolerance is lost in the rounding of a group's sum
 LEAST_TOLERANCE = 5e-13  # that a row's residual can be checked to; most are far below it
 CHUNK_VALUES = 1 << 20
-LIGHT = 1e-5  # a row's mean value, below which its sums would lose their relative accuracy
 
 
 class Skeleton(NamedTuple):
@@ -89,8 +89,9 @@ class Skeleton(NamedTuple):
         rng, anchor, found = np.random.default_rng(0), self.points[-1:], []
         own, to_anchor = engine.diagonal(X), engine.gram(X, anchor)[:, 0]
         roots = np.sqrt(_sizes(own, to_anchor, self.at_anchor[-1]))
-        for rows in row_blocks(len(X) // GROUP_ROWS * GROUP_ROWS, 32 * GROUP_ROWS):
-            n_groups = len(X[rows]) // GROUP_ROWS
+        n_grouped = (len(X) - 1) // GROUP_ROWS * GROUP_ROWS
+        for rows in row_blocks(n_grouped, 32 * GROUP_ROWS):
+            n_groups = (min(rows.stop, n_grouped) - rows.start) // GROUP_ROWS
             rows = slice(rows.start, rows.start + n_groups * GROUP_ROWS)
             probes = rng.standard_normal((N_PROBES, n_groups * GROUP_ROWS)) / roots[rows]
             groups = np.repeat(np.arange(n_groups), GROUP_ROWS)
@@ -105,7 +106,7 @@ class Skeleton(NamedTuple):
             squares -= np.square(self._coordinates(sums, totals)).sum(axis=0)
             is_over = np.abs(squares).reshape(n_groups, -1).mean(axis=1) > tol * GROUP_ROWS / 4
             found.append(rows.start + np.flatnonzero(is_over[groups]))
-        return np.concatenate([*found, np.arange(len(X) // GROUP_ROWS * GROUP_ROWS, len(X))])
+        return np.concatenate([*found, np.arange(n_grouped, len(X))])
 
     def _coordinates(self, products: Array, totals: Array) -> Array:
         """Along the span, of sums of features about the anchor, from K(points, Y) V and 1'V."""
@@ -118,12 +119,11 @@ class LowRank(NamedTuple):
     skeleton: Skeleton
     x: Array
     y: Array
-    x_fringe: Array
-    y_fringe: Array
-    cost: float  # of a product
 
     @classmethod
-    def of(cls, engine: Engine, X: Array, Y: Array, width: int, n_uses: int) -> LowRank | None:
+    def shortcut(
+        cls, engine: Engine, X: Array, Y: Array, width: int, n_uses: int
+    ) -> Fringed | None:
         """Unless the rank is too high for that many products to repay the search."""
         if engine.value_tolerance < LEAST_TOLERANCE / 50:
             return None
@@ -138,42 +138,16 @@ class LowRank(NamedTuple):
             rough, rank = foreseen_rank(engine, np.vstack(samples))
             if rough is None or rank > most:
                 return None
-            rows = X if X is Y else np.vstack([X, Y])
-            found = _skeleton_and_fringe(engine, rows, rough, rank, most)
+            found = _checked_skeleton(engine, X if X is Y else np.vstack([X, Y]), rough, rank, most)
         if found is None:
             return None
-        skeleton, fringe = found
-        if engine.keeps_small_values:
-            means = engine.for_parts().matmul(X, samples[1], np.ones((len(samples[1]), 1)))
-            fringe = np.union1d(fringe, np.flatnonzero(means < LIGHT * len(samples[1])))
-        if (n_kept := skeleton.rank + len(fringe)) > 2 * most:
-            return None
-        cost = costs.product_cost(len(X) + len(Y), n_kept, False, value, width)
-        if X is Y:
-            return cls(skeleton, X, X, fringe, fringe, cost)
-        in_x = fringe < len(X)
-        return cls(skeleton, X, Y, fringe[in_x], fringe[~in_x] - len(X), cost)
+        skeleton, failed = found
+        cost = costs.product_cost(len(X) + len(Y), skeleton.rank, False, value, width)
+        return Fringed.around(engine, cls(skeleton, X, Y), X, Y, failed, cost, width)
 
-    def written(self, engine: Engine, V: Array) -> tuple[Array, Array, Array]:
-        """Points P, C and c, such that K(x, Y) V is K(x, P) C + c, for x apart from the fringe."""
-        inner = np.array(V, np.float64)
-        inner[self.y_fringe] = 0
-        weights, constant = self.skeleton.written(engine.for_parts().in_float64(), self.y, inner)
-        points = np.vstack([self.skeleton.points, self.y[self.y_fringe]])
-        return points, np.vstack([weights, V[self.y_fringe]]), constant
-
-    def multiply(self, engine: Engine, V: Array) -> Array:
-        plain, fringe = engine.for_parts().in_float64(), self.x_fringe
-        with one_blas_thread:
-            points, weights, constant = self.written(engine, V)
-        product = plain.matmul(self.x, points, weights, -constant)
-        if engine.skips_diagonal:
-            product -= plain.diagonal(self.x)[:, None] * V
-        if len(fringe):
-            rows = plain._replace(skips_diagonal=engine.skips_diagonal)
-            product[fringe] = rows.matmul_rows(self.x, fringe, self.y, V)
-        engine.progress.advance(len(self.x) * len(self.y))
-        return product
+    def times(self, engine: Engine, V: Array) -> Array:
+        weights, constant = self.skeleton.written(engine, self.y, V)
+        return engine.matmul(self.x, self.skeleton.points, weights, -constant)
 
 
 def _sizes(own: Array, to_anchor: Array, at_anchor: float) -> Array:
@@ -182,29 +156,30 @@ def _sizes(own: Array, to_anchor: Array, at_anchor: float) -> Array:
     return np.maximum(sizes, np.median(sizes[:: 1 + len(sizes) // 99]) or 1e-300)
 
 
-def _skeleton_and_fringe(
+def _checked_skeleton(
     engine: Engine, X: Array, rough: Skeleton, rank: float, most: int
 ) -> tuple[Skeleton, Array] | None:
+    """With the rows that it fails."""
     tol, anchor = max(engine.value_tolerance, LEAST_TOLERANCE), rough.points[-1]
     engine = engine.for_parts().in_float64()
     # The skeleton lies mostly at the rim of the rows, so that is where the candidates are drawn.
     distances = rough.first(SCOUTING_RANK).residuals(engine, X)
-    candidates = _drawn(distances, min(2 * most, 300 + round(3 * rank)))
+    candidates = worst_and_others(distances, min(2 * most, 300 + round(3 * rank)))
     for _ in range(MOST_ROUNDS):
         skeleton = Skeleton.among(engine, X[candidates], anchor, _pivot_tolerance(tol))
         if skeleton.rank > most:
             return None
-        if skeleton.rank > 0.7 * len(candidates) and len(candidates) < min(2 * most, len(X)):
-            candidates = _drawn(distances, min(2 * most, 2 * len(candidates)))
-            continue
-        is_screened = tol > LEAST_SCREENED and skeleton.rank > 200
-        suspects = skeleton.suspects(engine, X, tol) if is_screened else np.arange(len(X))
-        residuals = skeleton.residuals(engine, X[suspects]) if len(suspects) else np.zeros(0)
-        fringe = suspects[residuals > tol]
-        if len(fringe) <= min(skeleton.rank, most - skeleton.rank):
-            return skeleton, fringe
-        more = suspects[_drawn(residuals * (residuals > tol), skeleton.rank + 100)]
-        candidates = np.union1d(candidates, more)
+        room = min(skeleton.rank, most - skeleton.rank)  # for the fringe
+        checked = worst_and_others(distances, 2 * len(candidates) + 1)
+        residuals = skeleton.residuals(engine, X[checked])
+        if (residuals > tol).sum() <= room / 8:  # then all the rows are worth checking
+            is_screened = tol > LEAST_SCREENED and skeleton.rank > 200
+            checked = skeleton.suspects(engine, X, tol) if is_screened else np.arange(len(X))
+            residuals = skeleton.residuals(engine, X[checked])
+            if (residuals > tol).sum() <= room:
+                return skeleton, checked[residuals > tol]
+        more = worst_and_others(residuals[residuals > tol], skeleton.rank + 100)
+        candidates = np.union1d(candidates, checked[residuals > tol][more])
     return None
 
 
@@ -213,7 +188,7 @@ def foreseen_rank(engine: Engine, sample: Array) -> tuple[Skeleton | None, float
     kernel, tol = engine.kernel, engine.value_tolerance
     if not kernel.may_have_low_rank:
         return None, math.inf
-    anchor = sample[np.abs(sample - sample.mean(axis=0)).sum(axis=1).argmin()]
+    anchor = anchor_among(sample)
     rough = Skeleton.among(engine.for_parts().in_float64(), sample, anchor, _pivot_tolerance(tol))
     if rough.rank < 0.8 * len(sample):
         return rough, rough.rank
@@ -228,11 +203,15 @@ def foreseen_rank(engine: Engine, sample: Array) -> tuple[Skeleton | None, float
     return rough, len(sample) / 2 * (-math.log(tol) / late) ** (1 / power)
 
 
+def anchor_among(rows: Array) -> Array:
+    return rows[np.abs(rows - rows.mean(axis=0)).sum(axis=1).argmin()]
+
+
 def _pivot_tolerance(tol: float) -> float:
     return max(tol / MARGIN, 3e-14)
 
 
-def _drawn(residuals: Array, size: int) -> Array:
+def worst_and_others(residuals: Array, size: int) -> Array:
     """The worst rows, and others whose ranks among them are spread evenly in their logarithm."""
     order = np.argsort(-residuals)
     ranks = np.geomspace(size / 3, len(order) + size / 3, size) - size / 3

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from kcpca._engine import costs
+from kcpca._engine.grid import Axes, Grid, suits_a_grid
 from kcpca._engine.kernel import Kernel
 from kcpca._engine.low_rank import FIRST_ROWS, LowRank, foreseen_rank
 from kcpca._engine.narrow import NearBlocks
@@ -50,8 +51,12 @@ def find_shortcut(
     if is_too_large or not costs.prefers_looking(plainly / (1 + engine.float32)):
         return None
     x = as_dense(X)
-    operands = engine, x, x if X is Y else as_dense(Y), width, n_uses
-    return LowRank.of(*operands) or NearBlocks.of(*operands)
+    operands = engine, x, x if X is Y else as_dense(Y), width
+    return (
+        Grid.shortcut(*operands)
+        or LowRank.shortcut(*operands, n_uses)
+        or NearBlocks.of(*operands, n_uses)
+    )
 
 
 def foreseen_share(engine: Engine, sample: Points, n_rows: int, width: int) -> float:
@@ -64,8 +69,11 @@ def foreseen_share(engine: Engine, sample: Points, n_rows: int, width: int) -> f
         halves = (sparse_features(kernel, rows) for rows in (sample[:half], sample[half:]))
         cost = costs.shared_columns_cost(shared_terms(*halves) / half**2, width, True)
         return min(1, cost / costs.product_cost(1, 1, True, value, width)) if kernel.splits else 1
-    if not costs.prefers_looking(costs.product_cost(n_rows, n_rows, True, value, width)):
+    plainly, rows = costs.product_cost(n_rows, n_rows, True, value, width), as_dense(sample)
+    if not costs.prefers_looking(plainly):
         return 1
+    if suits_a_grid(kernel, rows):
+        return min(1, 2 * Axes.cheapest(engine, rows, 2 * n_rows, width)[1] / plainly)
     with one_blas_thread:
-        rank = foreseen_rank(engine, as_dense(sample[:FIRST_ROWS]))[1]
+        rank = 3 * foreseen_rank(engine, rows[:FIRST_ROWS])[1]  # rare rows add much
     return min(1, 6 * rank / n_rows) if rank <= costs.MOST_SKELETON else 1

@@ -4,7 +4,6 @@ Each kernel's sum over the columns follows from the two rows' *sizes*, which are
 and from a term for each column that both use.
 """
 
-cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.float cimport DBL_MIN
@@ -45,7 +44,6 @@ ctypedef struct Pairing:
     const Py_ssize_t* entries  # the index's column for each of x's entries
 
 
-@cython.auto_pickle(False)
 cdef class SparseRows:
     """CSR rows in canonical form, as a kernel sees them."""
 
@@ -95,7 +93,8 @@ cdef class SparseRows:
             for a in range(self.csr.starts[i], self.csr.starts[i + 1]):
                 at = own[entries[a]]
                 users[at], values[at], own[entries[a]] = i % blocks.size, self.csr.values[a], at + 1
-        self.index = Index(&starts[0], &users[0], &values[0], n_columns, blocks)
+        self.index.starts, self.index.users, self.index.values = &starts[0], &users[0], &values[0]
+        self.index.n_columns, self.index.blocks = n_columns, blocks
         self.kept_alive += [starts, users, values]
         return self
 
@@ -114,6 +113,12 @@ cdef class SparseRows:
         if not double_tiles().map(&self.formula, &sums[0], len(sums)):
             raise self.kernel.not_finite_error()
         return np.asarray(sums)
+
+
+cdef Pairing pairing_of(SparseRows X, SparseRows Y, const Py_ssize_t[::1] entries) noexcept:
+    cdef Pairing p
+    p.formula, p.x, p.y, p.index, p.entries = X.formula, X.csr, Y.csr, Y.index, &entries[0]
+    return p
 
 
 cdef inline double shared_term(tile_sum sum, double x, double y) noexcept nogil:
@@ -188,7 +193,7 @@ cdef double direct_distance(const Pairing* p, Py_ssize_t i, Py_ssize_t j) noexce
 def sparse_gram(SparseRows X, SparseRows Y, Py_ssize_t first_column, n_jobs, result):
     """Fills float64 with K(X, Y), from the start of a block. Each of its rows is contiguous."""
     cdef const Py_ssize_t[::1] entries = Y.look_up(X.columns)
-    cdef Pairing p = Pairing(X.formula, X.csr, Y.csr, Y.index, &entries[0])
+    cdef Pairing p = pairing_of(X, Y, entries)
     cdef double[:, :] out = result
     cdef int n_threads = thread_count(n_jobs) if result.size + len(entries) > 20_000 else 1
     cdef Py_ssize_t size = p.index.blocks.size, n_rows = p.x.n_rows, task, i, j, block, count
@@ -238,9 +243,10 @@ def product_beyond(
     columns, result = np.zeros((len(V), width)), np.zeros((max(X.csr.n_rows, 1), width))
     columns[:, :V.shape[1]] = V
     cdef double[:, ::1] v = columns, out = result
-    cdef Product product = Product(
-        Pairing(X.formula, X.csr, Y.csr, Y.index, &entries[0]), &x_apart[0, 0], &y_apart[0, 0],
-        &v[0, 0], &out[0, 0], width, skips_diagonal)
+    cdef Product product
+    product.pairing, product.skips_diagonal = pairing_of(X, Y, entries), skips_diagonal
+    product.x_apart, product.y_apart = &x_apart[0, 0], &y_apart[0, 0]
+    product.v, product.out, product.width = &v[0, 0], &out[0, 0], width
     cdef Split y = Y.index.blocks
     cdef Schedule plan = schedule(ROUND_ROBIN, y, y, 1) if X is Y else schedule(
         ALONG_Y, split(X.csr.n_rows, min(y.size, 16 + X.csr.n_rows // 8), 1), y, 1)

@@ -122,7 +122,7 @@ def _as_fit(matrix: CentredKernelMatrix, ritz: Ritz, target: Target, errors: Arr
         points, matrix.magnitude(largest), values[-1]
     )
     return Fit(
-        matrix.pilot.engine._replace(float32=float32, prepared=matrix.engine.prepared),
+        matrix.pilot.engine.in_float32(float32),
         Expansion(points, coefficients, offset, matrix.mean, float(mean_norm)),
         values,
         total,

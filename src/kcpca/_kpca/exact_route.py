@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kcpca._checks.warning import warn
-from kcpca._engine import LowRank
 from kcpca._kpca.compression import OnRows, can_compress, fewest_landmarks, with_mean_of
 from kcpca._kpca.exact import exact
-from kcpca._kpca.expansion import Expansion
 from kcpca._kpca.fit import Fit, residual
 from kcpca._kpca.forecast import with_forecast
-from kcpca._kpca.growth import MOST_UNCOMPRESSED_ROWS, Growth, most_components
+from kcpca._kpca.growth import MOST_UNCOMPRESSED_ROWS, TIGHT_TOL, Growth, most_components
+from kcpca._kpca.skeleton import on_skeleton
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Holdout, Steps
 from kcpca._rows import Rows
@@ -45,28 +44,14 @@ def solve_exactly(
             "last components are close to rounding. Lower n_components, or raise tol.",
             ConvergenceWarning,
         )
-    result = _on_skeleton(steps, fit, rows) if most else None
-    fit = fit._replace(engine=fit.engine._replace(prepared=None))
+    is_tight = steps.tol < TIGHT_TOL and growth.pass_share < 1 and steps.recipe.is_automatic
+    result = (
+        on_skeleton(target.kept(fit), rows, steps.tol, steps.rng) if most and is_tight else None
+    )
     result = result or _compressed(steps, target.kept(fit), rows, most)
     result = result or _whole(steps, fit, rows, start)
     keeps_scores = steps.target.keeps_scores and are_ours
     return result if keeps_scores else result._replace(fit=result.fit._replace(scores=None))
-
-
-def _on_skeleton(steps: Steps, fit: Fit, rows: Rows) -> Approximation | None:
-    """If the kernel's rank is low, and `tol` is tighter than a regression on landmarks can hold."""
-    low_rank, engine = fit.engine.shortcut, fit.engine.for_parts().in_float64()
-    if not (isinstance(low_rank, LowRank) and steps.tol < 1e-3 and steps.recipe.is_automatic):
-        return None
-    expansion = fit.expansion.with_mean()
-    points, weights, constants = low_rank.written(engine, expansion.coefficients)
-    offset, mean = expansion.offset - constants, weights[:, -1] * steps.recipe.center
-    expansion = Expansion(points, weights[:, :-1], offset[:-1], mean, 2 * float(offset[-1]))
-    sample = rows.take(np.sort(rows.choose(20 * len(points), steps.rng)))
-    nearest = engine.assign(sample, points, None, engine.diagonal(points)).labels
-    shares = np.bincount(nearest, minlength=len(points)) + 0.01
-    on_skeleton = fit._replace(engine=engine._replace(takes_shortcuts=True), expansion=expansion)
-    return Approximation.of_one_subset(on_skeleton, shares / shares.sum())
 
 
 def _whole(steps: Steps, fit: Fit, rows: Rows, start: Start | None) -> Approximation:

@@ -16,6 +16,7 @@ UNLIMITED_ROWS = 10_000  # of which a fraction may take any number of components
 MOST_UNCOMPRESSED_ROWS = 2000
 MOST_EXACT_WORK = 1e12  # N^2 (d + 16)
 SHORTCUT_ALLOWANCE = 4  # times that work, where a kernel is too narrow for landmarks
+TIGHT_TOL = 1e-3  # below which landmarks may be dearer than an exact solve of low rank
 MOST_SPARE = 1200  # directions beyond those asked for
 HOLDOUT_ROWS, HOLDOUT_PER_LANDMARK = 3000, 12
 DRIFT_MARGIN = 1.35  # for the directions that a holdout does not follow

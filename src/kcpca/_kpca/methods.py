@@ -14,7 +14,7 @@ from kcpca._kpca.expansion import Directions
 from kcpca._kpca.fit import Fit
 from kcpca._kpca.forecast import with_forecast
 from kcpca._kpca.galerkin import Refined
-from kcpca._kpca.growth import SURE_LANDMARKS, UNLIMITED_ROWS, WORST_ERROR, Growth
+from kcpca._kpca.growth import SURE_LANDMARKS, TIGHT_TOL, UNLIMITED_ROWS, WORST_ERROR, Growth
 from kcpca._kpca.linear import is_wide_and_sparse, plain_pca
 from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.start import Approximation, Start
@@ -25,7 +25,6 @@ from kcpca._rows import Rows
 from kcpca._subsets import Recipe
 
 MOST_PASSES = 4  # on one set of landmarks
-TIGHT_TOL = 1e-3  # below which landmarks may be dearer than an exact solve of low rank
 NARROW_LANDMARKS = 1024  # if so many fail, the kernel may be narrow enough for a short cut
 MANY_COMPONENTS = 64  # beside which a forecast costs little
 
