@@ -4,12 +4,14 @@ The kernel is rbf and the rows are float32. Each setting is chosen with hindsigh
 quickest one that reaches kcpca's accuracy.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from benchmarks.data import Matrix
+from scipy.linalg import blas
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -79,6 +81,53 @@ def kernel_pca(X: Array, n_components: int, gamma: float, n_landmarks: int, shar
     Z = _project(X, landmarks, gamma, whitener @ axes)
     Z -= np.ones(len(Z), np.float32) @ Z / len(Z)
     return Z @ _float32(np.linalg.eigh((Z.T @ Z).astype(float))[1][:, ::-1])
+
+
+def _arpack_scores(multiply: Callable[[Array], Array], like: Array, n_components: int) -> Array:
+    """Of the centred matrix, in the precision of the rows."""
+
+    def apply(vector: Array) -> Array:
+        image = multiply(vector - vector.mean())
+        return image - image.mean()
+
+    operator = LinearOperator((len(like),) * 2, apply, dtype=like.dtype)
+    tol, start = 1e-8 if like.itemsize == 8 else 1e-5, np.random.default_rng(0).random(len(like))
+    values, vectors = eigsh(operator, n_components, which="LA", tol=tol, v0=start)
+    return (vectors * np.sqrt(values))[:, ::-1]
+
+
+def stored_kernel_pca(X: Array, n_components: int, gamma: float) -> Array:
+    """ARPACK on one triangle of a float32 matrix, which is made by blocks."""
+    X = X - X.mean(axis=0)
+    K, biases = np.zeros((len(X), len(X)), np.float32), -gamma * np.einsum("ij,ij->i", X, X)
+    for first in range(0, len(X), 500):
+        rows = slice(first, first + 500)
+        block = np.float32(2 * gamma) * X[rows] @ X[first:].T
+        block += biases[first:]
+        block += biases[rows, None]
+        np.exp(block, out=K[rows, first:])
+    return _arpack_scores(lambda v: blas.ssymv(1, K.T, v, lower=True), X, n_components)
+
+
+def gauss_transform_pca(X: Array, n_components: int, gamma: float) -> Array:
+    """ARPACK on products by two non-uniform Fourier transforms, each right to 1e-9."""
+    import finufft
+
+    reach = np.sqrt(np.log(1e10))  # of a Gaussian, in its widths
+    periods = np.ptp(X, axis=0) * np.sqrt(gamma) + reach
+    halves = np.ceil(periods * reach / np.pi).astype(int)
+    angles = np.ascontiguousarray((2 * np.pi * np.sqrt(gamma) * (X - X.mean(axis=0)) / periods).T)
+    spectra = [
+        np.sqrt(np.pi) / period * np.exp(-((np.pi * np.arange(-half, half + 1) / period) ** 2))
+        for period, half in zip(periods, halves, strict=True)
+    ]
+    spectrum = reduce(np.multiply.outer, spectra)
+    there, back = (finufft.Plan(kind, spectrum.shape, eps=1e-9) for kind in (1, 2))
+    for plan in there, back:
+        plan.setpts(*angles)
+    return _arpack_scores(
+        lambda v: back.execute(spectrum * there.execute(v.astype(complex))).real, X, n_components
+    )
 
 
 def kernel_kmeans(

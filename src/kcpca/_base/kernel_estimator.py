@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.utils import Tags
 
 from kcpca import _checks
 from kcpca._base.estimator import Transformer
 from kcpca._checks import is_dask
-from kcpca._engine import Engine, Kernel, as_dense, check_kernel, given_gamma
-from kcpca._rows import Chunks, Rows, as_rows
+from kcpca._engine import Engine, Kernel, as_dense, check_kernel, costs, given_gamma
+from kcpca._rows import Chunks, Rows, as_dense_rows, as_rows
 from kcpca._rows.gamma import RULES, gamma_by_rule
 from kcpca._typing import Array, Gamma, GramRows, Points
 
@@ -29,6 +30,7 @@ class KernelEstimator(Transformer):
     _saved_as: ClassVar = {"_kernel": "kernel", "_float32": "float32"}
     _always_centres = False
     _fits_in_chunks = True
+    _takes_means = False  # of narrow sparse rows, which serve better as landmarks than the rows do
 
     @contextmanager
     def _fitting(self, X: Any, sample_weight: Any) -> Iterator[tuple[Rows, Engine]]:
@@ -39,7 +41,10 @@ class KernelEstimator(Transformer):
             if isinstance(points, GramRows):
                 square = _checks.check_square(points.matrix)
                 points = GramRows(_checks.check_symmetric(square, self._always_centres))
-            rows = as_rows(points, sample_weight)
+            if self._takes_means and isinstance(points, csr_array) and _is_narrow(kernel, points):
+                rows = as_dense_rows(points, sample_weight, n_jobs)
+            else:
+                rows = as_rows(points, sample_weight)
             engine = Engine(kernel.for_rows(X), False, n_jobs, progress)
             yield rows, self._resolve_gamma(engine, rows)
 
@@ -88,6 +93,10 @@ class KernelEstimator(Transformer):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = isinstance(self.kernel, str) and self.kernel == "precomputed"
         return tags
+
+
+def _is_narrow(kernel: Kernel, points: Points) -> bool:
+    return kernel.function is None and points.shape[1] <= costs.NARROW_COLUMNS
 
 
 def check_row_labels(labels: Any, name: str, rows: Rows) -> Array:

@@ -22,6 +22,7 @@ MOST_DENSE_VALUES = 1 << 25  # of sparse rows that are made dense at once
 FEWEST_FOR_A_SHORTCUT, MOST_SHORTCUT_WIDTH = 200_000, 64  # values of K; columns of a sparse V
 MOST_SKELETON = 2500  # the rank of a low-rank short cut
 USUAL_USES = 6  # of a kernel matrix that is used again
+NARROW_COLUMNS = 200  # up to which sparse rows are quicker dense, however few they fill
 MAP_COST, TERM_COST = 10, 40  # of a kernel's function, and of a column that two sparse rows share
 
 DENSE_ROWS = 5000  # where LAPACK and block Krylov take equally long, for wide rows and a tight tol
@@ -66,7 +67,7 @@ def prefers_dense_tile(X: Matrix, Y: Matrix) -> bool:
     if not is_dense(Y) and Y.shape[0] * Y.shape[1] > MOST_DENSE_VALUES:
         return False
     n_terms = stored_values_per_row(X) * stored_values_per_row(Y) / X.shape[1]
-    return X.shape[1] <= 200 + TERM_COST / 2 * n_terms
+    return X.shape[1] <= NARROW_COLUMNS + TERM_COST / 2 * n_terms
 
 
 def product_cost(n_x: int, n_y: int, is_symmetric: bool, value: float, width: int) -> float:
@@ -102,7 +103,7 @@ def prefers_mirroring(points: Matrix) -> bool:
 
 def sparse_block_rows(n_terms: float, n_rows: int) -> int:
     """A pair of blocks takes some milliseconds, and there are enough of them for the threads."""
-    return int(max(64, min(math.sqrt(2e7 / (n_terms + 1)), n_rows / 8)))
+    return int(max(64, min(math.sqrt(6e7 / (n_terms + 1)), n_rows / 8)))
 
 
 def most_skeleton(plainly: float, n_rows: int, each_row: float, is_screened: bool) -> int:

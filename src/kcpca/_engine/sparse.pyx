@@ -240,7 +240,7 @@ def product_beyond(
     """
     cdef const Py_ssize_t[::1] entries = Y.look_up(X.columns)
     cdef Py_ssize_t width = round_up(V.shape[1], max(8, double_tiles().lanes))
-    columns, result = np.zeros((len(V), width)), np.zeros((max(X.csr.n_rows, 1), width))
+    columns, result = zeros_on_cache_lines(len(V), width), zeros_on_cache_lines(X.csr.n_rows, width)
     columns[:, :V.shape[1]] = V
     cdef double[:, ::1] v = columns, out = result
     cdef Product product
@@ -266,6 +266,11 @@ def product_beyond(
     if n_infinite:
         raise X.kernel.not_finite_error()
     return result[:, :V.shape[1]]
+
+
+cdef zeros_on_cache_lines(Py_ssize_t n_rows, Py_ssize_t width):
+    memory = np.zeros(n_rows * width + 8)
+    return memory[-memory.ctypes.data % 64 // 8:][:n_rows * width].reshape(n_rows, width)
 
 
 cdef Py_ssize_t size_of_task(

@@ -2,7 +2,7 @@
 
 from kcpca._checks import is_dask
 from kcpca._rows.block import Block, Moments, add_fields
-from kcpca._rows.chunked import as_rows
+from kcpca._rows.chunked import as_dense_rows, as_rows
 from kcpca._rows.chunks import Chunks
 from kcpca._rows.reading import each_chunk, map_rows, open_rows, sum_rows
 from kcpca._rows.rows import Rows, Sample

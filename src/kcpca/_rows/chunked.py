@@ -10,10 +10,10 @@ import numpy as np
 
 from kcpca import _checks
 from kcpca._engine import stack, stored_values_per_row
-from kcpca._rows.block import Block, Moments
-from kcpca._rows.chunks import Chunk, Chunks
+from kcpca._rows.block import Block, Moments, block_rows
+from kcpca._rows.chunks import ArrayChunks, Chunk, Chunks, DenseView
 from kcpca._rows.rows import Held, Rows, standing_rows
-from kcpca._typing import Array, Matrix, Points, is_dense
+from kcpca._typing import Array, Matrix, Points, Sparse, is_dense
 
 EXAMPLE_ROWS = 64
 CHANGED = "A chunk of X has changed between two passes. Call X.persist()."
@@ -23,6 +23,14 @@ def as_rows(points: Points | Chunks, sample_weight: Any) -> Rows:
     if isinstance(points, Chunks):
         return ChunkedRows(points, sample_weight)
     return Rows(points, _checks.check_weights(sample_weight, points.shape[0]), unit=None)
+
+
+def as_dense_rows(points: Sparse, sample_weight: Any, n_jobs: int | None) -> Rows:
+    """They are made dense a block at a time."""
+    is_long = points.shape[0] > block_rows(points.shape[1])
+    dense = ArrayChunks(DenseView(points), n_jobs) if is_long else points.toarray()
+    (rows := as_rows(dense, sample_weight)).were_sparse = True
+    return rows
 
 
 class Survey(NamedTuple):
@@ -68,7 +76,7 @@ class ChunkedRows(Rows):
     def __init__(self, chunks: Chunks, sample_weight: Any) -> None:
         self.points = self._chunks = chunks = chunks.weighted(sample_weight)
         self.is_remote, self.is_weighted = chunks.is_remote, sample_weight is not None
-        self.is_in_memory = type(chunks.matrix) is np.ndarray
+        self.is_in_memory = type(chunks.matrix) in (np.ndarray, DenseView)
         self.is_dear, standing = chunks.is_read_whole, np.empty(0, np.intp)
         wanted = dict.fromkeys(range(chunks.n_chunks), standing)
         if self.is_dear and not self.is_weighted and not np.isnan(chunks.shape[0]):

@@ -11,7 +11,7 @@ import numpy as np
 from kcpca import _checks
 from kcpca._parallel.threads import over_chunks
 from kcpca._rows.block import block_rows
-from kcpca._typing import Array, Matrix
+from kcpca._typing import Array, Matrix, Sparse
 
 
 class Chunk(NamedTuple):
@@ -69,7 +69,7 @@ class ArrayChunks(Chunks):
         super().__init__(matrix, n_jobs)
         self._weights: Array | None = None
         self.n_chunks = -(-matrix.shape[0] // block_rows(matrix.shape[1]))
-        self.is_read_whole = not isinstance(matrix, np.ndarray)
+        self.is_read_whole = not isinstance(matrix, np.ndarray | DenseView)
 
     def weighted(self, sample_weight: Any) -> Self:
         chunks = copy.copy(self)
@@ -108,3 +108,13 @@ class ArrayChunks(Chunks):
     def _slice(self, number: int) -> slice:
         n_rows = self.shape[0]
         return slice(n_rows * number // self.n_chunks, n_rows * (number + 1) // self.n_chunks)
+
+
+class DenseView:
+    """Sparse rows that are dense once they are taken."""
+
+    def __init__(self, rows: Sparse) -> None:
+        self.rows, self.shape, self.dtype = rows, rows.shape, rows.dtype
+
+    def __getitem__(self, key: Any) -> Array:
+        return self.rows[key].toarray()

@@ -56,6 +56,7 @@ class Rows:
 
     is_remote = False  # whether a pass runs elsewhere, so that it can fill in no array of ours
     is_in_memory = True
+    were_sparse = False  # as the user gave them, though ours are dense
     is_dear = False  # whether to take a few rows costs as much as a pass
     fetched: Held | None = None  # rows that a pass has brought along, if they are dear
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -127,6 +128,7 @@ class KCKPCA(KernelComponents):
     """
 
     _stream: Stream
+    _takes_means = True
     _saved_as: ClassVar = {"_stream": "stream", "_landmark_weights": "landmark_weights"}
 
     # What a stream finds only when one of them is read.
@@ -341,7 +343,9 @@ class KCKPCA(KernelComponents):
         result = _kpca.solve(self._method(rows.n_rows), rows, engine, target, recipe, rng)
 
         fit = result.fit
-        fit = fit._replace(expansion=fit.expansion._replace(points=own_copy(fit.expansion.points)))
+        landmarks = own_copy(fit.expansion.points)
+        landmarks = csr_array(landmarks) if rows.were_sparse else landmarks
+        fit = fit._replace(expansion=fit.expansion._replace(points=landmarks))
         self._keep(fit, min(target.needed(fit), most_kept), rows)
         self.subset_labels_, self.subset_ranks_ = result.subset_labels, result.subset_ranks
         self.n_landmarks_, self.approximation_error_ = len(result.subset_labels), fit.error()

@@ -1,0 +1,97 @@
+"""Kernels with structure to use, the further kernels, and Nyström features."""
+
+from functools import partial
+
+import numpy as np
+from benchmarks.data import Rows
+from sklearn import kernel_approximation
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import chi2_kernel
+
+from kcpca import KernelPCA, Nystroem
+from kcpca.pairwise import blockwise, estimate_gamma, gram
+from peers import expert, usual
+from peers.harness import Contest, Peer, Verdict, races
+from peers.judges import close, same_up_to_rotation
+
+
+def few_columns(rows: Rows) -> Contest:
+    X = rows.load()
+    model = KernelPCA(10, kernel="rbf", gamma=estimate_gamma(X))
+    call = partial(expert.gauss_transform_pca, X, 10, model.gamma)
+    peer = Peer("finufft + ARPACK", call, needs="finufft")
+    return Contest(partial(model.fit_transform, X), [peer], same_up_to_rotation(1e-6))
+
+
+def in_float32(rows: Rows) -> Contest:
+    X = rows.load()
+    model = KernelPCA(10, kernel="rbf", gamma=estimate_gamma(X))
+    peer = Peer("half-matrix + ARPACK", partial(expert.stored_kernel_pca, X, 10, model.gamma))
+    return Contest(partial(model.fit_transform, X), [peer], same_up_to_rotation(1e-4))
+
+
+def features(rows: Rows, k: int) -> Contest:
+    X = rows.load()
+    settings = {"gamma": estimate_gamma(X), "n_components": k, "random_state": 0}
+
+    def theirs(n_jobs: int | None = None) -> np.ndarray:
+        return kernel_approximation.Nystroem(n_jobs=n_jobs, **settings).fit_transform(X)
+
+    def judge(ours: np.ndarray, _: np.ndarray) -> Verdict:
+        """Against the peer in float64, since in float32 its whitening loses most of the digits."""
+        model = kernel_approximation.Nystroem(**settings).fit(X.astype(float))
+        products = (Z @ Z.T for Z in (ours[:200], model.transform(X[:200].astype(float))))
+        return close(1e-6 if X.itemsize == 8 else 1e-3)(*products)
+
+    ours = partial(Nystroem(**settings).fit_transform, X)
+    return Contest(ours, [Peer("scikit-learn", theirs, usual.JOBS)], judge)
+
+
+def further_kernel(rows: Rows, kernel: str) -> Contest:
+    X, Y = rows.load(), rows._replace(seed=rows.seed + 1).load()
+    gamma = estimate_gamma(X, kernel=kernel)
+    theirs = partial(chi2_kernel, gamma=gamma)
+    if kernel != "chi2":
+        theirs = Matern(gamma**-0.5, nu=int(kernel[-2]) / 2)
+    ours = partial(gram, X, Y, kernel=kernel, gamma=gamma)
+    return Contest(ours, [Peer("scikit-learn", partial(theirs, X, Y))], close(1e-9))
+
+
+def on_blocks(rows: Rows, kernel: str) -> Contest:
+    X = rows.load()
+    function = Matern(estimate_gamma(X) ** -0.5)
+    if kernel == "blockwise":
+        function = blockwise(partial(chi2_kernel, gamma=estimate_gamma(X, kernel="chi2")))
+
+    def theirs() -> np.ndarray:
+        K = function(X, X) if kernel == "blockwise" else function(X)
+        return KernelPCA(10, kernel="precomputed").fit_transform(K)
+
+    ours = partial(KernelPCA(10, kernel=function).fit_transform, X)
+    return Contest(ours, [Peer('K, then "precomputed"', theirs)], same_up_to_rotation(1e-5))
+
+
+patches, exact_fits = partial(Rows, "patches", seed=6), partial(races, "KernelPCA.fit_transform")
+FEW_COLUMNS = {Rows("roll", 50_000, 3): 2, Rows("normal", 50_000, 3): 2}
+FEATURES = {
+    patches(*shape, dtype): target
+    for shape, target in {(200_000, 16): 2, (50_000, 784): 1.2}.items()
+    for dtype in ("float64", "float32")
+}
+MATRICES = {patches(4000, 16): 5, patches(2000, 256): 5}
+
+GROUPS = {
+    "structure": [
+        *exact_fits(few_columns, FEW_COLUMNS),
+        *exact_fits(in_float32, {patches(10_000, 784, "float32"): 1.2}),
+    ],
+    "kernels": [
+        *races("gram", further_kernel, MATRICES, kernel=["matern12", "matern52", "chi2"]),
+        *exact_fits(
+            on_blocks,
+            {patches(2000, 16): 1, patches(10_000, 16): 1},
+            kernel=["Matern", "blockwise"],
+        ),
+    ],
+    "features": races("Nystroem.fit_transform", features, FEATURES, k=[300]),
+}
