@@ -105,6 +105,16 @@ def sheet(n_rows: int, n_columns: int, seed: int = 0, is_sparse: bool = False) -
     return scipy.sparse.csr_array(np.maximum(X - 0.97, 0) * 20) if is_sparse else X
 
 
+def cell_counts(n_rows: int, n_columns: int, seed: int = 0) -> tuple:
+    """Like log-scaled single-cell counts of eight kinds of cell: about 7 % are not zero."""
+    rng, genes = np.random.default_rng(seed), np.random.default_rng(0)
+    rates = np.exp(genes.normal(-3.8, 1.6, n_columns) + genes.normal(0, 0.6, (8, n_columns)))
+    kinds = rng.integers(8, size=n_rows)
+    parts = np.array_split(kinds, 1 + n_rows // 200)
+    blocks = [scipy.sparse.csr_array(np.log1p(rng.poisson(rates[part]))) for part in parts]
+    return scipy.sparse.vstack(blocks, "csr"), kinds
+
+
 def _definitions() -> tuple[list[str], np.ndarray]:
     """WordNet's 117,659 senses as "word: definition", shuffled, and their 45 classes."""
     texts, classes = [], []
@@ -193,6 +203,7 @@ GENERATED = {
     "classification": lambda n, d, seed: datasets.make_classification(n, d, random_state=seed),
     "blobs": lambda n, d, seed: datasets.make_blobs(n, d, random_state=seed),
     "normal": lambda n, d, seed: (np.random.default_rng(seed).standard_normal((n, d)), None),
+    "cells": cell_counts,
     "sentences": _sentences,
 }
 PUBLIC = {

@@ -20,7 +20,7 @@ from peers.tables import duration, print_header, print_row
 
 from kcpca import KCKPCA, KernelPCA, SpectralEmbedding
 from kcpca._engine import costs
-from kcpca.pairwise import kernel_matmul, kneighbors
+from kcpca.pairwise import estimate_gamma, gram, kernel_matmul, kneighbors
 
 
 class Choice(NamedTuple):
@@ -43,6 +43,15 @@ def patches(n_columns: int, *counts: int) -> list[Rows]:
 
 def product(X: np.ndarray) -> np.ndarray:
     return kernel_matmul(X, X[::-1].copy(), X[:, :8].copy(), kernel="linear")
+
+
+def sums(X: np.ndarray, gamma_scale: float = 1) -> np.ndarray:
+    V = np.random.default_rng(0).random((X.shape[0], 10))
+    return kernel_matmul(X, None, V, gamma=gamma_scale * estimate_gamma(X))
+
+
+def narrow_sums(X: np.ndarray) -> np.ndarray:
+    return sums(X, 30)
 
 
 def distances(X: np.ndarray) -> np.ndarray:
@@ -70,6 +79,21 @@ CHOICES = {
         EXACT, SAME_SCORES, [Rows("patches", 5200, count) for count in (36, 81, 121, 256)]
     ),
     "prefers_factored_product": Choice(product, close(), patches(64, 100, 200, 400, 1000)),
+    "prefers_dense_tile": Choice(sums, close(), [Rows("cells", 3000, d) for d in (100, 300, 1000)]),
+    "prefers_shared_columns": Choice(sums, close(), [Rows("cells", 3000, d) for d in (400, 3000)]),
+    "prefers_mirroring": Choice(gram, close(), [Rows("cells", 2000, d) for d in (400, 1000, 3000)]),
+    "prefers_sparse_scatter": Choice(
+        KernelPCA(10).fit_transform, SAME_SCORES, [Rows("cells", n, 2000) for n in (1500, 3000)]
+    ),
+    "prefers_looking": Choice(sums, close(), [Rows("roll", n, 3) for n in (8000, 20_000)]),
+    "prefers_approximation": Choice(
+        sums, close(), [Rows("normal", n, 3) for n in (16_000, 30_000)]
+    ),
+    "prefers_blocks": Choice(narrow_sums, close(), [Rows("blobs", n, 8) for n in (15_000, 40_000)]),
+    "prefers_skipping": Choice(narrow_sums, close(), [Rows("blobs", 40_000, 8)]),
+    "prefers_trying_float32": Choice(
+        EXACT, SAME_SCORES, [Rows("patches", 3000, d, "float32") for d in (121, 784)]
+    ),
     "prefers_covariance": Choice(
         KernelPCA(10).fit_transform, SAME_SCORES, patches(784, 300, 600, 1000, 2000)
     ),

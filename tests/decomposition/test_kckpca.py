@@ -85,13 +85,15 @@ def test_each_kernel(kernel, route, dtype, digits):
 
 
 @pytest.mark.parametrize(
-    ("gamma_scale", "route"), [(0.1, "landmarks"), (1, "exact"), (10, "exact")]
+    ("gamma_scale", "routes"),
+    [(0.1, ["landmarks"] * 2), (1, ["landmarks", "exact"]), (10, ["exact"] * 2)],
 )
-def test_sparse_and_precomputed_are_as_accurate(gamma_scale, route, digits):
+def test_sparse_and_precomputed_are_as_accurate(gamma_scale, routes, digits):
     gamma = gamma_scale / digits.var(axis=0).sum()
     K = dense_gram(digits, digits, gamma=gamma)
     K.flags.writeable = False
-    for kernel, X in ("rbf", scipy.sparse.csr_array(digits)), ("precomputed", K):
+    forms = {"rbf": scipy.sparse.csr_array(digits), "precomputed": K}
+    for (kernel, X), route in zip(forms.items(), routes, strict=True):
         model = KCKPCA(5, kernel=kernel, gamma=gamma, random_state=0)
         assert_keeps_its_promises(route, model, X, centred(K))
 

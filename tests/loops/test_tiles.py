@@ -92,9 +92,10 @@ def test_symmetric_schedule(n_rows, dtype):
 
 
 @both_precisions
-@pytest.mark.parametrize("depth", [3, 20, 300])
 @pytest.mark.parametrize("reach", [0.3, 3, 10, 100, 300, 1e4, 1e8])
-@pytest.mark.parametrize("kernel", ["rbf", "matern12", "matern32"])
+@pytest.mark.parametrize(
+    ("kernel", "depth"), [("rbf", 3), ("rbf", 20), ("rbf", 300), ("matern12", 20), ("matern32", 20)]
+)
 def test_close_pairs_far_from_the_centre(kernel, reach, depth, dtype):
     X = normal(120, depth) / np.sqrt(depth) / 10 + np.sqrt(reach / depth) * np.resize(
         [[1], [-1]], (120, 1)

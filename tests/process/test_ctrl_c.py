@@ -9,7 +9,7 @@ import traceback
 import numpy as np
 import pytest
 import scipy.sparse
-from reference import normal
+from reference import normal, words
 from threadpoolctl import threadpool_info
 
 import kcpca
@@ -58,7 +58,7 @@ def wait_for(threads):
 
 def share_done(monkeypatch, job, stage, total=None):
     """Of a stage's work, if Ctrl-C comes at its first report. Work in the background counts too."""
-    reports, first = [], threading.Lock()
+    reports, first, watched = [], threading.Lock(), []
     start, advance = Progress.start, Progress.advance
 
     def spy_on_start(progress, name, n_values):
@@ -66,9 +66,10 @@ def share_done(monkeypatch, job, stage, total=None):
         start(progress, name, n_values)
         if name == stage and total is None:
             total = n_values
+            watched.append(progress)
 
     def spy_on_advance(progress, n_values):
-        if total is not None:
+        if stage is None or progress in watched:
             reports.append(n_values)
             if first.acquire(blocking=False):
                 press_ctrl_c()
@@ -95,6 +96,10 @@ JOBS = {
     "exact": ("exact pass 1", lambda X: KernelPCA(5, kernel="rbf", **TWO).fit(X[:50_000])),
     "tiles": ("neighbours", lambda X: kneighbors(X[:100_000], n_neighbors=5, **TWO)),
     "cells": ("neighbours", lambda X: kneighbors(X[:100_000], n_neighbors=5, recall=0.9, **TWO)),
+    "sparse": (
+        "exact pass 1",
+        lambda _: KernelPCA(5, kernel="rbf", **TWO).fit(words(50_000, 9000, 6)),
+    ),
     "tree": ("neighbours", lambda X: kneighbors(X[:, :3], n_neighbors=9, **TWO)),
     "affinity": ("degrees", lambda X: kcpca.SpectralClustering(gamma=0.1, **TWO).fit(X[:100_000])),
     "factor": (

@@ -216,6 +216,9 @@ GATHERING = ("Isomap", "LocallyLinearEmbedding", "SpectralClustering", "Spectral
 GATHERING += ("DiffusionMap", "KNeighborsTransformer", "score", "contributions")
 FUNCTIONS = {
     "gram": lambda X, Y: pairwise.gram(X, Y, gamma=1e-3),
+    "blockwise": lambda X, Y: pairwise.gram(
+        X, Y, kernel=pairwise.blockwise(lambda A, B: 1.0 * A @ B.T)
+    ),
     "rbf_kernel": lambda X, _: pairwise.rbf_kernel(X, gamma=1e-3),
     "polynomial_kernel": pairwise.polynomial_kernel,
     "kernel_matmul": lambda X, Y: pairwise.kernel_matmul(X, None, Y, gamma=1e-3),

@@ -154,7 +154,7 @@ SMALL = {
     PENDIGITS: 3,
 }
 
-GLOSSES = Rows("glosses", 117_659)
+GLOSSES, CELLS = Rows("glosses", 117_659), Rows("cells", 4000, 20_000)
 
 FEW = [(500, 16), (530, 64), (1100, 36), (2300, 64), (2700, 16)]
 EXACT_FEW = {Rows("patches", *shape, seed=4): 3 for shape in FEW}
@@ -198,6 +198,8 @@ GROUPS = {
         ),
         *fits(partial(exact, estimator=KCKPCA), SOME_GLOSSES, kernel=["rbf"]),
         *exact_fits(exact, SOME_GLOSSES, kernel=["rbf"]),
+        *exact_fits(exact, {CELLS: 1}, kernel=["rbf"]),
+        *exact_fits(partial(linear, estimator=KernelPCA), {CELLS: 1}, kernel=["linear"], k=[50]),
         *fits(sparse_and_dense, {Rows("flights", 327_346, 44): 0.8}),
     ],
     "ccipca": races(
