@@ -8,7 +8,8 @@ from kcpca cimport cython_api as kc
 
 TYPES = {
     "rbf": kc.RBF, "poly": kc.POLY, "linear": kc.LINEAR, "sigmoid": kc.SIGMOID,
-    "cosine": kc.COSINE, "laplacian": kc.LAPLACIAN}
+    "cosine": kc.COSINE, "laplacian": kc.LAPLACIAN, "matern12": kc.MATERN12,
+    "matern32": kc.MATERN32, "matern52": kc.MATERN52, "chi2": kc.CHI2, "tanimoto": kc.TANIMOTO}
 
 
 cdef kc.Kernel kernel_of(name, double gamma):

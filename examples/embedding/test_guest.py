@@ -4,7 +4,8 @@ import guest
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import pairwise_distances, pairwise_kernels
 
 PADDING = np.nan  # between the rows: it must be neither read nor written
 
@@ -19,8 +20,18 @@ def random(dtype, *shape):
     return padded(np.random.default_rng(shape).standard_normal(shape), dtype)
 
 
+def rows_for(name, dtype, *shape):
+    rows = random(dtype, *shape)
+    return np.abs(rows, out=rows) if name == "chi2" else rows
+
+
 def exact(name, gamma, x, y):
     rows = x.astype(float), y.astype(float)
+    if name.startswith("matern"):
+        return Matern(gamma**-0.5, nu=int(name[-2]) / 2)(*rows)
+    if name == "tanimoto":
+        products = rows[0] @ rows[1].T
+        return products / (pairwise_distances(*rows, "sqeuclidean") + products)
     return pairwise_kernels(*rows, metric=name, filter_params=True, gamma=gamma)
 
 
@@ -35,8 +46,8 @@ def assert_right(out, expected):
 @pytest.mark.parametrize(("m", "n", "d"), [(1, 1, 1), (3, 2001, 8), (301, 97, 19), (70, 9000, 2)])
 def test_gram_and_products(m, n, d, name, dtype):
     x, y, v, gammas = (
-        random(dtype, m, d),
-        random(dtype, n, d),
+        rows_for(name, dtype, m, d),
+        rows_for(name, dtype, n, d),
         random(dtype, n, 5),
         [0.02, 0.1, 0.3],
     )
@@ -51,7 +62,7 @@ def test_gram_and_products(m, n, d, name, dtype):
 @pytest.mark.parametrize("name", guest.TYPES)
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_a_step_of_kmeans(is_weighted, name, dtype):
-    x, labels, out = random(dtype, 1100, 4), np.arange(1100) % 3, random(dtype, 1100, 4)
+    x, labels, out = rows_for(name, dtype, 1100, 4), np.arange(1100) % 3, random(dtype, 1100, 4)
     weights = (np.arange(1100) % 5 if is_weighted else np.ones(1100)).astype(dtype)
     shares, K = weights[:, None] * np.eye(3)[labels], exact(name, 0.1, x, x)
     shares /= shares.sum(axis=0)
@@ -74,7 +85,8 @@ X, OUT = np.ones((4, 2)), np.zeros((4, 4))
 @pytest.mark.parametrize(
     ("call", "status"),
     [
-        (lambda: guest.gram(6, 1, X, X, OUT), "bad argument"),
+        (lambda: guest.gram(11, 1, X, X, OUT), "bad argument"),
+        (lambda: guest.gram("chi2", 1, X, -X, OUT), "bad argument"),
         (lambda: guest.gram("rbf", -1, X, X, OUT), "bad argument"),
         (lambda: guest.gram("rbf", 1, X, X, np.zeros((4, 3))), "bad argument"),
         (lambda: guest.gram("rbf", 1, X[::-1], X, OUT), "bad argument"),

@@ -108,6 +108,7 @@ def test_a_narrow_kernel_is_solved_beyond_the_plain_limit(iterating, monkeypatch
     monkeypatch.setattr(narrow, "BLOCK_ROWS", 64)
     monkeypatch.setattr(growth, "MOST_EXACT_WORK", 1e8)
     monkeypatch.setattr("kcpca._kpca.methods.NARROW_LANDMARKS", 0)
+    monkeypatch.setattr("kcpca._kpca.truncation.NARROW_MEAN", 0.01)
     X = clumps(2600)
     with taking("exact"), shortcuts_taken() as taken:
         Z = (model := KCKPCA(4, gamma=6, random_state=0)).fit_transform(X)

@@ -122,6 +122,6 @@ def looking_hard():
         prefers_looking=lambda *_: True,
         prefers_approximation=lambda *_: True,
         most_skeleton=lambda *_: 600,
-        prefers_blocks=lambda _, share_seen, *__: share_seen < 0.5,
+        prefers_blocks=lambda _, share_kept, *__: share_kept < 0.9,
         prefers_shared_columns=lambda *_: True,
     )

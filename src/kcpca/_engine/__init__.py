@@ -27,4 +27,4 @@ from kcpca._engine.points import (
 )
 from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
-from kcpca._engine.shortcuts import foreseen_share
+from kcpca._engine.shortcuts import find_shortcut, foreseen_share

@@ -127,10 +127,10 @@ def prefers_approximation(cost: float, plainly: float) -> bool:
     return cost < 0.6 * plainly
 
 
-def prefers_blocks(plainly: float, share_seen: float, n_x: int, n_y: int, value: float) -> bool:
-    """To sort the rows into blocks, if only that share of the values is within the tolerance."""
-    sorting = (n_x + n_y) * (3e4 + 600 * value) + n_x * n_y * (value + 100) / 40
-    return share_seen < 0.5 and sorting < plainly * (0.5 if share_seen < 0.1 else 0.1)
+def prefers_blocks(plainly: float, share_kept: float, n_x: int, n_y: int, value: float) -> bool:
+    """To sort the rows into blocks, if about that share of the work would be left."""
+    sorting = (n_x + n_y) * (3e4 + 600 * value) + n_x * n_y * (value + 100) / 80
+    return 4 * sorting < plainly * (0.9 - share_kept)
 
 
 def prefers_skipping(share_kept: float) -> bool:
@@ -171,7 +171,8 @@ def prefers_sparse_scatter(points: Any, count: int) -> bool:
     n_rows, n_features = points.shape
     if n_features <= max(256, 14 * count) or n_rows <= max(2000, 14 * count):
         return False
-    return 14 * count + 256 < len(np.unique(points.indices[: 50 * n_rows])) <= 8 * n_rows
+    n_used = np.count_nonzero(np.bincount(points.indices[: 50 * n_rows] % (64 * n_rows)))
+    return bool(14 * count + 256 < n_used <= 8 * n_rows)
 
 
 def dense_solver_bytes(order: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from kcpca._checks import largest_entry
 from kcpca._engine import costs, precision, strips
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
+from kcpca._engine.narrow import NearBlocks
 from kcpca._engine.points import as_dense, each_block
 from kcpca._engine.products import factored_product
 from kcpca._engine.progress import Progress
@@ -236,6 +237,8 @@ class Engine(NamedTuple):
     def with_shortcut(self, X: Points, width: int) -> Engine:
         """Looks once for structure in K(X, X), for several products of about that width."""
         shortcut = find_shortcut(self, X, X, width, costs.USUAL_USES)
+        if isinstance(shortcut, NearBlocks) and self.tolerance:
+            shortcut = shortcut.measured(self)
         return self._replace(prepared=Prepared(self.kernel, X, shortcut))
 
     def for_parts(self) -> Engine:

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 BLOCK_ROWS, MOST_BLOCKS = 256, 4096
 SAMPLED_ROWS = 128
-MOST_SKIPPED_VALUE = 0.2
+MEASURED_AT_ONCE = 6  # blocks
+USUAL_LEVEL, MOST_SKIPPED_VALUE = 0.05, 0.2  # of the bounds that a loose tolerance skips
 
 
 class Blocks(NamedTuple):
@@ -83,11 +84,16 @@ class NearBlocks(NamedTuple):
             return None
         value = costs.value_cost(kernel, X)
         plainly = costs.product_cost(len(X), len(Y), X is Y, value, width)
-        x_some, y_some = (rows[rng.integers(len(rows), size=SAMPLED_ROWS)] for rows in (X, Y))
-        some = plain.gram(x_some, y_some)
-        share_seen = float((some > 10 * engine.value_tolerance).mean())
         size = max(BLOCK_ROWS, 64 * -(-max(len(X), len(Y)) // (64 * MOST_BLOCKS)))
-        if not costs.prefers_blocks(n_uses * plainly, share_seen, len(X), len(Y), value):
+        allowed = (engine.tolerance or 0) * len(Y) / 2  # for each of two steps
+        x_some, y_some = (rows[rng.integers(len(rows), size=SAMPLED_ROWS)] for rows in (X, Y))
+        level = min(allowed, USUAL_LEVEL) or engine.value_tolerance
+        share = _foreseen_share(
+            plain.in_float64(), x_some, y_some, size / min(len(X), len(Y)), level
+        )
+        if not costs.prefers_blocks(
+            n_uses * plainly / (1 + engine.float32), share, len(X), len(Y), value
+        ):
             return None
 
         scales = 1.0 if kernel.column_scales is None else kernel.column_scales
@@ -98,12 +104,20 @@ class NearBlocks(NamedTuple):
         if engine.tolerance is None:
             levels = engine.value_tolerance * _least_sums(plain, x, y, y_typical)[:, None]
         else:
-            levels = _level_for(engine.tolerance * len(Y), plain, x.points[x_typical], y, bounds)
+            levels = _level_for(allowed, plain, x.points[x_typical], y, bounds)
         is_kept = bounds > levels
         is_kept = is_kept | is_kept.T if X is Y else is_kept
         if not costs.prefers_skipping(share := float(is_kept.mean())):
             return None
         return cls(x, y, is_kept.view(np.int8), plainly * share)
+
+    def measured(self, engine: Engine) -> NearBlocks:
+        """Without the pairs whose sums prove small. That takes as long as two or three products."""
+        x, y, was_kept, cost = self
+        allowed = engine.value_tolerance * len(y.order) / 2
+        is_kept = _are_needed(_block_sums(engine, x, y, was_kept), allowed)
+        is_kept = is_kept | is_kept.T if x is y else is_kept
+        return NearBlocks(x, y, is_kept.view(np.int8), cost * is_kept.sum() / was_kept.sum())
 
     def multiply(self, engine: Engine, V: Array) -> Array:
         x, y, is_kept, _ = self
@@ -112,11 +126,30 @@ class NearBlocks(NamedTuple):
         return product
 
 
+def _foreseen_share(engine: Engine, X: Array, Y: Array, block_share: float, level: float) -> float:
+    """Of the bounds, that are above the level. A block is about as wide as its share of pairs."""
+    lengths = np.sqrt(-_distances(engine).gram(X, Y))
+    radius = (
+        np.quantile(lengths[lengths > 0], min(max(block_share, 5e-4), 1)) if lengths.any() else 0
+    )
+    return float((_values_at(engine, np.maximum(lengths - 1.5 * radius, 0)) > level).mean())
+
+
+def _distances(engine: Engine) -> Engine:
+    scales = engine.kernel.column_scales
+    kernel = Kernel("minus_sqeuclidean", column_gammas=None if scales is None else scales**2)
+    return engine._replace(kernel=kernel)
+
+
+def _values_at(engine: Engine, lengths: Array) -> Array:
+    """The sum of the |x - y| is no less than the length of x - y, so this bounds that kernel too."""
+    along_a_line = engine._replace(kernel=engine.kernel._replace(column_gammas=None))
+    return along_a_line.gram(np.zeros((1, 1)), lengths.reshape(-1, 1)).reshape(lengths.shape)
+
+
 def _largest_values(engine: Engine, x: Blocks, y: Blocks) -> tuple[Array, Array, Array]:
     """A bound for each pair of blocks; and a typical row of each block, on both sides."""
-    kernel, scales = engine.kernel, engine.kernel.column_scales
-    squares = Kernel("minus_sqeuclidean", column_gammas=None if scales is None else scales**2)
-    distances = engine._replace(kernel=squares)
+    distances = _distances(engine)
     x_centres, y_centres = (cell_means(each.points, each.labels) for each in (x, y))
     x_excess, x_typical = x.views(distances, x_centres, y_centres)
     y_excess, y_typical = (
@@ -124,10 +157,7 @@ def _largest_values(engine: Engine, x: Blocks, y: Blocks) -> tuple[Array, Array,
     )
     gaps = np.sqrt(-distances.gram(x_centres, y_centres))
     clearances = np.maximum(x_excess + y_excess.T, 0) / np.where(gaps, 2 * gaps, np.inf)
-    # The sum of the |x - y| is no less than the length of x - y, so this bounds that kernel too.
-    along_a_line = engine._replace(kernel=kernel._replace(column_gammas=None))
-    bounds = along_a_line.gram(np.zeros((1, 1)), clearances.reshape(-1, 1) * (1 - 1e-9))
-    return bounds.reshape(gaps.shape), x_typical, y_typical
+    return _values_at(engine, clearances * (1 - 1e-9)), x_typical, y_typical
 
 
 def _least_sums(engine: Engine, x: Blocks, y: Blocks, y_typical: Array) -> Array:
@@ -147,7 +177,26 @@ def _level_for(allowed: float, engine: Engine, probes: Array, y: Blocks, bounds:
     """The highest bound to skip, at which no block's probe loses more than is allowed."""
     ones = np.ones((1, len(y.points)))
     sums = engine.matmul_sparse(probes, y.points, y.labels[None], ones, bounds.shape[1])
-    ranking = np.argsort(bounds, axis=1)
-    is_over = np.take_along_axis(sums, ranking, axis=1).cumsum(axis=1) > allowed
-    least_needed = np.take_along_axis(bounds, ranking, axis=1)[is_over].min(initial=1)
+    least_needed = bounds[_are_needed(sums, allowed, bounds)].min(initial=1)
     return np.array(min(least_needed / 2, MOST_SKIPPED_VALUE, allowed * 10))
+
+
+def _block_sums(engine: Engine, x: Blocks, y: Blocks, is_kept: Array) -> Array:
+    """For the pairs that are kept, the root mean square of the rows' sums: bounds overstate them."""
+    sums, plain = np.empty(is_kept.shape), engine.for_parts()._replace(progress=engine.progress)
+    starts = np.arange(0, len(x.points), x.size)
+    engine.progress.start("near blocks", len(x.points) * len(y.points))
+    for blocks in row_blocks(is_kept.shape[1], MEASURED_AT_ONCE):
+        rows = y.points[blocks.start * y.size : blocks.stop * y.size]
+        kept = np.ascontiguousarray(is_kept[:, blocks], np.int8)
+        members = np.eye(kept.shape[1])[np.arange(len(rows)) // y.size]
+        by_row = plain.matmul_blocks(x.points, rows, members, kept, x.size)
+        sums[:, blocks] = np.add.reduceat(np.square(by_row, out=by_row), starts)
+    return np.sqrt(sums / np.diff(starts, append=len(x.points))[:, None])
+
+
+def _are_needed(sums: Array, allowed: float, keys: Array | None = None) -> Array:
+    """In each row, all but those with the least keys, which add up to no more than is allowed."""
+    ranking = np.argsort(sums if keys is None else keys, axis=1)
+    is_over = np.take_along_axis(sums, ranking, axis=1).cumsum(axis=1) > allowed
+    return np.take_along_axis(is_over, np.argsort(ranking, axis=1), axis=1)

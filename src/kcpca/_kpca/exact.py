@@ -35,7 +35,7 @@ def exact(
 
     If `measured`, one more pass gives the scores that `transform` would, and their error; for
     float64 rows at a loose `tol`, a product with a stored matrix is as a rule enough. Otherwise the
-    scores come from the solver, and the error is a bound. The last eigenvalue may be known to be
+    scores come from the solver, and the error is a bound. The last eigenvalue may be expected to be
     at `least` so large.
     """
     assert target.tol is not None

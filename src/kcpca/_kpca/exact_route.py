@@ -27,9 +27,12 @@ def solve_exactly(
     growth: Growth | None = None,
     least: float = 0,
 ) -> Approximation:
-    """On the steps' rows, or the distinct ones among them. `least` is as for `exact`."""
+    """On the steps' rows, or the distinct ones among them.
+
+    `least` is as for `exact`. Only a narrow kernel has one, and no fewer landmarks would serve it.
+    """
     growth, are_ours = growth or steps.growth(), rows is steps.rows
-    most = growth.most_compressed(rows.n_rows) if compresses else 0
+    most = growth.most_compressed(rows.n_rows) if compresses and not least else 0
     target = steps.target._replace(keeps_scores=most > 0 or steps.target.keeps_scores)
     if are_ours:
         target = with_forecast(target, rows, steps.pilot, steps.pool, steps.recipe.center)

@@ -20,12 +20,12 @@ from kcpca._kpca.power_step import PowerStep
 from kcpca._kpca.start import Approximation, Start
 from kcpca._kpca.steps import Steps
 from kcpca._kpca.target import ALL, UNSURE, Excess, Target
-from kcpca._kpca.truncation import measured_share, pass_share
+from kcpca._kpca.truncation import narrow_share, pass_share
 from kcpca._rows import Rows
 from kcpca._subsets import Recipe
 
 MOST_PASSES = 4  # on one set of landmarks
-NARROW_LANDMARKS = 1024  # if so many fail, the kernel may be narrow enough for a short cut
+NARROW_LANDMARKS, FAR_OFF = 256, 5  # if so many miss `tol` by so much, the kernel may be narrow
 MANY_COMPONENTS = 64  # beside which a forecast costs little
 
 
@@ -78,7 +78,7 @@ def growing_to_tol(steps: Steps) -> Approximation:
         weights = fit.expansion.mean * (steps.engine.kernel.name == "linear")
         return Approximation.of_one_subset(fit, weights)
     growth, start, found = steps.growth(), None, None
-    steps.may_skip_correction, least = growth.has_cheap_passes, 0.0
+    steps.may_skip_correction, least, has_looked = growth.has_cheap_passes, 0.0, False
     if growth.tol < TIGHT_TOL or not steps.engine.has_tile(steps.rows.example, steps.rows.example):
         growth.pass_share = pass_share(steps.engine, steps.rows, growth.count, growth.tol)
     while not growth.exact_is_cheaper():
@@ -101,17 +101,18 @@ def growing_to_tol(steps: Steps) -> Approximation:
         most_distinct = growth.most_distinct_rows(len(landmarks.weights))
         if (distinct := steps.distinct_rows(most_distinct)) is not None:
             return solve_exactly(steps, distinct, start)
-        if not least and growth.size >= NARROW_LANDMARKS and len(found.variances) >= growth.count:
-            least = float(found.variances[growth.count - 1])
-            share = measured_share(steps.engine, steps.rows, growth.count, growth.tol, least)
-            growth.pass_share = min(growth.pass_share, share)
+        if not has_looked and growth.size >= NARROW_LANDMARKS and excess.factor > FAR_OFF:
+            share, least = narrow_share(steps.engine, steps.rows, growth.count, growth.tol)
+            growth.pass_share, has_looked = min(growth.pass_share, share), True
+            if share < 1 and growth.may_be_exact:
+                break
         if growth.is_last:
             _report_limit(steps.target.kept(fit).error(), growth)
             return start.result(fit, found)
         growth.grow(excess, found.variances)
         steps.may_skip_correction = False
     rows = steps.distinct_rows() or steps.rows
-    return solve_exactly(steps, rows, start, growth=growth, least=least / 2)
+    return solve_exactly(steps, rows, start, growth=growth, least=least)
 
 
 def _takes_axes(steps: Steps) -> bool:

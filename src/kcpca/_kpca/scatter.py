@@ -15,7 +15,7 @@ class SparseScatter:
 
     def __init__(self, rows: Sparse, weights: Array, engine: Engine) -> None:
         self.engine, self.n_columns = engine, rows.shape[1]
-        self.used, columns = np.unique(rows.indices, return_inverse=True)
+        self.used, columns = _renumbered(rows.indices, self.n_columns)
         roots = np.repeat(np.sqrt(weights), np.diff(rows.indptr))
         self._unit = np.abs(rows.data).max(initial=0) or 1.0  # keeps the squares in range
         parts = rows.data / self._unit * roots, columns.astype(rows.indptr.dtype), rows.indptr
@@ -71,3 +71,11 @@ class SparseScatter:
         n_jobs = self.engine.n_jobs if blocks[0].nnz > 20_000 else 1
         images = sum(over_blocks(share, len(blocks), len(blocks), n_jobs))
         return images - np.outer(self._total_weight * self._mean, self._mean @ columns)
+
+
+def _renumbered(indices: Array, n_columns: int) -> tuple[Array, Array]:
+    """As np.unique gives them with their inverse, but without a sort where there is room."""
+    if n_columns > 4 * len(indices):
+        return np.unique(indices, return_inverse=True)
+    is_used = np.bincount(indices, minlength=n_columns) > 0
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[indices]
