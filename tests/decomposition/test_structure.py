@@ -99,7 +99,8 @@ def test_a_tight_tol_on_few_columns_keeps_few_landmarks(iterating, monkeypatch):
     assert "Grid" in taken
     assert model.n_landmarks_ < 300
     K = centred(dense_gram(X, X, gamma=0.5))
-    assert true_error(K, Z := model.transform(X)) <= 1e-8
+    Z = model.transform(X)
+    assert true_error(K, Z) <= 1e-8
     assert model.approximation_error_ <= 1e-8
     assert_allclose(-model.score_samples(X), K.diagonal() - (Z**2).sum(axis=1), atol=1e-6)
 
@@ -161,13 +162,28 @@ def test_repeated_eigenvalues_and_unused_columns_of_text():
     assert_allclose(model.eigenvectors_.T @ model.eigenvectors_, np.eye(12), atol=1e-9)
 
 
-def test_a_stream_goes_on_from_a_linear_model_of_text():
-    X = TEXT @ scipy.sparse.diags_array(np.where(np.arange(700) < 3, 9.0, 1))
-    model = KCKPCA(3, kernel="linear").fit(X).partial_fit(X[:500])
-    expected = KernelPCA(3).fit(scipy.sparse.vstack([X, X[:500]])).eigenvalues_
-    assert_allclose(model.eigenvalues_, expected, rtol=0.02)
+@pytest.mark.parametrize("kernel", ["linear", "cosine"])
+def test_a_stream_cannot_go_on_from_axes(kernel):
+    """They have lost the directions that new rows might bring to the front."""
+    model = KCKPCA(3, kernel=kernel).fit(TEXT)
+    before = model.transform(TEXT[:5])
     with pytest.raises(ValueError, match="from the first batch"):
-        KCKPCA(3, kernel="cosine").fit(X).partial_fit(X[:500])
+        model.partial_fit(TEXT[:500])
+    assert_allclose(model.transform(TEXT[:5]), before, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("shift", "kernel"), [(0, {"kernel": "rbf", "gamma": 1e-7}), (30, {"kernel": "poly"})]
+)
+def test_tiny_components_still_take_a_short_cut(shift, kernel, iterating, monkeypatch):
+    X = normal(1200, 2) * [2, 1] + shift
+    with shortcuts_taken() as taken:
+        model = KernelPCA(4, **kernel).fit(X)
+    assert set(taken) == {"LowRank"}
+    monkeypatch.setattr(costs, "FEWEST_FOR_A_SHORTCUT", np.inf)
+    plain = KernelPCA(4, **kernel).fit(X)
+    assert_allclose(model.eigenvalues_, plain.eigenvalues_, rtol=1e-5)
+    assert_allclose(model.eigenvectors_, plain.eigenvectors_, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [3000, 70_000])

@@ -206,6 +206,19 @@ def test_tiny_degrees_keep_their_digits(X, gamma, route):
     assert_allclose(degrees, K @ ones, rtol=1e-8, atol=1e-300)
 
 
+@pytest.mark.parametrize(
+    ("X", "route"),
+    [(normal(3000, 2), "Grid"), (clumps(3000, 0), "NearBlocks")],
+    ids=["few", "narrow"],
+)
+def test_the_density_of_one_class_keeps_its_digits_far_from_it(X, route):
+    members = 1.0 * (X[:, 0] > np.quantile(X[:, 0], 0.93))
+    with looking_hard(), shortcuts_taken() as taken:
+        densities = kernel_matmul(X, None, members, gamma=4)
+    assert taken == [route]
+    assert_allclose(densities, dense_gram(X, X, gamma=4) @ members, rtol=1e-3, atol=1e-290)
+
+
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "matern52"])
 def test_rows_without_structure_take_no_short_cut(kernel):
     X = normal(3000, 30)

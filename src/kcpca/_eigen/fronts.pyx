@@ -151,7 +151,8 @@ def solve(list fronts, const Py_ssize_t[:, ::1] subtrees, columns, n_jobs):
         last = panels + subtrees[t, 1] - 1
         for i in range(subtrees[t, 0], subtrees[t, 1]):
             forward(
-                panels + i, &x[0, 0], width, &work[t, 0, 0], last.first + last.size, &apart[t, 0, 0])
+                panels + i, &x[0, 0], width, &work[t, 0, 0], last.first + last.size,
+                &apart[t, 0, 0])
     for i in above:
         rows = slice(panels[i].first, panels[i].first + panels[i].size)
         result[rows] += added[:, rows].sum(axis=0)

@@ -108,7 +108,10 @@ class Engine(NamedTuple):
             return product
         if factors is None and (shortcut := find_shortcut(self, X, Y, V.shape[1])):
             with np.errstate(over="ignore", invalid="ignore"):
-                np.subtract(shortcut.multiply(self, V), 0 if offset is None else offset, product)
+                sums = shortcut.multiply(self, V)
+                if offset is None and self.keeps_small_values:
+                    self._mend_small_sums(X, Y, V, sums)
+                np.subtract(sums, 0 if offset is None else offset, product)
             if not largest_entry(product) < np.inf:
                 raise self.kernel.not_finite_error()
             return product
@@ -262,6 +265,17 @@ class Engine(NamedTuple):
         if self.kernel.function or isinstance(X, GramRows) or isinstance(Y, GramRows):
             return False
         return (is_dense(X) and is_dense(Y)) or costs.prefers_dense_tile(X, Y)
+
+    def _mend_small_sums(self, X: Points, Y: Points, V: Array, sums: Array) -> None:
+        """Where V is a weight on some of the rows, a short cut can lose the far rows' densities."""
+        is_uneven = ((least := V.min(axis=0)) >= 0) & (least < 1e-3 * V.max(axis=0))
+        columns = np.flatnonzero(is_uneven)
+        levels = 100 * self.value_tolerance * V[:, columns].sum(axis=0)
+        if len(rows := np.flatnonzero((sums[:, columns] < levels).any(axis=1))):
+            used = V[:, columns].any(axis=1) | self.skips_diagonal
+            plain = self.for_parts()._replace(skips_diagonal=self.skips_diagonal)
+            operands = Y[np.flatnonzero(used)], V[np.ix_(used, columns)]
+            sums[np.ix_(rows, columns)] = plain.matmul_rows(X, rows, *operands)
 
     def _dense_blocks(self, X: Points, Y: Points) -> Iterator[tuple[slice, Array, Array]]:
         """For rows that have a tile. One block is all of X, if that is dense or if it is Y."""

@@ -115,4 +115,5 @@ cdef inline void chebyshev(
         twice[i] = 2 * values[ROWS + i]
     for t in range(2, n_terms):
         for i in range(ROWS):
-            values[t * ROWS + i] = twice[i] * values[(t - 1) * ROWS + i] - values[(t - 2) * ROWS + i]
+            values[t * ROWS + i] = (
+                twice[i] * values[(t - 1) * ROWS + i] - values[(t - 2) * ROWS + i])

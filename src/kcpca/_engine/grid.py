@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import scipy  # whose linalg is slow to import, and loads when it is first used
 from numpy.polynomial.chebyshev import chebpts1, chebvander
-from scipy.linalg import lapack
 
 from kcpca._engine import costs
 from kcpca._engine.expansions import Terms
@@ -81,7 +81,7 @@ class Axes(NamedTuple):
         for length, count in zip(self.lengths, self.n_intervals, strict=True):
             places = (length * (np.arange(count)[:, None] + nodes / 2)).ravel()
             values = np.exp(-np.minimum(np.subtract.outer(places, places) ** 2, 70))
-            factor, order, rank, _ = lapack.dpstrf(values, max(self.error / 30, 2e-15))
+            factor, order, rank, _ = scipy.linalg.lapack.dpstrf(values, max(self.error / 30, 2e-15))
             at_nodes = np.triu(factor[:rank])[:, np.argsort(order)]
             roots.append((at_nodes.reshape(rank, count, n_terms) @ to_terms.T).reshape(rank, -1))
         return roots

@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+import scipy  # whose linalg is slow to import, and loads when it is first used
 
 from kcpca._engine import costs
 from kcpca._engine.fringe import Fringed
@@ -46,7 +46,9 @@ class Skeleton(NamedTuple):
         gram /= roots
         gram /= roots[:, None]
         with one_blas_thread.lifted_for(len(gram) ** 3 / 3, engine.n_jobs):
-            factor, order, rank, _ = lapack.dpstrf(gram.T, tol, lower=True, overwrite_a=True)
+            factor, order, rank, _ = scipy.linalg.lapack.dpstrf(
+                gram.T, tol, lower=True, overwrite_a=True
+            )
         chosen = np.append(order[:rank] - 1, -1)
         factor = np.tril(factor[:rank, :rank]) * roots[chosen[:-1], None]
         return cls(points[chosen], factor, at_anchor[chosen])
@@ -63,7 +65,7 @@ class Skeleton(NamedTuple):
         """C and c, such that K(x, Y) V is K(x, points) C + c."""
         products, totals = engine.matmul(self.points, Y, V), V.sum(axis=0, dtype=float)
         coordinates = self._coordinates(products, totals)
-        weights = solve_triangular(
+        weights = scipy.linalg.solve_triangular(
             self.factor, coordinates, trans=1, lower=True, check_finite=False
         )
         weights = np.vstack([weights, totals - weights.sum(axis=0)])
@@ -71,7 +73,7 @@ class Skeleton(NamedTuple):
 
     def residuals(self, engine: Engine, X: Array) -> Array:
         """Each row's squared distance from the span, over its size."""
-        inverse = solve_triangular(self.factor, np.eye(self.rank), lower=True).T
+        inverse = scipy.linalg.solve_triangular(self.factor, np.eye(self.rank), lower=True).T
         weights = np.vstack([-inverse.sum(axis=0), inverse])
         points, at_anchor = np.roll(self.points, 1, axis=0), np.roll(self.at_anchor, 1)
         own, to_anchor = engine.diagonal(X), engine.gram(X, points[:1])[:, 0]
@@ -112,7 +114,7 @@ class Skeleton(NamedTuple):
         """Along the span, of sums of features about the anchor, from K(points, Y) V and 1'V."""
         about = products[:-1] - products[-1]
         about -= np.outer(self.at_anchor[:-1] - self.at_anchor[-1], totals)
-        return solve_triangular(self.factor, about, lower=True, check_finite=False)
+        return scipy.linalg.solve_triangular(self.factor, about, lower=True, check_finite=False)
 
 
 class LowRank(NamedTuple):

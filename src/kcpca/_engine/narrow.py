@@ -142,7 +142,7 @@ def _distances(engine: Engine) -> Engine:
 
 
 def _values_at(engine: Engine, lengths: Array) -> Array:
-    """The sum of the |x - y| is no less than the length of x - y, so this bounds that kernel too."""
+    """The sum of the |x - y| is no less than that length, so this bounds the laplacian too."""
     along_a_line = engine._replace(kernel=engine.kernel._replace(column_gammas=None))
     return along_a_line.gram(np.zeros((1, 1)), lengths.reshape(-1, 1)).reshape(lengths.shape)
 
@@ -182,7 +182,7 @@ def _level_for(allowed: float, engine: Engine, probes: Array, y: Blocks, bounds:
 
 
 def _block_sums(engine: Engine, x: Blocks, y: Blocks, is_kept: Array) -> Array:
-    """For the pairs that are kept, the root mean square of the rows' sums: bounds overstate them."""
+    """For each pair that is kept, the root mean square of the rows' sums."""
     sums, plain = np.empty(is_kept.shape), engine.for_parts()._replace(progress=engine.progress)
     starts = np.arange(0, len(x.points), x.size)
     engine.progress.start("near blocks", len(x.points) * len(y.points))

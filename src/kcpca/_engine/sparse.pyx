@@ -55,7 +55,8 @@ cdef class SparseRows:
 
     def __init__(self, kernel, csr):
         self.kernel, self.formula = kernel, formula_on_sums(kernel)
-        self.columns, self.sizes = np.ascontiguousarray(csr.indices, np.intp), np.zeros(csr.shape[0])
+        self.columns = np.ascontiguousarray(csr.indices, np.intp)
+        self.sizes = np.zeros(csr.shape[0])
         cdef const Py_ssize_t[::1] starts = np.ascontiguousarray(csr.indptr, np.intp)
         cdef const Py_ssize_t[::1] columns = self.columns
         cdef const double[::1] values = np.ascontiguousarray(csr.data, np.float64)
@@ -240,7 +241,8 @@ def product_beyond(
     """
     cdef const Py_ssize_t[::1] entries = Y.look_up(X.columns)
     cdef Py_ssize_t width = round_up(V.shape[1], max(8, double_tiles().lanes))
-    columns, result = zeros_on_cache_lines(len(V), width), zeros_on_cache_lines(X.csr.n_rows, width)
+    columns = zeros_on_cache_lines(len(V), width)
+    result = zeros_on_cache_lines(X.csr.n_rows, width)
     columns[:, :V.shape[1]] = V
     cdef double[:, ::1] v = columns, out = result
     cdef Product product
@@ -325,7 +327,9 @@ cdef inline bint multiply_row(
     cdef Py_ssize_t left_out = i - first if product.skips_diagonal else -1
     for t in range(n_met):
         j = s.met[t]
-        s.values[t] = 0 if j == left_out else s.values[t] - a * apart[2 * j] - (b + apart[2 * j + 1])
+        s.values[t] -= a * apart[2 * j] + (b + apart[2 * j + 1])
+        if j == left_out:
+            s.values[t] = 0
     cdef Py_ssize_t[2] ends = [0, n_met]
     cdef double[3] adding = [1, 0, 1]
     cdef Graph row = Graph(<const ptrdiff_t*>&ends[0], s.met, s.values)

@@ -38,9 +38,10 @@ class CentredKernelMatrix:
         engine, self.points = engine.for_reuse(self.points, width)
         self.engine = engine.in_float64()
 
-    def forget_products(self) -> None:
+    def forget_products(self, takes_shortcuts: bool) -> None:
         """Before they are made again, more accurately."""
         self._lacks_mean = self.center
+        self.engine = self.engine._replace(takes_shortcuts=takes_shortcuts)
 
     @property
     def is_truncated(self) -> bool:

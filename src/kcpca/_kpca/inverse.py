@@ -60,7 +60,8 @@ def tuned_inverse(
     if not shares.any():  # they are axes, along which the scores go straight back
         both = expansion.with_mean().coefficients.T @ features(engine.kernel, landmarks)
         axes = both[:-1] if expansion.width else 0 * both
-        return Inverse(Kernel("linear"), Expansion(np.eye(len(axes)), axes, -both[-1]))
+        mean = both[-1] + (0 if engine.kernel.origin is None else engine.kernel.origin)
+        return Inverse(Kernel("linear"), Expansion(np.eye(len(axes)), axes, -mean))
     rows = Rows(landmarks, shares)
     points, weights, _ = rows.whole()
     if rows.n_rows > MOST_TUNED_ROWS:

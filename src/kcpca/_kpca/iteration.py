@@ -17,6 +17,7 @@ from kcpca._typing import Array
 
 SPARE_COLUMNS, PLATEAU_COLUMNS = 8, 64
 LOOSE_TOL = 1e-5
+LEAST_ALLOWED = 3e-14  # of the matrix, to a first short cut: it often does far better than it must
 
 
 def iterate(
@@ -54,6 +55,7 @@ def iterate(
     if may_round and may_be_float32 and tol > 1e-6:
         float32 |= precision.float32_for_exact_model(matrix.whole.points, magnitude, smallest)
     allowed = allowed_share(whole_tol) * max(least, nystrom.values[:count][-1:].sum())
+    allowed = max(allowed, LEAST_ALLOWED * max(magnitude, abs(matrix.trace)))
     unit = magnitude or 1.0  # keeps the solver's squares in range
     while True:
         matrix.store(float32 and precision.float32_as_given(matrix.whole.points), width, allowed)
@@ -70,12 +72,11 @@ def iterate(
         if not matrix.is_truncated:
             return ritz, np.zeros(count)
         errors = truncation_errors(matrix, ritz, rng)
-        if (
-            errors <= np.maximum(0.8 * whole_tol * ritz.values, 20 * unit * operator.noise(1))
-        ).all():
+        noise = 20 * unit * operator.noise(1)
+        if (errors <= np.maximum(0.8 * whole_tol * ritz.values, noise)).all():
             return ritz, errors
         start, allowed = vectors, allowed / 100
-        matrix.forget_products()
+        matrix.forget_products(takes_shortcuts=allowed > noise / 100)
 
 
 def _converged(

@@ -1,7 +1,7 @@
 """Plain PCA, for kernels whose features are the columns: the d x d side is the short one."""
 
 import numpy as np
-from scipy.linalg import block_diag, helmert, norm
+from scipy.linalg import block_diag, norm
 
 from kcpca._checks import check_memory
 from kcpca._eigen import Eigenpairs, leading_eigenpairs, signs
@@ -64,12 +64,8 @@ def _by_products(rows: Rows, engine: Engine, target: Target) -> Fit:
         if not target.lacks_variance(fit) or count == len(scatter.used):
             break
         target = target.raised(fit)
-    expansion = fit.expansion
-    if kernel.name == "linear" and len(fit.eigenvalues):
-        spreads = np.sqrt(fit.eigenvalues / rows.total_weight)
-        expansion = _on_simplex(origin, pairs.vectors[:, : len(spreads)], spreads, scatter.mean)
-    points = scatter.widened(as_dense(expansion.points))
-    return fit._replace(engine=engine, expansion=expansion._replace(points=points))
+    axes = scatter.widened(as_dense(fit.expansion.points))
+    return fit._replace(engine=engine, expansion=fit.expansion._replace(points=axes))
 
 
 def _by_covariance(rows: Rows, engine: Engine, target: Target) -> Fit:
@@ -129,15 +125,6 @@ def _expansion(kernel: Kernel, axes: Array, mean: Array) -> Expansion:
         points = kernel.origin + scale * points
     both = block_diag(np.eye(axes.shape[1]), length) / scale
     return Expansion(points, both[:, :-1], mean @ axes, both[:, -1], float(length**2))
-
-
-def _on_simplex(origin: Array | None, axes: Array, spreads: Array, mean: Array) -> Expansion:
-    """On as many points, which have the rows' mean and variances, and so can stand for them."""
-    count = len(spreads) + 1
-    corners = helmert(count).T * np.sqrt(count)
-    points = corners * spreads @ axes.T + (mean if origin is None else mean + origin)
-    shares = np.full(count, 1 / count)
-    return Expansion(points, corners / (count * spreads), mean @ axes, shares, float(mean @ mean))
 
 
 def on_axes(kernel: Kernel, expansion: Expansion) -> Expansion:

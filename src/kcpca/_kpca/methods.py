@@ -74,9 +74,8 @@ def growing_to_tol(steps: Steps) -> Approximation:
     """More landmarks until the fit is accepted, or until the exact solver is the cheaper way."""
     if _takes_axes(steps):
         fit = plain_pca(steps.rows, steps.pilot, steps.target)
-        # The cosine kernel's points are axes, which stand for no rows and so have no weight.
-        weights = fit.expansion.mean * (steps.engine.kernel.name == "linear")
-        return Approximation.of_one_subset(fit, weights)
+        # Its points are axes, which stand for no rows and so have no weight.
+        return Approximation.of_one_subset(fit, np.zeros(len(fit.expansion.mean)))
     growth, start, found = steps.growth(), None, None
     steps.may_skip_correction, least, has_looked = growth.has_cheap_passes, 0.0, False
     if growth.tol < TIGHT_TOL or not steps.engine.has_tile(steps.rows.example, steps.rows.example):

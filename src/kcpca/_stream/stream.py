@@ -69,8 +69,8 @@ class Stream(NamedTuple):
         seed = int(seed) if isinstance(seed, Integral) else int(rng.integers(2**63))
         if isinstance(self.seen, StandIns) and not self.seen.shares.any():
             raise ValueError(
-                "A cosine model of wide sparse rows keeps only its axes, so partial_fit cannot go "
-                "on from fit. Use partial_fit from the first batch."
+                "This model of wide sparse rows keeps only its axes, so partial_fit cannot go on "
+                "from fit. Use partial_fit from the first batch."
             )
         if isinstance(self.seen, StandIns):
             return self._replace(seen=Summary.after(self.seen.calibrated(n_jobs), dtype, seed))
