@@ -133,6 +133,11 @@ def prefers_blocks(plainly: float, share_kept: float, n_x: int, n_y: int, value:
     return 4 * sorting < plainly * (0.9 - share_kept)
 
 
+def are_bounds_slack(tolerance: float | None, n_rows: int) -> bool:
+    """So that it pays to measure the blocks. Under a tight tolerance, few more would be skipped."""
+    return tolerance is not None and tolerance * n_rows > 1e-4
+
+
 def prefers_skipping(share_kept: float) -> bool:
     """To a plain product, whose blocks are larger and need no reordering."""
     return share_kept < 0.75

@@ -240,7 +240,7 @@ class Engine(NamedTuple):
     def with_shortcut(self, X: Points, width: int) -> Engine:
         """Looks once for structure in K(X, X), for several products of about that width."""
         shortcut = find_shortcut(self, X, X, width, costs.USUAL_USES)
-        if isinstance(shortcut, NearBlocks) and self.tolerance:
+        if isinstance(shortcut, NearBlocks) and costs.are_bounds_slack(self.tolerance, X.shape[0]):
             shortcut = shortcut.measured(self)
         return self._replace(prepared=Prepared(self.kernel, X, shortcut))
 
@@ -260,6 +260,10 @@ class Engine(NamedTuple):
     @property
     def keeps_small_values(self) -> bool:
         return self.tolerance is None and self.kernel.decays and not self.kernel.drop_constant
+
+    def gains_by_float32(self, X: Points) -> bool:
+        """Whether products with K(X, X) do. Those that are not on the tile are in float64."""
+        return self.has_tile(X, X) and isinstance(self.shortcut, NearBlocks | None)
 
     def has_tile(self, X: Points, Y: Points) -> bool:
         if self.kernel.function or isinstance(X, GramRows) or isinstance(Y, GramRows):

@@ -59,8 +59,7 @@ def iterate(
     unit = magnitude or 1.0  # keeps the solver's squares in range
     while True:
         matrix.store(float32 and precision.float32_as_given(matrix.whole.points), width, allowed)
-        may_mix = may_be_float32 and not (float32 or matrix.engine.shortcut)
-        is_mixed = may_mix and matrix.engine.has_tile(matrix.points, matrix.points)
+        is_mixed = may_be_float32 and not float32 and matrix.engine.gains_by_float32(matrix.points)
         is_mixed = is_mixed and precision.float32_for_corrections(magnitude, smallest)
         operator = matrix.operator(float32, unit)
         rough = matrix.operator(True, unit, finds_mean=False) if is_mixed else None
