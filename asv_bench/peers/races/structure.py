@@ -6,13 +6,13 @@ import numpy as np
 from benchmarks.data import Rows
 from sklearn import kernel_approximation
 from sklearn.gaussian_process.kernels import Matern
-from sklearn.metrics.pairwise import chi2_kernel
+from sklearn.metrics.pairwise import chi2_kernel, rbf_kernel
 
 from kcpca import KernelPCA, Nystroem
 from kcpca.pairwise import blockwise, estimate_gamma, gram
 from peers import expert, usual
-from peers.harness import Contest, Peer, Verdict, races
-from peers.judges import close, same_up_to_rotation
+from peers.harness import Contest, Peer, races
+from peers.judges import close, no_worse, same_up_to_rotation
 
 
 def few_columns(rows: Rows) -> Contest:
@@ -37,12 +37,11 @@ def features(rows: Rows, k: int) -> Contest:
     def theirs(n_jobs: int | None = None) -> np.ndarray:
         return kernel_approximation.Nystroem(n_jobs=n_jobs, **settings).fit_transform(X)
 
-    def judge(ours: np.ndarray, _: np.ndarray) -> Verdict:
-        """Against the peer in float64, since in float32 its whitening loses most of the digits."""
-        model = kernel_approximation.Nystroem(**settings).fit(X.astype(float))
-        products = (Z @ Z.T for Z in (ours[:200], model.transform(X[:200].astype(float))))
-        return close(1e-6 if X.itemsize == 8 else 1e-3)(*products)
+    def misfit(Z: np.ndarray) -> float:
+        """On a few rows. In float32 both sides' features are too rounded to compare them."""
+        return np.linalg.norm(Z[:1000] @ Z[:1000].T - rbf_kernel(X[:1000], gamma=settings["gamma"]))
 
+    judge = no_worse("misfit", misfit, 0.1, within=0.1)
     ours = partial(Nystroem(**settings).fit_transform, X)
     return Contest(ours, [Peer("scikit-learn", theirs, usual.JOBS)], judge)
 

@@ -41,7 +41,7 @@ class SparseScatter:
             self._apply, lambda largest: precision.FLOAT64_NOISE * self._size(largest)
         )
         start = rng.standard_normal((order, 4 if count < 40 else 8))
-        ritz = block_lanczos(operator, start, count, tol, self.engine.n_jobs, patience=3)
+        ritz = block_lanczos(operator, start, count, tol, self.engine.n_jobs, patience=2)
         if not ritz.is_converged:
             start = self._apply(rng.standard_normal((order, min(order, count + 3 + count // 4))))
             start += 1e-6 * rng.standard_normal(start.shape) * np.abs(start).max(initial=1e-100)
