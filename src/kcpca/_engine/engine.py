@@ -278,7 +278,7 @@ class Engine(NamedTuple):
         if len(rows := np.flatnonzero((sums[:, columns] < levels).any(axis=1))):
             used = V[:, columns].any(axis=1) | self.skips_diagonal
             plain = self.for_parts()._replace(skips_diagonal=self.skips_diagonal)
-            operands = Y[np.flatnonzero(used)], V[np.ix_(used, columns)]
+            operands = Y[np.flatnonzero(used)], V[used][:, columns]
             sums[np.ix_(rows, columns)] = plain.matmul_rows(X, rows, *operands)
 
     def _dense_blocks(self, X: Points, Y: Points) -> Iterator[tuple[slice, Array, Array]]:
