@@ -119,7 +119,7 @@ def grid_cost(n_rows: int, n_intervals: Any, n_pairs: Any, width: int) -> float:
     each_row = 2.5 * (n_terms + 8 * n_degrees) * width + 20 * n_pairs[0] + 3000
     n_cells, n_nodes = min(2 * n_intervals.prod(), n_rows), n_intervals * n_degrees
     coupling = n_nodes.prod() * width * (200 + 2 * n_nodes.max())
-    return float(n_rows * each_row + n_cells * (1e6 + 100 * n_terms * width) + coupling)
+    return float(n_rows * each_row + n_cells * (1e6 + 100 * n_terms * width) + coupling) / 2
 
 
 def prefers_approximation(cost: float, plainly: float) -> bool:
@@ -130,7 +130,7 @@ def prefers_approximation(cost: float, plainly: float) -> bool:
 def prefers_blocks(plainly: float, share_kept: float, n_x: int, n_y: int, value: float) -> bool:
     """To sort the rows into blocks, if about that share of the work would be left."""
     sorting = (n_x + n_y) * (3e4 + 600 * value) + n_x * n_y * (value + 100) / 80
-    return 4 * sorting < plainly * (0.9 - share_kept)
+    return 2 * sorting < plainly * (0.9 - share_kept)
 
 
 def are_bounds_slack(tolerance: float | None, n_rows: int) -> bool:
