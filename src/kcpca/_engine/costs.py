@@ -150,10 +150,15 @@ def prefers_storing(kernel: Kernel, points: Points, n_bytes: int, most_bytes: fl
     return n_bytes <= usable_memory() / 8 and (n_bytes <= most_bytes or kernel.name == "callable")
 
 
+def are_like_axes(X: Points, Y: Points, width: int) -> bool:
+    """Whether sparse X meets dense rows that are about as few as the columns of V."""
+    return not is_dense(X) and is_dense(Y) and len(Y) <= 2 * width + 2
+
+
 def prefers_factored_product(X: Points, Y: Points, width: int, float32: bool) -> bool:
     """X (Y' V) to (X Y') V, for a V of that width."""
     n_pairs, n_features = X.shape[0] * Y.shape[0], X.shape[1]
-    if not is_dense(X) and is_dense(Y) and len(Y) <= 2 * width + 2:  # as on a model's axes
+    if are_like_axes(X, Y, width):
         return True
     if not (is_dense(X) and is_dense(Y)):
         return n_features * width <= max(1 << 20, min(n_pairs, 1 << 25))

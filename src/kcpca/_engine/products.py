@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from kcpca._checks import largest_entry
+from kcpca._engine import costs
 from kcpca._engine.kernel import PRECOMPUTED, Kernel, NotFiniteError
 from kcpca._engine.points import (
+    as_dense,
     each_block,
     features,
     shifted,
@@ -58,8 +60,8 @@ def factored_product(
 ) -> bool:
     """Fills `out` with K V - offset, unless Y' V is out of range."""
     are_dense = is_dense(X) and is_dense(Y)
-    if is_dense(Y) and not are_dense and len(Y) <= 2 * V.shape[1] + 2:
-        return _on_few_rows(kernel, X, Y, V, offset, out, n_jobs)
+    if costs.are_like_axes(X, Y, V.shape[1]):
+        return _on_few_rows(kernel, X, as_dense(Y), V, offset, out, n_jobs)
     if X is Y and not are_dense:  # once for both sides; a dense copy would be too large
         X = Y = sparse_features(kernel, X)
         kernel = Kernel("linear")

@@ -25,7 +25,7 @@ class SharedColumns(NamedTuple):
     def of(cls, engine: Engine, X: Matrix, Y: Matrix, width: int) -> SharedColumns | None:
         """Unless so many pairs share a column that it is quicker to make all the values."""
         kernel, n_pairs = engine.kernel, X.shape[0] * Y.shape[0]
-        if not kernel.splits or (engine.skips_diagonal and X is not Y):
+        if not kernel.splits:
             return None
         x_rows = sparse_features(kernel, X)
         y_rows = x_rows if X is Y else sparse_features(kernel, Y)
