@@ -34,6 +34,7 @@ FORMS = {
     "float32": X.astype(np.float32),
     "frame": pd.DataFrame(X, columns=list("abc")),
     "sparse": scipy.sparse.csr_array(X * (X > -0.5)),
+    "positive": np.abs(X),
     "long": normal(25_000, 1).astype(np.float32),
     "precomputed": dense_gram(X[:20], X[:20]),
 }
@@ -66,6 +67,9 @@ MODELS = {
     ),
     "spectral_clustering_anchors-dense": kcpca.SpectralClustering(
         "auto", affinity="adaptive", n_landmarks=12, random_state=0
+    ),
+    "spectral_clustering_chi2-positive": kcpca.SpectralClustering(
+        3, affinity="chi2", random_state=0
     ),
     "spectral_embedding-dense": kcpca.SpectralEmbedding(affinity="rbf"),
     "spectral_embedding-sparse": kcpca.SpectralEmbedding(
