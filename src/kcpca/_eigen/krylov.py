@@ -42,6 +42,7 @@ def block_krylov(
     rough: Operator | None = None,
     precondition: Callable[[Array, Array], Array] = lambda residuals, values: residuals,
     most_passes: int | None = None,
+    expected: Array | None = None,
 ) -> Ritz:
     """As many eigenpairs as `start` has columns, of which the first `count` are converged.
 
@@ -50,9 +51,11 @@ def block_krylov(
 
     `rough` is a cheaper form of the operator. Its error counts only in proportion to how far the
     vectors move after the operator itself was applied, so one precise pass, well placed, will do.
-    It warns if it runs out of passes, unless the limit is the caller's.
+    It warns if it runs out of passes, unless the limit is the caller's. If it finds the `expected`
+    values, one pass may be enough.
     """
-    space, previous = _KrylovSpace(start, rough or operator), np.full(count, np.inf)
+    space = _KrylovSpace(start, rough or operator)
+    previous = np.full(count, np.inf) if expected is None else expected[:count]
     for _ in range(most_passes or MOST_PASSES):
         ritz, residuals, moved = space.rayleigh_ritz(start.shape[1])
         values, sizes = ritz.values, np.abs(ritz.values)

@@ -22,9 +22,11 @@ from kcpca._engine.points import (
     row_blocks,
     shifted,
     sparse_features,
+    sparse_view,
     stack,
     stored_values_per_row,
 )
 from kcpca._engine.products import dot, rotate
 from kcpca._engine.progress import Progress
 from kcpca._engine.shortcuts import find_shortcut, foreseen_share
+from kcpca._engine.tensor_features import TensorFeatures

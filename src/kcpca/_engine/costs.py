@@ -127,6 +127,11 @@ def prefers_approximation(cost: float, plainly: float) -> bool:
     return cost < 0.6 * plainly
 
 
+def prefers_lattice(n_nodes: int, n_rows: int) -> bool:
+    """To iterate on a quadrature rule with that many nodes, to iterating on the rows."""
+    return n_nodes < 6 * n_rows
+
+
 def prefers_blocks(plainly: float, share_kept: float, n_x: int, n_y: int, value: float) -> bool:
     """To sort the rows into blocks, if about that share of the work would be left."""
     sorting = (n_x + n_y) * (3e4 + 600 * value) + n_x * n_y * (value + 100) / 80

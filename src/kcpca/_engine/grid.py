@@ -6,6 +6,7 @@ Lengths are in units of the kernel's width.
 """
 
 import math
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -74,17 +75,32 @@ class Axes(NamedTuple):
         counts = (np.outer(sizes, weights.flat[order]) > self.error).sum(axis=1)
         return np.column_stack(np.unravel_index(order, weights.shape)), np.maximum(counts, 1)
 
-    def roots(self, n_terms: int) -> list[Array]:
-        """For each column R, where R' R is the kernel between all its intervals' polynomials."""
-        nodes = chebpts1(n_terms)
-        to_terms, roots = np.linalg.inv(chebvander(nodes, n_terms - 1)), []
-        for length, count in zip(self.lengths, self.n_intervals, strict=True):
-            places = (length * (np.arange(count)[:, None] + nodes / 2)).ravel()
-            values = np.exp(-np.minimum(np.subtract.outer(places, places) ** 2, 70))
-            factor, order, rank, _ = scipy.linalg.lapack.dpstrf(values, max(self.error / 30, 2e-15))
-            at_nodes = np.triu(factor[:rank])[:, np.argsort(order)]
-            roots.append((at_nodes.reshape(rank, count, n_terms) @ to_terms.T).reshape(rank, -1))
-        return roots
+    def measured(self, rows: Array) -> Array:
+        """From the origin, in the kernel's widths."""
+        with np.errstate(over="ignore"):
+            return (rows - self.origin) * self.scales
+
+    def nodes(self, n_terms: int) -> list[Array]:
+        """Along each column, Chebyshev's in each of its intervals."""
+        within = (1 + chebpts1(n_terms)) / 2
+        return [
+            length * np.add.outer(np.arange(count), within).ravel()
+            for length, count in zip(self.lengths, self.n_intervals, strict=True)
+        ]
+
+    @staticmethod
+    def interpolated(values: Array, n_terms: int) -> Array:
+        """The polynomials' coefficients, from each row's values at the nodes."""
+        to_terms = np.linalg.inv(chebvander(chebpts1(n_terms), n_terms - 1))
+        return (values.reshape(-1, n_terms) @ to_terms.T).reshape(values.shape)
+
+
+def gaussian_factor(places: Array, error: float) -> tuple[Array, Array]:
+    """R, where R' R is the kernel between the places; and the pivots, on which R is a triangle."""
+    with np.errstate(over="ignore"):
+        values = np.exp(-np.minimum(np.subtract.outer(places, places) ** 2, 70))
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(values, max(error / 30, 2e-15))
+    return np.triu(factor[:rank])[:, np.argsort(order)], order[:rank] - 1
 
 
 class Placed(NamedTuple):
@@ -99,7 +115,7 @@ class Placed(NamedTuple):
     def of(cls, rows: Array, axes: Axes) -> Placed:
         counts = axes.n_intervals[:, None]
         with np.errstate(over="ignore"):
-            places = ((rows - axes.origin) * axes.scales / axes.lengths).T
+            places = (axes.measured(rows) / axes.lengths).T
         strays = np.flatnonzero(((places < 0) | (places > counts * (1 + 1e-15))).any(axis=0))
         places = places.clip(0, counts)
         intervals = np.minimum(places.astype(np.intp), counts - 1)
@@ -120,7 +136,7 @@ class Placed(NamedTuple):
 
 class Grid(NamedTuple):
     terms: Terms
-    roots: list[Array]
+    roots: list[Array]  # for each column R, where R' R is the kernel between its polynomials
     shape: tuple[int, ...]  # of the moments: each column's intervals, and its degrees
     x: Placed
     y: Placed
@@ -139,20 +155,31 @@ class Grid(NamedTuple):
         x = Placed.of(X, axes)
         y = x if X is Y else Placed.of(Y, axes)
         strays = x.strays if X is Y else np.append(x.strays, len(X) + y.strays)
+        return Fringed.around(engine, cls.on(axes, x, y), X, Y, strays, cost, width)
+
+    @classmethod
+    def on(cls, axes: Axes, x: Placed, y: Placed) -> Grid:
         pairs, counts = axes.terms()
-        shape = tuple(n for count in axes.n_intervals.tolist() for n in (count, len(counts)))
+        n_terms = len(counts)
+        shape = tuple(n for count in axes.n_intervals.tolist() for n in (count, n_terms))
         with one_blas_thread:
-            grid = cls(Terms(pairs, counts), axes.roots(len(counts)), shape, x, y)
-        return Fringed.around(engine, grid, X, Y, strays, cost, width)
+            factors = [gaussian_factor(nodes, axes.error)[0] for nodes in axes.nodes(n_terms)]
+            roots = [axes.interpolated(factor, n_terms) for factor in factors]
+        return cls(Terms(pairs, counts), roots, shape, x, y)
 
     def times(self, engine: Engine, V: Array) -> Array:
         product, n_jobs = np.empty((len(self.x.order), V.shape[1])), engine.n_jobs
-        for columns in row_blocks(V.shape[1], min(24, MOST_MOMENTS // math.prod(self.shape))):
-            coefficients = self._coupled(self._moments(V[:, columns], n_jobs), n_jobs)
-            self._evaluate(coefficients, product[:, columns], n_jobs)
+        for some in self.column_blocks(V.shape[1]):
+            reduced = along_each_axis(self.roots, self.moments(V[:, some], n_jobs), n_jobs)
+            coefficients = along_each_axis([root.T for root in self.roots], reduced, n_jobs)
+            self.evaluate(coefficients, product[:, some], n_jobs)
         return product
 
-    def _moments(self, V: Array, n_jobs: int | None) -> Array:
+    def column_blocks(self, width: int) -> Iterable[slice]:
+        """Whose moments may be in hand at once."""
+        return row_blocks(width, min(24, MOST_MOMENTS // math.prod(self.shape)))
+
+    def moments(self, V: Array, n_jobs: int | None) -> Array:
         moments, (order, places, pieces, _) = np.zeros((*self.shape, V.shape[1])), self.y
 
         def of_pieces(some: slice) -> tuple[tuple[int, ...], Array]:
@@ -167,16 +194,8 @@ class Grid(NamedTuple):
             _in_cell(moments, cell)[:] += sums
         return moments
 
-    def _coupled(self, moments: Array, n_jobs: int | None) -> Array:
-        ranks, shape = [len(root) for root in self.roots], moments.shape
-        steps = [*enumerate(self.roots)]
-        for column, matrix in steps + [(column, root.T) for column, root in reversed(steps)]:
-            stack = moments.reshape(math.prod(ranks[:column]), matrix.shape[1], -1)
-            moments = _along_the_middle(matrix, stack, n_jobs)
-        return moments.reshape(shape)
-
-    def _evaluate(self, coefficients: Array, out: Array, n_jobs: int | None) -> None:
-        order, places, pieces, _ = self.x
+    def evaluate(self, coefficients: Array, out: Array, n_jobs: int | None) -> None:
+        (order, places, pieces, _), coefficients = self.x, coefficients.reshape(*self.shape, -1)
 
         def at_pieces(some: slice) -> None:
             for cell, rows in pieces[some]:
@@ -193,6 +212,16 @@ def _in_cell(tensor: Array, cell: tuple[int, ...]) -> Array:
     """With three axes of degrees, and the columns of V."""
     index = [part for interval in cell for part in (interval, slice(None))]
     return tensor[(*[None] * (3 - len(cell)), *index)]
+
+
+def along_each_axis(matrices: list[Array], tensor: Array, n_jobs: int | None) -> Array:
+    """Their Kronecker product, times the tensor's last axis as columns."""
+    sizes, width = [matrix.shape[1] for matrix in matrices], tensor.shape[-1]
+    # The first axis is the quickest to multiply along, so it is taken while the tensor is large.
+    for axis in range(len(sizes))[:: 1 if math.prod(map(len, matrices)) < math.prod(sizes) else -1]:
+        stack = tensor.reshape(math.prod(sizes[:axis]), sizes[axis], -1)
+        tensor, sizes[axis] = _along_the_middle(matrices[axis], stack, n_jobs), len(matrices[axis])
+    return tensor.reshape(-1, width)
 
 
 def _along_the_middle(matrix: Array, stack: Array, n_jobs: int | None) -> Array:

@@ -21,6 +21,22 @@ def each_block(points: Points, height: float) -> Iterator[tuple[slice, Points]]:
         yield rows, points if height >= points.shape[0] else points[rows]
 
 
+def sparse_view(rows: Sparse, some: slice) -> Sparse:
+    """Consecutive rows. SciPy's slice would copy them, and so would its constructor."""
+    first, stop, _ = some.indices(rows.shape[0])
+    starts, view = (
+        rows.indptr[first : stop + 1],
+        scipy.sparse.csr_array((stop - first, rows.shape[1])),
+    )
+    stored = slice(starts[0], starts[-1])
+    view.data, view.indices, view.indptr = (
+        rows.data[stored],
+        rows.indices[stored],
+        starts - starts[0],
+    )
+    return view
+
+
 def stored_values_per_row(points: Points) -> float:
     if isinstance(points, GramRows):
         return 1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kcpca import _checks
+from kcpca._engine import sparse_view
 from kcpca._parallel.threads import over_chunks
 from kcpca._rows.block import block_rows
 from kcpca._typing import Array, Matrix, Sparse
@@ -117,4 +118,4 @@ class DenseView:
         self.rows, self.shape, self.dtype = rows, rows.shape, rows.dtype
 
     def __getitem__(self, key: Any) -> Array:
-        return self.rows[key].toarray()
+        return (sparse_view(self.rows, key) if isinstance(key, slice) else self.rows[key]).toarray()
