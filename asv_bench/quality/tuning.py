@@ -89,6 +89,7 @@ CHOICES = {
     "prefers_approximation": Choice(
         sums, close(), [Rows("normal", n, 3) for n in (16_000, 30_000)]
     ),
+    "prefers_lattice": Choice(EXACT, SAME_SCORES, [Rows("normal", n, 3) for n in (7000, 20_000)]),
     "prefers_blocks": Choice(narrow_sums, close(), [Rows("blobs", n, 8) for n in (15_000, 40_000)]),
     "prefers_skipping": Choice(narrow_sums, close(), [Rows("blobs", 40_000, 8)]),
     "prefers_trying_float32": Choice(

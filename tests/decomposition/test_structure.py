@@ -21,8 +21,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from kcpca import KCKPCA, KernelKMeans, KernelPCA, SpectralEmbedding
-from kcpca._engine import Engine, costs, narrow
-from kcpca._kpca import growth
+from kcpca._engine import Engine, TensorFeatures, costs, narrow
+from kcpca._kpca import growth, scatter
 
 TEXT = words(2500, 700, 6)
 
@@ -66,6 +66,50 @@ def test_kernel_pca_is_as_exact_by_a_short_cut(route, iterating, monkeypatch):
     values, vectors = dense_kpca(dense_gram(rows, rows, **kernel), 4)
     assert_allclose(model.eigenvalues_, values, rtol=0, atol=1e-9 * values[0])
     assert_same_but_for_signs(model.transform(rows) / np.sqrt(values), vectors, 1e-7)
+
+
+def with_strays(X):
+    X = X.copy()
+    X[:3], X[3:5, 0] = X[:3] + 12, 1e100
+    return X
+
+
+ON_A_LATTICE = {
+    "three columns": (normal(1200, 3) * [1.5, 1, 0.5], 0.1),
+    "one column, far from zero": (1e4 + normal(1200, 1), 3),
+    "strays": (with_strays(normal(1200, 2)), 0.4),
+    "a gamma for each column": (normal(1200, 3), [0.5, 0, 0.1]),
+    "equal eigenvalues": (np.indices((11, 11, 11)).reshape(3, -1).T / 5, 0.5),
+}
+
+
+@pytest.mark.parametrize("case", ON_A_LATTICE)
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_lattice_leaves_one_pass_over_the_rows(case, is_weighted, iterating, monkeypatch):
+    monkeypatch.setattr(costs, "prefers_lattice", lambda *_: True)
+    X, gamma = ON_A_LATTICE[case]
+    weights = 1 + is_weighted * np.arange(len(X)) % 3
+    with shortcuts_taken() as taken:
+        model = KernelPCA(4, kernel="rbf", gamma=gamma).fit(X, sample_weight=weights)
+    assert taken == ["Grid"]
+    rows = np.repeat(X, weights, axis=0)
+    K = centred(np.exp(-((rows[:, None] - rows) ** 2 * gamma).sum(axis=2)))
+    values, Z = leading_eigenvalues(K, 4), model.transform(rows)
+    assert_allclose(model.eigenvalues_, values, rtol=1e-10)
+    assert_allclose(K @ Z / values, Z, atol=1e-8)
+    assert_allclose(Z.T @ Z, np.diag(values), atol=1e-8 * values[0])
+
+
+def test_a_wrong_lattice_is_corrected_on_the_rows(iterating, monkeypatch):
+    monkeypatch.setattr(costs, "prefers_lattice", lambda *_: True)
+    X, make = normal(1200, 2) * [2, 1], TensorFeatures.of
+    monkeypatch.setattr(TensorFeatures, "of", lambda e, x, *rest: make(e, 1.001 * x, *rest))
+    with shortcuts_taken() as taken:
+        model = KernelPCA(4, kernel="rbf", gamma=0.3).fit(X)
+    assert len(taken) > 1
+    values, vectors = dense_kpca(dense_gram(X, X, gamma=0.3), 4)
+    assert_allclose(model.eigenvalues_, values, rtol=1e-10)
+    assert_same_but_for_signs(model.eigenvectors_, vectors, 1e-7)
 
 
 @pytest.mark.parametrize("route", STRUCTURED)
@@ -153,6 +197,26 @@ def test_a_linear_model_of_text_is_its_axes(kind, kernel):
         back = pca.inverse_transform(pca.transform(rows[:9]))
         assert_allclose(model.inverse_transform(Z[:9]), back, atol=1e-4)
         assert_allclose(model.compress().transform(X[:9]), Z[:9], atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(2100, 600), (2100, 2600)], ids=["columns", "rows"])
+def test_a_flat_spectrum_is_solved_by_restarts_on_the_shorter_side(shape, monkeypatch):
+    X, weights = scipy.sparse.random_array(shape, density=0.02, rng=0), 1 + np.arange(2100) % 2
+    orders, solve = [], scatter.block_lanczos
+
+    def spy(operator, start, *rest):
+        orders.append(len(start))
+        assert not solve(operator, start, *rest[:-1]).is_converged
+        return solve(operator, start, *rest)
+
+    monkeypatch.setattr(scatter, "block_lanczos", spy)
+    monkeypatch.delattr(scatter, "block_krylov")
+    model = KernelPCA(5).fit(X, sample_weight=weights)
+    assert orders == [min(shape)]
+    rows = np.repeat(X.toarray(), weights, axis=0)
+    pca = PCA(5, svd_solver="arpack", random_state=0).fit(rows)
+    assert_allclose(model.eigenvalues_, pca.singular_values_**2, rtol=1e-10)
+    assert_same_but_for_signs(model.transform(X), pca.transform(X.toarray()), 1e-6)
 
 
 def test_repeated_eigenvalues_and_unused_columns_of_text():

@@ -13,5 +13,12 @@ from kcpca._eigen.dense import (
     whitener,
 )
 from kcpca._eigen.dissection import bisect, renumbered
-from kcpca._eigen.krylov import MOST_PASSES, Operator, Ritz, block_krylov, warn_of_slow_convergence
+from kcpca._eigen.krylov import (
+    MOST_PASSES,
+    Operator,
+    Ritz,
+    block_krylov,
+    column_norms,
+    warn_of_slow_convergence,
+)
 from kcpca._eigen.smallest import smallest_eigenpairs

@@ -21,19 +21,14 @@ def each_block(points: Points, height: float) -> Iterator[tuple[slice, Points]]:
         yield rows, points if height >= points.shape[0] else points[rows]
 
 
-def sparse_view(rows: Sparse, some: slice) -> Sparse:
-    """Consecutive rows. SciPy's slice would copy them, and so would its constructor."""
+def sparse_view(rows: Sparse, some: slice, is_transposed: bool = False) -> Any:
+    """Consecutive rows. SciPy would copy them, in a slice, a transpose or a constructor."""
     first, stop, _ = some.indices(rows.shape[0])
-    starts, view = (
-        rows.indptr[first : stop + 1],
-        scipy.sparse.csr_array((stop - first, rows.shape[1])),
-    )
+    shape, starts = (stop - first, rows.shape[1]), rows.indptr[first : stop + 1]
+    view = scipy.sparse.csc_array(shape[::-1]) if is_transposed else scipy.sparse.csr_array(shape)
     stored = slice(starts[0], starts[-1])
-    view.data, view.indices, view.indptr = (
-        rows.data[stored],
-        rows.indices[stored],
-        starts - starts[0],
-    )
+    view.data, view.indices = rows.data[stored], rows.indices[stored]
+    view.indptr = starts - starts[0]
     return view
 
 

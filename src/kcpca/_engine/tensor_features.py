@@ -1,8 +1,8 @@
 """The rbf kernel's own features on up to three columns, with their sums over many rows.
 
-Along one column, a few dozen functions span the kernel, and a feature is a product of one from each.
-The product of two features is as smooth as the kernel at twice its gamma. So a sum of such products
-over the rows equals a weighted sum over a small lattice: a quadrature rule, made in one pass.
+Along one column, a few dozen functions span the kernel, and a feature multiplies one from each.
+The product of two features is as smooth as the kernel at twice its gamma. So a sum of such
+products over the rows equals a weighted sum over a small lattice: a quadrature rule.
 """
 
 import math

@@ -36,7 +36,7 @@ class LatticePairs(NamedTuple):
             lambda _: precision.FLOAT64_NOISE,
         )
         start = rng.standard_normal((len(mean), LANCZOS_WIDTH))
-        ritz = block_lanczos(covariance, start, count, accuracy, engine.n_jobs, patience=2)
+        ritz = block_lanczos(covariance, start, count, accuracy, engine.n_jobs, most_restarts=5)
         if not ritz.is_converged:
             start = rng.standard_normal((len(mean), width))
             tolerance = partial(np.multiply, accuracy)

@@ -58,10 +58,10 @@ def _by_products(rows: Rows, engine: Engine, target: Target) -> Fit:
     origin = None if kernel.origin is None else kernel.origin[scatter.used]
     on_used = engine._replace(kernel=kernel._replace(origin=origin))
     while True:
-        count = min(target.n_components, len(scatter.used))
+        count = min(target.n_components, scatter.order)
         pairs = scatter.leading(count, min(target.tol or 1, 1e-4) / 100)
         fit = _as_fit(rows, on_used, pairs, scatter.mean, scatter.trace)
-        if not target.lacks_variance(fit) or count == len(scatter.used):
+        if not target.lacks_variance(fit) or count == scatter.order:
             break
         target = target.raised(fit)
     axes = scatter.widened(as_dense(fit.expansion.points))
