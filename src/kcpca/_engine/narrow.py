@@ -112,7 +112,7 @@ class NearBlocks(NamedTuple):
         return cls(x, y, is_kept.view(np.int8), plainly * share)
 
     def measured(self, engine: Engine) -> NearBlocks:
-        """Without the pairs whose sums prove small. That takes as long as two or three products."""
+        """Without the pairs whose sums prove small. That takes as long as a few products."""
         x, y, was_kept, cost = self
         allowed = engine.value_tolerance * len(y.order) / 2
         is_kept = _are_needed(_block_sums(engine, x, y, was_kept), allowed)
@@ -183,7 +183,8 @@ def _level_for(allowed: float, engine: Engine, probes: Array, y: Blocks, bounds:
 
 def _block_sums(engine: Engine, x: Blocks, y: Blocks, is_kept: Array) -> Array:
     """For each pair that is kept, the root mean square of the rows' sums."""
-    sums, plain = np.empty(is_kept.shape), engine.for_parts()._replace(progress=engine.progress)
+    sums = np.empty(is_kept.shape)
+    plain = engine.for_parts()._replace(float32=True, progress=engine.progress)  # sizes suffice
     starts = np.arange(0, len(x.points), x.size)
     engine.progress.start("near blocks", len(x.points) * len(y.points))
     for blocks in row_blocks(is_kept.shape[1], MEASURED_AT_ONCE):
