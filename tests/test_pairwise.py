@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -74,6 +76,7 @@ def test_out_may_be_part_of_a_larger_array():
     assert_allclose(vector, dense_gram(X, Y) @ V[:, 0])
 
 
+@pytest.mark.skipif(os.name == "nt", reason="A file there has no holes, and would take 9 GB.")
 def test_a_result_past_two_to_the_31_entries(tmp_path):
     """Its rows are spaced out in a file with holes, so that only the offsets are that large."""
     out = np.memmap(tmp_path / "K", np.float32, "w+", shape=(130, 2**24))[:, :130]

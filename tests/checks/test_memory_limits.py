@@ -1,6 +1,6 @@
 """Limits on memory that are lower than the machine's. The cgroups here are mock files."""
 
-import os
+import sys
 from importlib import import_module
 
 import numpy as np
@@ -64,7 +64,7 @@ def test_the_solver_is_chosen_by_the_limit(cgroups, monkeypatch):
         assert bool(calls) == is_stored
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="It reads /proc.")
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 @pytest.mark.parametrize(("name", "field"), [("RLIMIT_AS", "VmSize:"), ("RLIMIT_DATA", "VmData:")])
 def test_a_request_above_what_a_ulimit_leaves(name, field):
     import resource

@@ -287,6 +287,7 @@ def test_scikit_learns_search_keeps_to_n_jobs(radius, monkeypatch):
     assert threadpool_info() == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It forks.")
 def test_scikit_learns_search_in_a_forked_child():
     code = """if True:
         import os, signal, numpy, scipy.sparse

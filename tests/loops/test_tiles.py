@@ -189,8 +189,9 @@ def test_loading_the_compiled_modules_leaves_subnormals_alone():
 @pytest.mark.parametrize(("dtype", "bound"), [(np.float32, 7e-7), (np.float64, 2e-15)])
 def test_relative_error_of_the_vector_exp(dtype, bound):
     t = np.concatenate([np.linspace(0, 120, 20001), np.geomspace(1e-30, 1, 999)]).astype(dtype)
-    exponents = -t.astype(np.longdouble) * np.log(np.longdouble(2))
-    for drop_constant, exact in (False, np.exp(exponents)), (True, np.expm1(exponents)):
+    powers = np.exp2(-t.astype(np.longdouble))  # no product rounds, even where that is float64
+    less_one = np.expm1(-t.astype(np.longdouble) * np.log(np.longdouble(2)))
+    for drop_constant, exact in (False, powers), (True, less_one):
         kernel = Kernel("laplacian", np.log(2), drop_constant=drop_constant)
         values = Engine(kernel, dtype == np.float32).gram(t[:, None], np.zeros((1, 1), dtype))
         assert_allclose(values[:, 0], exact, rtol=bound)

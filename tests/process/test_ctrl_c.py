@@ -35,7 +35,10 @@ def ctrl_c_raises_and_leaves_the_pools_alone():
 
 
 def press_ctrl_c():
-    os.kill(os.getpid(), signal.SIGINT)
+    if os.name == "nt":  # where os.kill would end the process
+        signal.raise_signal(signal.SIGINT)
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
 
 
 def interrupt(job, *arguments):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +18,7 @@ import kcpca
 from kcpca._parallel import openmp
 from kcpca.pairwise import KernelOperator, gram, kernel_matmul, kneighbors
 
-on_linux = pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="It reads /proc.")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
 COUNT_THREADS = """if True:
     import os, numpy, threadpoolctl
     from kcpca import KCKPCA, SpectralEmbedding

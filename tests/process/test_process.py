@@ -75,6 +75,7 @@ def test_an_import_loads_only_what_it_needs(statement, wanted, unwanted):
     assert not unwanted & set(loaded)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It forks.")
 def test_a_fit_in_a_forked_child():
     code = """if True:
         import os, signal, numpy, kcpca

@@ -16,7 +16,7 @@ from kcpca._loops import sweep
 from kcpca._parallel import openmp
 
 pytestmark = [
-    pytest.mark.skipif(not os.path.exists("/proc/self/task"), reason="It reads /proc."),
+    pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc."),
     pytest.mark.skipif(openmp.allowed_threads() < 2, reason="It needs two threads."),
 ]
 ALL = openmp.allowed_threads()

@@ -3,7 +3,6 @@
 import itertools
 import os
 import pickle
-import signal
 from unittest import mock
 
 import dask
@@ -215,7 +214,7 @@ def test_a_killed_worker_changes_nothing(on_cluster, tmp_path):
         with log.open("ab", buffering=0) as reads:
             reads.write(b".")
             if is_fatal and reads.tell() == 12 and os.getpid() != driver:  # in the second pass
-                os.kill(os.getpid(), signal.SIGKILL)
+                os._exit(1)
         return chunk
 
     def fit(is_fatal):

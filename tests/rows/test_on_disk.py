@@ -180,9 +180,10 @@ def test_a_bad_value_in_the_last_part(model, value, cause, tmp_path, small_block
     model = clone(model).fit(X)
     small_blocks()
     before, X[-1, 1] = model.transform(X[:9]), value
+    file = mapped(tmp_path, X)
     for call in model.fit, model.transform:
         with pytest.raises(ValueError, match=cause):
-            call(mapped(tmp_path, X))
+            call(file)
     assert_array_equal(model.transform(X[:9]), before)
 
 

@@ -32,7 +32,8 @@ def against_memory(
 
 @contextmanager
 def on_disk(rows: Rows) -> Iterator[Contest]:
-    with tempfile.TemporaryDirectory() as folder:
+    # Windows cannot remove a file while the caller still has it mapped.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         X, model = write_patches(Path(folder, "rows.npy"), rows.n_rows, rows.dtype), clone(PCA)
         held = X.astype(np.float32, subok=False)
 

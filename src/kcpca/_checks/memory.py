@@ -1,13 +1,12 @@
 """Refuses at once what cannot fit."""
 
 import os
-import resource
+import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 PROCESS, CGROUPS = Path("/proc/self"), Path("/sys/fs/cgroup")
-PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def usable_memory() -> int:
@@ -25,7 +24,9 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
 
 @cache
 def _resident_limit() -> int:
-    return min([os.sysconf("SC_PHYS_PAGES") * PAGE_BYTES, *_cgroup_limits()])
+    from psutil import virtual_memory  # slow to import, and small jobs never ask
+
+    return min([virtual_memory().total, *_cgroup_limits()])
 
 
 def _cgroup_limits() -> Iterator[int]:
@@ -43,10 +44,14 @@ def _cgroup_limits() -> Iterator[int]:
 
 def _room_under_ulimits() -> Iterator[int]:
     """These count address space, of which libraries and stacks have taken much."""
+    if sys.platform != "linux":  # elsewhere they are missing, or do not cover large arrays
+        return
+    import resource
+
     for kind, column in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             pages = _read(PROCESS / "statm").split()
-            yield max(0, limit - int(pages[column]) * PAGE_BYTES) if pages else limit
+            yield max(0, limit - int(pages[column]) * resource.getpagesize()) if pages else limit
 
 
 def _read(path: Path) -> str:

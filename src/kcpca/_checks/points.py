@@ -32,7 +32,7 @@ def as_points(X: Any, name: str = "X") -> Matrix:
     if not (values.ndim == 2 and values.size and values.dtype.kind in "biuf"):
         values = _convert(values, name)
     is_listed = isinstance(X, list | tuple)
-    return values.astype(float, copy=False) if is_listed else _native_floats(values)
+    return _native_floats(values.astype(float, copy=False) if is_listed else values)
 
 
 def is_readable(X: Any) -> bool:
@@ -43,9 +43,10 @@ def is_readable(X: Any) -> bool:
 def _native_floats(values: Array) -> Array:
     dtype = float_type(values.dtype)
     values = values.astype(dtype, copy=not values.flags.aligned)
-    # A type that spells out the machine's byte order equals the plain one, but has another buffer
-    # format, which it passes on to every array that is made from it.
-    return values if values.dtype.byteorder == "=" else values.view(dtype)
+    # Some types equal the plain one but have another buffer format, which they pass on to every
+    # array that is made from them: one that spells out its byte order, or longdouble on Windows.
+    is_plain = values.dtype.byteorder == "=" and values.dtype.char == dtype.char
+    return values if is_plain else values.view(dtype)
 
 
 def _frame_values(frame: Any, name: str) -> Matrix:

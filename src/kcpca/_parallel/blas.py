@@ -51,7 +51,8 @@ class _Guard:
         self._per_process: list[Any] = []
         self._process_settings = _Settings([])
         self._process_limit = UNLIMITED
-        os.register_at_fork(after_in_child=self._forget_other_threads)
+        if sys.platform != "win32":
+            os.register_at_fork(after_in_child=self._forget_other_threads)
 
     def __enter__(self) -> None:
         self._push(1)

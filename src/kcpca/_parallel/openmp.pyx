@@ -1,11 +1,17 @@
 """How many threads a call may use."""
 
+import sys
+
 from kcpca._parallel.cores import cpu_quota
 
 
 cdef extern from * nogil:
     """
+    #ifdef _WIN32
+    #define pthread_atfork(prepare, parent, child) (void)(child)
+    #else
     #include <pthread.h>
+    #endif
     #ifdef _OPENMP
     #include <omp.h>
     #define KCPCA_OPENMP _OPENMP
@@ -43,7 +49,7 @@ cdef bint was_forked() except -1:
 
 # GNU OpenMP waits forever for threads that a fork did not copy, whichever library started them.
 # So a child runs serially.
-cdef bint is_serial = KCPCA_OPENMP == 0 or was_forked()
+cdef bint is_serial = KCPCA_OPENMP == 0 or (sys.platform == "linux" and was_forked())
 cdef Count get_max_threads = omp_get_max_threads
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from threading import Event
 
@@ -28,7 +28,7 @@ def interruptibly[T](function: Callable[..., T], *arguments: object) -> T:
     """Calls a function that frees the GIL. After Ctrl-C, it runs to its end in the background."""
     worker = ThreadPoolExecutor(1)
     try:
-        return worker.submit(_with_our_limits(function, openmp.is_alone()), *arguments).result()
+        return _result(worker.submit(_with_our_limits(function, openmp.is_alone()), *arguments))
     finally:
         worker.shutdown(wait=False)
 
@@ -61,6 +61,14 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
+def _result[T](future: Future[T]) -> T:
+    """Waits in short spells, since on Windows Ctrl-C does not end a wait."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(0.05)
+    return future.result()
+
+
 def _with_our_limits[T](function: Callable[..., T], works_alone: bool) -> Callable[..., T]:
     """For a new thread, which has none of its maker's limits, but may be bound to its one core."""
     n_openmp, n_blas = openmp.max_threads(), 1 if works_alone else one_blas_thread.own_limit()
@@ -89,8 +97,8 @@ def _side_by_side[S, T](
         for item in items:
             pending.append(threads.submit(context.copy().run, function, item))
             if len(pending) > 2 * n_threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+                yield _result(pending.popleft())
+        yield from map(_result, pending)
     finally:
         abandoned.set()
         threads.shutdown(cancel_futures=True)

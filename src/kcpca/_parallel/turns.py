@@ -5,6 +5,7 @@ that is being fitted to them. The locks are kept outside the model, so that no c
 """
 
 import os
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,8 @@ class _Turn:
 
 
 _turns: dict[int, _Turn] = {}
-os.register_at_fork(after_in_child=_turns.clear)  # their holders were not copied
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_turns.clear)  # their holders were not copied
 
 
 @contextmanager
