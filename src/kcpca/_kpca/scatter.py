@@ -39,9 +39,8 @@ class SparseScatter:
         self.mean = (weights / self._total_weight) @ self._rows
         self._mean = self.mean / self._unit
         with np.errstate(over="ignore"):
-            self.trace = (
-                self._magnitude - self._total_weight * self._mean @ self._mean
-            ) * self._unit**2
+            spread = self._magnitude - self._total_weight * float(self._mean @ self._mean)
+            self.trace = float(spread * np.float64(self._unit) ** 2)
         if not np.isfinite(self.trace):
             raise engine.kernel.not_finite_error()
 
@@ -114,6 +113,8 @@ class SparseScatter:
 
 def _without_empty_columns(rows: Sparse) -> tuple[Array, Sparse]:
     """With the indices of the others."""
+    used: Array
+    columns: Array
     if rows.shape[1] > 4 * rows.nnz:  # no room for a table of the columns
         used, columns = np.unique(rows.indices, return_inverse=True)
     else:
