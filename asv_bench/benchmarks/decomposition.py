@@ -1,7 +1,7 @@
-from kcpca import KCKPCA, KernelPCA
+from kcpca import KCKPCA, KernelPCA, Nystroem
 
 from .common import true_error
-from .data import patches
+from .data import Rows, patches
 
 
 class Fit:
@@ -28,6 +28,36 @@ class ExactFit(Fit):
 
     def setup(self, kernel, shape):
         self.X, self.model = patches(*shape), KernelPCA(10, kernel=kernel, gamma="variance")
+
+
+class Varied:
+    """Many components, sparse rows, and kernels with structure."""
+
+    CASES = (
+        ("50 components", KCKPCA(50, random_state=0), Rows("patches", 200_000, 16)),
+        ("50 components, wide", KCKPCA(50, random_state=0), Rows("patches", 20_000, 784)),
+        ("50 components, exact", KernelPCA(50, kernel="rbf"), Rows("patches", 10_000, 16)),
+        ("sparse, linear", KernelPCA(50), Rows("cells", 4000, 20_000)),
+        ("sparse, rbf", KCKPCA(10, random_state=0), Rows("cells", 4000, 20_000)),
+        ("sparse, narrow", KCKPCA(10, random_state=0), Rows("cells", 100_000, 40)),
+        ("three columns", KernelPCA(10, kernel="rbf", gamma=0.3), Rows("normal", 200_000, 3)),
+        ("float32", KernelPCA(10, kernel="rbf"), Rows("patches", 10_000, 784, "float32")),
+        ("Matern", KCKPCA(10, kernel="matern32", random_state=0), Rows("patches", 200_000, 16)),
+        ("Nystroem", Nystroem(n_components=300, random_state=0), Rows("patches", 200_000, 16)),
+    )
+    params = ([name for name, *_ in CASES],)
+    param_names = ("case",)
+    timeout = 300
+
+    def setup(self, case):
+        _, self.model, rows = self.CASES[self.params[0].index(case)]
+        self.X = rows.load()
+
+    def time_fit_transform(self, _):
+        self.model.fit_transform(self.X)
+
+    def peakmem_fit_transform(self, _):
+        self.model.fit_transform(self.X)
 
 
 class AllComponents:

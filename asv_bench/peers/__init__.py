@@ -5,6 +5,7 @@
     usual.py     peers from scikit-learn, and the usual few lines of NumPy
     expert.py    peers that an expert would assemble
     races/       the races, in groups
+    summary.py   the tables and charts of the performance page
 
 To add a race, write a function from rows to a contest, and list it in a group:
 

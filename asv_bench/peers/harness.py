@@ -177,15 +177,20 @@ def finalists(trials: list[Trial]) -> list[Trial]:
     return against[:1] or [max(trials, key=lambda trial: (trial.effort, -trial.seconds))]
 
 
+def rivals_in(contest: Contest) -> tuple[list[Trial], list[Trial]]:
+    """The finalists, and all the trials, of the peers that are installed."""
+    if not (peers := [peer for peer in contest.peers if find_spec(peer.needs)]):
+        missing = sorted({peer.needs for peer in contest.peers})
+        raise NoPeerError(f"the peer needs {' or '.join(missing)}")
+    trials = search(peers, partial(contest.judge, contest.ours()))
+    return finalists(trials), trials
+
+
 def run(race: Race, turns: int = 3) -> Result:
     prepared = race.setup(race.rows, **race.options)
     with nullcontext(prepared) if isinstance(prepared, Contest) else prepared as contest:
-        peers = [peer for peer in contest.peers if find_spec(peer.needs)]
         missing = sorted({peer.needs for peer in contest.peers if not find_spec(peer.needs)})
-        if not peers:
-            raise NoPeerError(f"the peer needs {' or '.join(missing)}")
-        trials = search(peers, partial(contest.judge, contest.ours()))
-        rivals = finalists(trials)
+        rivals, trials = rivals_in(contest)
         ours, *theirs = best_times(contest.ours, *(rival.call for rival in rivals), turns=turns)
         seconds, best = min(zip(theirs, rivals, strict=True), key=lambda pair: pair[0])
 

@@ -19,7 +19,7 @@ sys.path.append(str(FOLDER))
 
 from benchmarks import data  # noqa: E402
 from peers import __main__ as command  # noqa: E402
-from peers import harness, judges  # noqa: E402
+from peers import harness, judges, summary  # noqa: E402
 from peers.harness import Contest, Effort, Peer, Race  # noqa: E402
 from peers.races import GROUPS  # noqa: E402
 from quality import tuning  # noqa: E402
@@ -80,6 +80,14 @@ def test_the_first_race_of_a_group_agrees_with_its_peer(group, monkeypatch):
     except harness.NoPeerError as error:
         pytest.skip(str(error))
     assert result.agrees, result.remark
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_summary_draws_a_job(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(sys, "argv", ["summary", str(tmp_path), "kernels"])
+    summary.main()
+    assert capsys.readouterr().out.count("x; scikit-learn") == len(summary.JOBS["kernels"])
+    assert (tmp_path / "speed-kernels.png").exists()
 
 
 def test_a_wrong_answer_fails_the_command(monkeypatch, capsys):
