@@ -7,7 +7,7 @@ import kcpca
 project, release = "kcpca", kcpca.__version__
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 html_theme, html_show_copyright = "furo", False
-myst_heading_anchors = 3
+myst_heading_anchors, myst_enable_extensions = 3, ["deflist"]
 default_role = "literal"
 
 autodoc_typehints, autodoc_member_order = "none", "bysource"

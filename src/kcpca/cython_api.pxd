@@ -1,4 +1,4 @@
-# The kernel engine, for other extensions. docs/embedding.md is its manual.
+# The kernel engine, for other extensions. docs/cython.md is its manual.
 #
 # No function needs the GIL, raises, or keeps anything. Matrices are row-major and aligned to their
 # type; a leading dimension counts the values from one row to the next. Results must not overlap

@@ -14,6 +14,7 @@ PACKAGES = [
     kcpca.manifold,
     kcpca.monitor,
     kcpca.neighbors,
+    kcpca.kernel_approximation,
     kcpca.plot,
 ]
 PUBLIC = [
@@ -32,16 +33,14 @@ def test_docstring_examples(public):
     assert not failed
 
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCKS = {
-    f"{page.stem}-{number}": block
-    for page in PAGES
-    for number, block in enumerate(
-        re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    )
-}
+def code_on(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("block", BLOCKS)
-def test_code_in_the_manual_runs(block):
-    exec(BLOCKS[block], {})
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if code_on(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_code_in_the_manual_runs(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(code_on(page)), {})

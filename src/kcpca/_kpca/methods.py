@@ -1,4 +1,4 @@
-"""KCKPCA's three methods. docs/how-it-works.md describes their steps, under the same names."""
+"""KCKPCA's three methods. docs/how-kckpca-works.md describes their steps, by the same names."""
 
 import math
 from collections.abc import Callable
