@@ -219,6 +219,27 @@ def test_a_flat_spectrum_is_solved_by_restarts_on_the_shorter_side(shape, monkey
     assert_same_but_for_signs(model.transform(X), pca.transform(X.toarray()), 1e-6)
 
 
+@pytest.mark.parametrize("kind", [KernelPCA, KCKPCA])
+@pytest.mark.parametrize("n_weighted", [1, 3, 100, 2400])
+def test_text_without_weight_keeps_its_scores(kind, n_weighted):
+    weights, model = np.arange(2500) >= 2500 - n_weighted, kind(2, kernel="linear")
+    Z = model.fit_transform(TEXT, sample_weight=weights)
+    rows = TEXT.toarray() - TEXT[weights].mean(axis=0)
+    axes = np.linalg.svd(rows[weights], full_matrices=False)[2][: min(2, n_weighted - 1)]
+    assert len(Z) == 2500
+    assert not Z[:, len(axes) :].any()
+    assert_allclose(np.abs(Z[:, : len(axes)]), np.abs(rows @ axes.T), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [KernelPCA, KCKPCA])
+@pytest.mark.parametrize("n_varying", [0, 3, 70])
+def test_wide_sparse_rows_of_which_few_columns_vary(kind, n_varying):
+    varying = np.outer(np.arange(2100) % 5 + 1, 1 + np.arange(n_varying))
+    X = scipy.sparse.csr_array(np.hstack([np.ones((2100, 400)), varying, np.zeros((2100, 900))]))
+    model = kind(3, kernel="linear").fit(X)
+    assert_allclose(model.eigenvalues_, [2100 * varying.var(axis=0).sum(), 0, 0], rtol=1e-9)
+
+
 def test_repeated_eigenvalues_and_unused_columns_of_text():
     X = scipy.sparse.csr_array((np.ones(3000), np.arange(3000) % 600 * 50, np.arange(3001)))
     model = KernelPCA(12).fit(X)

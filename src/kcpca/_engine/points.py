@@ -23,7 +23,8 @@ def each_block(points: Points, height: float) -> Iterator[tuple[slice, Points]]:
 
 def sparse_view(rows: Sparse, some: slice, is_transposed: bool = False) -> Any:
     """Consecutive rows. SciPy would copy them, in a slice, a transpose or a constructor."""
-    first, stop, _ = some.indices(rows.shape[0])
+    first, stop, step = some.indices(rows.shape[0])
+    assert step == 1
     shape, starts = (stop - first, rows.shape[1]), rows.indptr[first : stop + 1]
     view = scipy.sparse.csc_array(shape[::-1]) if is_transposed else scipy.sparse.csr_array(shape)
     stored = slice(starts[0], starts[-1])

@@ -10,7 +10,7 @@ from kcpca._engine import TensorFeatures, precision
 from kcpca._kpca.centred_matrix import CentredKernelMatrix
 from kcpca._typing import Array
 
-LANCZOS_WIDTH, SPARE_COLUMNS, MOST_PASSES = 3, 6, 150
+LANCZOS_WIDTH, KRYLOV_SPARE, MOST_LATTICE_PASSES = 3, 6, 150
 LEAST_SHARE = 1e-7  # of the matrix's size, below which an eigenvector would need correcting
 
 
@@ -24,7 +24,7 @@ class LatticePairs(NamedTuple):
     def of(
         cls, matrix: CentredKernelMatrix, count: int, tol: float, rng: np.random.Generator
     ) -> LatticePairs | None:
-        accuracy, width = min(tol, 1e-5) / 100, count + SPARE_COLUMNS
+        accuracy, width = min(tol, 1e-5) / 100, count + KRYLOV_SPARE
         engine = matrix.engine._replace(tolerance=accuracy / 100)
         weights = matrix.whole.weights / matrix.total_weight
         features = TensorFeatures.of(engine, matrix.points, weights, count)
@@ -40,7 +40,9 @@ class LatticePairs(NamedTuple):
         if not ritz.is_converged:
             start = rng.standard_normal((len(mean), width))
             tolerance = partial(np.multiply, accuracy)
-            ritz = block_krylov(covariance, start, count, tolerance, most_passes=MOST_PASSES)
+            ritz = block_krylov(
+                covariance, start, count, tolerance, most_passes=MOST_LATTICE_PASSES
+            )
         values, axes, _, is_converged = ritz.first(count)
         if not is_converged or len(values) < count or values[-1] < LEAST_SHARE:
             return None

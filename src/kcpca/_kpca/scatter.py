@@ -8,12 +8,19 @@ import numpy as np
 import scipy.sparse
 
 from kcpca._checks import check_memory, largest_entry
-from kcpca._eigen import Eigenpairs, Operator, block_krylov, block_lanczos, column_norms
+from kcpca._eigen import (
+    Eigenpairs,
+    Operator,
+    all_eigenpairs,
+    block_krylov,
+    block_lanczos,
+    column_norms,
+)
 from kcpca._engine import Engine, costs, precision, sparse_view
 from kcpca._parallel.threads import over_blocks
 from kcpca._typing import Array, Sparse
 
-N_BLOCKS, MOST_RESTARTS = 4, 30
+N_BLOCKS, MOST_RESTARTS, MOST_DENSE_ORDER = 4, 30, 64
 
 
 class SparseScatter:
@@ -69,6 +76,8 @@ class SparseScatter:
 
     def _solve(self, apply: Callable[[Array], Array], count: int, tol: float) -> Eigenpairs:
         """By Lanczos; or if that cannot be sure, by block Krylov."""
+        if self.order <= MOST_DENSE_ORDER:  # most rows had no weight, or most columns are constant
+            return all_eigenpairs(apply(np.eye(self.order))).first(count)
         n_bytes, job = costs.krylov_bytes(self.order, count), f"Finding {count:,} components"
         check_memory(n_bytes, job, "Set n_components to a lower count.")
         operator = Operator(apply, lambda largest: precision.FLOAT64_NOISE * self._size(largest))
@@ -78,6 +87,7 @@ class SparseScatter:
         if not ritz.is_converged:
             start = apply(rng.standard_normal((order, min(order, count + 3 + count // 4))))
             start += 1e-6 * rng.standard_normal(start.shape) * np.abs(start).max(initial=1e-100)
+            start = np.linalg.qr(start)[0]  # which keeps every column, however low the rank
             ritz = block_krylov(operator, start, count, lambda values: tol * np.abs(values))
         return Eigenpairs(ritz.values[:count], ritz.vectors[:, :count])
 
@@ -112,9 +122,11 @@ class SparseScatter:
 
 
 def _without_empty_columns(rows: Sparse) -> tuple[Array, Sparse]:
-    """With the indices of the others."""
+    """With the indices of the others. If all are empty, one stays."""
     used: Array
     columns: Array
+    if not rows.nnz:
+        return np.zeros(1, np.intp), rows[:, :1]
     if rows.shape[1] > 4 * rows.nnz:  # no room for a table of the columns
         used, columns = np.unique(rows.indices, return_inverse=True)
     else:
