@@ -24,7 +24,7 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
 
 @cache
 def _resident_limit() -> int:
-    from psutil import virtual_memory  # slow to import, and small jobs never ask
+    from psutil import virtual_memory  # slow to import, and a small product never asks
 
     return min([virtual_memory().total, *_cgroup_limits()])
 

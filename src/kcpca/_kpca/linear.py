@@ -49,7 +49,7 @@ def plain_pca(rows: Rows, pilot: Pilot, target: Target) -> Fit:
     flipped = expansion._replace(
         coefficients=expansion.coefficients * flips, offset=expansion.offset * flips
     )
-    return fit._replace(expansion=flipped, scores=scores)
+    return fit._replace(expansion=flipped, scores=scores if target.keeps_scores else None)
 
 
 def _by_products(rows: Rows, engine: Engine, target: Target) -> Fit:

@@ -74,7 +74,6 @@ def growing_to_tol(steps: Steps) -> Approximation:
     """More landmarks until the fit is accepted, or until the exact solver is the cheaper way."""
     if _takes_axes(steps):
         fit = plain_pca(steps.rows, steps.pilot, steps.target)
-        fit = fit if steps.target.keeps_scores else fit._replace(scores=None)
         # Its points are axes, which stand for no rows and so have no weight.
         return Approximation.of_one_subset(fit, np.zeros(len(fit.expansion.mean)))
     growth, start, found = steps.growth(), None, None

@@ -76,12 +76,13 @@ class SparseScatter:
 
     def _solve(self, apply: Callable[[Array], Array], count: int, tol: float) -> Eigenpairs:
         """By Lanczos; or if that cannot be sure, by block Krylov."""
-        if self.order <= MOST_DENSE_ORDER:  # most rows had no weight, or most columns are constant
-            return all_eigenpairs(apply(np.eye(self.order))).first(count)
-        n_bytes, job = costs.krylov_bytes(self.order, count), f"Finding {count:,} components"
+        order = self.order
+        if order <= MOST_DENSE_ORDER:  # most rows had no weight, or most columns are constant
+            return all_eigenpairs(apply(np.eye(order))).first(count)
+        n_bytes, job = costs.krylov_bytes(order, count), f"Finding {count:,} components"
         check_memory(n_bytes, job, "Set n_components to a lower count.")
         operator = Operator(apply, lambda largest: precision.FLOAT64_NOISE * self._size(largest))
-        order, rng = self.order, np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         start = rng.standard_normal((order, 4 if count < 40 else 8))
         ritz = block_lanczos(operator, start, count, tol, self.engine.n_jobs, MOST_RESTARTS)
         if not ritz.is_converged:
